@@ -1,0 +1,1 @@
+// Back-dated Tracy events.

@@ -1,0 +1,5 @@
+//! GPU counters.
+
+pub(super) fn diagnose() -> Vec<super::Diagnosis> {
+    Vec::new()
+}

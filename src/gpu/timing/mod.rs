@@ -1,0 +1,5 @@
+//! GPU timing.
+
+pub(super) fn diagnose() -> Vec<super::Diagnosis> {
+    Vec::new()
+}

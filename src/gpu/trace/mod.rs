@@ -1,0 +1,5 @@
+//! GPU trace.
+
+pub(super) fn diagnose() -> Vec<super::Diagnosis> {
+    Vec::new()
+}

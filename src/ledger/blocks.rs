@@ -1,0 +1,229 @@
+//! The live blocks of one pool, by address.
+//!
+//! They are spread over many small tables by linear hashing, so growing or shrinking moves a few
+//! thousand blocks at a time however many there are.
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::table::{Slot, Table, mix};
+use crate::model::{Address, HolderId, limits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub holder: HolderId,
+    pub bytes: u64,
+}
+
+const HOLDER_BITS: u32 = 20;
+const _: () = assert!(limits::HOLDERS + limits::POOLS < 1 << HOLDER_BITS);
+/// Sizes from here up (16 TiB) do not fit beside the holder in a slot.
+const HUGE: u64 = u64::MAX >> HOLDER_BITS;
+
+const SPLIT_AT: usize = 4096;
+const MERGE_AT: usize = 1536;
+
+/// Neighbouring addresses share a table, which spares the cache and the TLB.
+#[inline(always)]
+fn region(address: u64) -> u32 {
+    (mix(address >> 13) >> 32) as u32
+}
+
+/// How far a walk over a pool has come.
+///
+/// It counts in bit-reversed region order, in which each table is one range however tables have
+/// split or merged. So a walk can be paused, and "has it passed this address?" stays well defined.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    pub fn has_passed(self, address: Address) -> bool {
+        u64::from(region(address.0).reverse_bits()) < self.0
+    }
+
+    pub fn is_at_end(self) -> bool {
+        self.0 > u32::MAX.into()
+    }
+}
+
+pub struct Blocks {
+    /// Table 0 is inline: most pools never need another.
+    first: Table,
+    others: Vec<Table>,
+    len: usize,
+    huge_sizes: FxHashMap<u64, u64>,
+}
+
+impl Blocks {
+    pub const fn new() -> Self {
+        Self {
+            first: Table::new(),
+            others: Vec::new(),
+            len: 0,
+            huge_sizes: FxHashMap::with_hasher(FxBuildHasher),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Covers the highest table number.
+    #[inline(always)]
+    fn mask(last: usize) -> usize {
+        usize::MAX.unbounded_shr(last.leading_zeros())
+    }
+
+    #[inline(always)]
+    fn table_number(&self, region: u32) -> usize {
+        let (last, mask) = (self.others.len(), Self::mask(self.others.len()));
+        let number = region as usize & mask;
+        std::hint::select_unpredictable(number > last, number & mask >> 1, number)
+    }
+
+    fn table(&self, number: usize) -> &Table {
+        self.others
+            .get(number.wrapping_sub(1))
+            .unwrap_or(&self.first)
+    }
+
+    #[inline(always)]
+    fn table_mut(&mut self, number: usize) -> &mut Table {
+        let other = self.others.get_mut(number.wrapping_sub(1));
+        other.unwrap_or(&mut self.first)
+    }
+
+    #[inline(always)]
+    fn table_for(&mut self, address: u64) -> &mut Table {
+        if self.others.is_empty() {
+            return &mut self.first;
+        }
+        self.table_mut(self.table_number(region(address)))
+    }
+
+    /// Adds a block, and returns the one that it replaces. The outer `None` means no memory.
+    #[inline(always)]
+    pub fn insert(&mut self, Address(address): Address, block: Block) -> Option<Option<Block>> {
+        if self.table_for(address).is_full() || block.bytes >= HUGE {
+            self.make_room(address)?;
+        }
+        let value = block.bytes.min(HUGE) << HOLDER_BITS | u64::from(block.holder.0);
+        let replaced = match self.table_for(address).insert(Slot { address, value }) {
+            0 => None,
+            value => Some(self.take(Slot { address, value })),
+        };
+        if block.bytes >= HUGE {
+            self.remember_huge(address, block.bytes);
+        }
+        self.len += 1;
+        Some(replaced)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, Address(address): Address) -> Option<Block> {
+        let table = self.table_for(address);
+        let value = table.remove(address);
+        if value == 0 {
+            return None;
+        }
+        if table.is_wasteful() {
+            table.refit();
+        }
+        let block = self.take(Slot { address, value });
+        if self.len < self.others.len() * MERGE_AT {
+            self.merge();
+        }
+        Some(block)
+    }
+
+    #[inline(always)]
+    fn unpack(&self, slot: Slot) -> Block {
+        let holder = HolderId(slot.value as u32 & ((1 << HOLDER_BITS) - 1));
+        let bytes = match slot.value >> HOLDER_BITS {
+            HUGE => self.huge_size(slot.address),
+            bytes => bytes,
+        };
+        Block { holder, bytes }
+    }
+
+    /// Accounts for a slot that has left its table.
+    #[inline(always)]
+    fn take(&mut self, slot: Slot) -> Block {
+        let block = self.unpack(slot);
+        if block.bytes >= HUGE {
+            self.forget_huge(slot.address);
+        }
+        self.len -= 1;
+        block
+    }
+
+    #[cold]
+    fn huge_size(&self, address: u64) -> u64 {
+        self.huge_sizes.get(&address).copied().unwrap_or(HUGE)
+    }
+
+    #[cold]
+    fn remember_huge(&mut self, address: u64, bytes: u64) {
+        self.huge_sizes.insert(address, bytes);
+    }
+
+    #[cold]
+    fn forget_huge(&mut self, address: u64) {
+        self.huge_sizes.remove(&address);
+    }
+
+    #[cold]
+    fn make_room(&mut self, address: u64) -> Option<()> {
+        self.huge_sizes.try_reserve(1).ok()?;
+        // Tables fill in waves, so one visit may owe several splits; a few keep the pause short.
+        for _ in 0..4 {
+            if self.len < (self.others.len() + 1) * SPLIT_AT || self.split().is_none() {
+                break;
+            }
+        }
+        let table = self.table_for(address);
+        if table.is_full() {
+            table.refit()
+        } else {
+            Some(())
+        }
+    }
+
+    fn split(&mut self) -> Option<()> {
+        self.others.try_reserve(1).ok()?;
+        let new = self.others.len() + 1;
+        let mask = Self::mask(new);
+        let old = self.table_mut(new & mask >> 1);
+        let moves = |slot: &Slot| region(slot.address) as usize & mask == new;
+        let moving = old.iter().filter(moves).count();
+        let moved = Table::holding(moving, old.iter().filter(moves))?;
+        *old = Table::holding(old.len() - moving, old.iter().filter(|slot| !moves(slot)))?;
+        self.others.push(moved);
+        Some(())
+    }
+
+    #[cold]
+    fn merge(&mut self) -> Option<()> {
+        let last = self.others.len();
+        let into = last & Self::mask(last) >> 1;
+        let (kept, leaving) = (self.table(into), self.table(last));
+        let blocks = kept.iter().chain(leaving.iter());
+        *self.table_mut(into) = Table::holding(kept.len() + leaving.len(), blocks)?;
+        self.others.pop();
+        Some(())
+    }
+
+    /// Visits one table's worth of the blocks that `cursor` has not passed, and moves it on.
+    pub fn walk(&self, cursor: &mut Cursor, mut visit: impl FnMut(Address, Block)) {
+        let position = (cursor.0 as u32).reverse_bits();
+        let number = self.table_number(position);
+        for slot in self.table(number).iter() {
+            if !cursor.has_passed(Address(slot.address)) {
+                visit(Address(slot.address), self.unpack(slot));
+            }
+        }
+        let mask = Self::mask(self.others.len());
+        let is_split = number | (mask ^ mask >> 1) <= self.others.len();
+        let significant = if is_split { mask } else { mask >> 1 } as u32;
+        cursor.0 = u64::from((position | !significant).reverse_bits()) + 1;
+    }
+}

@@ -1,0 +1,17 @@
+//! The words that every layer shares: ids, counters, anomalies, events and snapshots.
+
+mod event;
+mod ids;
+mod kernels;
+pub mod limits;
+mod pool_role;
+mod snapshot;
+mod tally;
+pub mod text;
+
+pub use event::{Address, Event, FieldReader, FieldWriter, FrameEdge, GpuWorkKind};
+pub use ids::{HolderId, PoolId, Site, SiteId, TextId};
+pub use kernels::{KernelStats, KernelTimes};
+pub use pool_role::{DeviceMemory, PoolRole, device_memory};
+pub use snapshot::{CallSite, Gauge, Holding, PoolSnapshot, Snapshot, Unavailable};
+pub use tally::{Anomalies, Anomaly, Counter, Counters};

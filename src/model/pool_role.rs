@@ -1,0 +1,142 @@
+//! What a pool's name says about it.
+
+use super::PoolSnapshot;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolRole<'a> {
+    /// `local`: host memory.
+    Local,
+    /// Any other name: device memory in use.
+    Device,
+    /// `DEVICE/nursery`, or just `nursery`: freed by the program, but kept for reuse.
+    Nursery(Option<&'a str>),
+    /// `DEVICE/driver`: all that the driver has handed out, whoever holds it.
+    Driver(&'a str),
+}
+
+impl<'a> PoolRole<'a> {
+    pub const NURSERY_SUFFIX: &'static str = "/nursery";
+    pub const DRIVER_SUFFIX: &'static str = "/driver";
+
+    pub fn of(name: &'a str) -> Self {
+        if name == "local" {
+            Self::Local
+        } else if name == "nursery" {
+            Self::Nursery(None)
+        } else if let Some(device) = name.strip_suffix(Self::NURSERY_SUFFIX) {
+            Self::Nursery(Some(device))
+        } else if let Some(device) = name.strip_suffix(Self::DRIVER_SUFFIX) {
+            Self::Driver(device)
+        } else {
+            Self::Device
+        }
+    }
+}
+
+/// Where one device's memory is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceMemory<'a> {
+    pub device: &'a str,
+    pub in_use: i64,
+    pub cached: i64,
+    /// `None` if nothing reports what the driver has handed out.
+    pub driver: Option<i64>,
+}
+
+impl DeviceMemory<'_> {
+    pub fn unaccounted(&self) -> Option<i64> {
+        let known = self.in_use.saturating_add(self.cached);
+        self.driver.map(|driver| driver.saturating_sub(known))
+    }
+}
+
+/// Groups the live bytes of `pools` by device, without allocating.
+///
+/// Pools belong together by name. If the program has just one device pool, the plain `nursery` and
+/// a lone driver pool are that device's too, whatever they are called.
+pub fn device_memory<'a>(pools: &[PoolSnapshot<'a>]) -> impl Iterator<Item = DeviceMemory<'a>> {
+    fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+        items.next().filter(|_| items.next().is_none())
+    }
+    let roles = || pools.iter().map(|pool| (pool, PoolRole::of(pool.name)));
+    let only_device = only(roles().filter(|(_, role)| *role == PoolRole::Device));
+    let only_device = only_device.map(|(pool, _)| pool.name);
+    let one_driver =
+        only(roles().filter(|(_, role)| matches!(role, PoolRole::Driver(_)))).is_some();
+    let device_of = move |(pool, role): (&PoolSnapshot<'a>, PoolRole<'a>)| match role {
+        PoolRole::Local => None,
+        PoolRole::Device => Some(pool.name),
+        PoolRole::Nursery(device) => device.or(only_device).or(Some(pool.name)),
+        PoolRole::Driver(device) => only_device.filter(|_| one_driver).or(Some(device)),
+    };
+    roles().enumerate().filter_map(move |(index, first)| {
+        let device = device_of(first)?;
+        let belongs = |member: &_| device_of(*member) == Some(device);
+        if roles().take(index).any(|member| belongs(&member)) {
+            return None;
+        }
+        let mut memory = DeviceMemory {
+            device,
+            in_use: 0,
+            cached: 0,
+            driver: None,
+        };
+        for (pool, role) in roles().skip(index).filter(belongs) {
+            let sum = match role {
+                PoolRole::Nursery(_) => &mut memory.cached,
+                PoolRole::Driver(_) => memory.driver.get_or_insert(0),
+                _ => &mut memory.in_use,
+            };
+            *sum = sum.saturating_add(pool.live_bytes);
+        }
+        Some(memory)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(pools: &[(&'static str, i64)]) -> Vec<(&'static str, i64, i64, Option<i64>)> {
+        let pools: Vec<_> = (pools.iter())
+            .map(|&(name, live_bytes)| PoolSnapshot {
+                name,
+                live_bytes,
+                ..Default::default()
+            })
+            .collect();
+        device_memory(&pools)
+            .map(|m| (m.device, m.in_use, m.cached, m.unaccounted()))
+            .collect()
+    }
+
+    #[test]
+    fn a_single_device_adopts_the_nursery_and_the_driver() {
+        let pools = [
+            ("local", 9),
+            ("nursery", 2),
+            ("gpu", 1),
+            ("cuda0/driver", 7),
+        ];
+        assert_eq!(split(&pools), [("gpu", 1, 2, Some(4))]);
+    }
+
+    #[test]
+    fn several_devices_are_matched_by_name_alone() {
+        let pools = [
+            ("a", 1),
+            ("b", 2),
+            ("b/nursery", 3),
+            ("a/driver", 5),
+            ("nursery", 4),
+        ];
+        assert_eq!(
+            split(&pools),
+            [
+                ("a", 1, 0, Some(4)),
+                ("b", 2, 3, None),
+                ("nursery", 0, 4, None)
+            ]
+        );
+    }
+}

@@ -1,0 +1,44 @@
+//! A caller's C string, whose length is not measured until it is needed.
+
+use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+#[derive(Clone, Copy)]
+pub struct CText<'a>(NonNull<c_char>, PhantomData<&'a CStr>);
+
+impl<'a> CText<'a> {
+    /// # Safety
+    /// `text` is null, or a NUL-terminated string that is not changed or freed during `'a`.
+    #[inline]
+    pub unsafe fn new(text: *const c_char) -> Option<Self> {
+        NonNull::new(text.cast_mut()).map(|text| Self(text, PhantomData))
+    }
+
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.as_ptr() as usize
+    }
+
+    #[inline]
+    pub fn equals(self, other: &CStr) -> bool {
+        // SAFETY: both are live NUL-terminated strings.
+        unsafe { libc::strcmp(self.0.as_ptr(), other.as_ptr()) == 0 }
+    }
+
+    /// The text, or its first `most` bytes; no more than that is read.
+    pub fn prefix(self, most: usize) -> &'a [u8] {
+        // SAFETY: strnlen stops at the NUL, and the bytes before it live for 'a.
+        unsafe {
+            let length = libc::strnlen(self.0.as_ptr(), most);
+            std::slice::from_raw_parts(self.0.as_ptr().cast(), length)
+        }
+    }
+}
+
+impl<'a> From<&'a CStr> for CText<'a> {
+    #[inline]
+    fn from(text: &'a CStr) -> Self {
+        Self(NonNull::from(text).cast(), PhantomData)
+    }
+}

@@ -1,0 +1,213 @@
+//! The lock that hooks take.
+//!
+//! It differs from a standard mutex in three ways. Release is a plain store, which halves the
+//! uncontended cost. Waiters back off rather than queue, so under contention one thread runs a
+//! burst on warm cache lines. And it knows its owner, so a hook that interrupts another on the same
+//! thread (from a signal handler or an allocator) is refused instead of deadlocking.
+
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use portable_atomic::{AtomicUsize, Ordering};
+
+use super::{SavedErrno, clock, thread};
+
+const FREE: usize = 0;
+/// Held by a thread that did not survive `fork`: the value may be half-changed.
+const ABANDONED: usize = 1;
+
+/// The atomic under the lock; loom supplies its own.
+trait Word {
+    fn load(&self, order: Ordering) -> usize;
+    fn store(&self, value: usize, order: Ordering);
+    fn claim(&self, owner: usize, order: Ordering) -> bool;
+    fn back_off(attempt: u32);
+}
+
+impl Word for AtomicUsize {
+    #[inline(always)]
+    fn load(&self, order: Ordering) -> usize {
+        self.load(order)
+    }
+
+    #[inline(always)]
+    fn store(&self, value: usize, order: Ordering) {
+        self.store(value, order);
+    }
+
+    #[inline(always)]
+    fn claim(&self, owner: usize, order: Ordering) -> bool {
+        self.compare_exchange(FREE, owner, order, Ordering::Relaxed)
+            .is_ok()
+    }
+
+    fn back_off(attempt: u32) {
+        match attempt {
+            0..16 => (0..16 << attempt.min(3)).for_each(|_| std::hint::spin_loop()),
+            16..24 => std::thread::yield_now(),
+            // Only sleeping lets an owner of lower priority run.
+            _ => std::thread::sleep(Duration::from_micros(20)),
+        }
+    }
+}
+
+#[inline(always)]
+fn acquire(word: &impl Word, owner: usize, patience: Option<Duration>) -> bool {
+    word.claim(owner, Ordering::Acquire) || contend(word, owner, patience)
+}
+
+#[cold]
+fn contend<W: Word>(word: &W, owner: usize, patience: Option<Duration>) -> bool {
+    let _errno = SavedErrno::save();
+    let deadline = patience.map(|patience| clock::now() + patience.as_nanos() as u64);
+    let mut attempt = 0;
+    loop {
+        W::back_off(attempt);
+        match word.load(Ordering::Relaxed) {
+            FREE if word.claim(owner, Ordering::Acquire) => return true,
+            holder if holder == owner || holder == ABANDONED => return false,
+            _ if deadline.is_some_and(|deadline| clock::now() > deadline) => return false,
+            _ => attempt = attempt.saturating_add(1),
+        }
+    }
+}
+
+#[inline(always)]
+fn release(word: &impl Word) {
+    word.store(FREE, Ordering::Release);
+}
+
+/// Waiters poll the word, so it has its cache lines to itself.
+#[repr(align(128))]
+struct Padded(AtomicUsize);
+
+pub struct Lock<T> {
+    word: Padded,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through a guard, and one guard exists at a time.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+impl<T> Lock<T> {
+    pub const fn new(value: T) -> Self {
+        Self {
+            word: Padded(AtomicUsize::new(FREE)),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    /// `None` if this thread holds the lock already, or if it was abandoned.
+    #[inline(always)]
+    pub fn lock(&self) -> Option<Guard<'_, T>> {
+        acquire(&self.word.0, thread::token(), None).then(|| Guard(self))
+    }
+
+    /// Like [`Self::lock`], but also gives up after `patience`.
+    pub fn lock_within(&self, patience: Duration) -> Option<Guard<'_, T>> {
+        acquire(&self.word.0, thread::token(), Some(patience)).then(|| Guard(self))
+    }
+
+    /// Makes every later attempt fail at once. For a forked child that did not get the lock.
+    pub fn abandon(&self) {
+        self.word.0.store(ABANDONED, Ordering::Relaxed);
+    }
+
+    /// Takes back a guard that was forgotten, to hold the lock from one callback to another.
+    ///
+    /// # Safety
+    /// This thread holds the lock through a forgotten guard that has not been resumed yet.
+    pub unsafe fn resume(&self) -> Guard<'_, T> {
+        Guard(self)
+    }
+}
+
+pub struct Guard<'a, T>(&'a Lock<T>);
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this is the only guard.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this is the only guard, and it is borrowed mutably.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        release(&self.0.word.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use loom::sync::Arc;
+
+    impl Word for loom::sync::atomic::AtomicUsize {
+        fn load(&self, order: Ordering) -> usize {
+            self.load(order)
+        }
+        fn store(&self, value: usize, order: Ordering) {
+            // A swap, because loom lets a later compare-exchange miss a plain store for ever.
+            self.swap(value, order);
+        }
+        fn claim(&self, owner: usize, order: Ordering) -> bool {
+            self.compare_exchange(FREE, owner, order, Ordering::Relaxed)
+                .is_ok()
+        }
+        fn back_off(_: u32) {
+            loom::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn loom_finds_no_race_between_owners() {
+        loom::model(|| {
+            let word = Arc::new(loom::sync::atomic::AtomicUsize::new(FREE));
+            let sum = std::rc::Rc::new(loom::cell::UnsafeCell::new(0));
+            let add = move |owner| {
+                assert!(acquire(&*word, owner, None));
+                // SAFETY: the lock is held; loom fails the test if that does not exclude others.
+                let seen = sum.with_mut(|sum| unsafe {
+                    *sum += 1;
+                    *sum
+                });
+                release(&*word);
+                seen
+            };
+            let other = add.clone();
+            let other = loom::thread::spawn(move || other(16));
+            assert_eq!(add(8) + other.join().unwrap(), 1 + 2);
+        });
+    }
+
+    #[test]
+    fn a_second_attempt_by_the_owner_is_refused_and_leaves_it_locked() {
+        let lock = Lock::new(());
+        let _held = lock.lock().unwrap();
+        assert!(lock.lock().is_none());
+        let patience = Duration::from_millis(5);
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert!(lock.lock_within(patience).is_none()));
+        });
+    }
+
+    #[test]
+    fn an_abandoned_lock_refuses_at_once() {
+        let lock = Lock::new(());
+        lock.abandon();
+        assert!(lock.lock().is_none());
+    }
+}

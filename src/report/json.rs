@@ -1,0 +1,95 @@
+//! The JSON snapshot. Written out by hand because deriving would add a macro crate to users' builds.
+
+use std::io::{self, Write};
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::model::{
+    Anomalies, CallSite, Counters, DeviceMemory, Gauge, Holding, KernelStats, PoolSnapshot,
+    Snapshot, Unavailable, device_memory,
+};
+
+const FORMAT: u32 = 1;
+
+pub fn write_json(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, snapshot)?;
+    writeln!(out)
+}
+
+macro_rules! json_object {
+    ($type:ty, |$this:ident| $($key:literal: $value:expr),* $(,)?) => {
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let $this = self;
+                let mut object = serializer.serialize_map(None)?;
+                $(object.serialize_entry($key, &$value)?;)*
+                object.end()
+            }
+        }
+    };
+}
+
+json_object!(Snapshot<'_>, |snapshot|
+    "format": FORMAT,
+    "counters": snapshot.counters,
+    "pools": snapshot.pools,
+    "anomalies": snapshot.anomalies,
+    "devices": Devices(&snapshot.pools),
+    "kernels": snapshot.kernels,
+    "gauges": snapshot.gauges,
+    "unavailable": snapshot.unavailable,
+);
+json_object!(PoolSnapshot<'_>, |pool|
+    "name": pool.name,
+    "live_bytes": pool.live_bytes,
+    "live_blocks": pool.live_blocks,
+    "peak_bytes": pool.peak_bytes,
+    "total_bytes": pool.total_bytes,
+    "evictions": pool.evictions,
+    "evicted_bytes": pool.evicted_bytes,
+    "holders": pool.holders,
+);
+json_object!(Holding<'_>, |holding|
+    "label": holding.label, "site": holding.site, "bytes": holding.bytes, "blocks": holding.blocks,
+);
+json_object!(CallSite<'_>, |site| "file": site.file, "line": site.line, "function": site.function);
+json_object!(DeviceMemory<'_>, |memory|
+    "name": memory.device,
+    "in_use_bytes": memory.in_use,
+    "cached_bytes": memory.cached,
+    "driver_bytes": memory.driver,
+    "unaccounted_bytes": memory.unaccounted(),
+);
+json_object!(KernelStats<'_>, |kernel|
+    "name": kernel.name,
+    "count": kernel.count,
+    "launches": kernel.launches,
+    "total_ns": kernel.total_ns,
+    "p50_ns": kernel.p50_ns,
+    "p99_ns": kernel.p99_ns,
+    "max_ns": kernel.max_ns,
+);
+json_object!(Gauge<'_>, |gauge| "device": gauge.device, "counter": gauge.counter, "value": gauge.value);
+json_object!(Unavailable<'_>, |missing|
+    "device": missing.device, "what": missing.what, "cause": missing.cause,
+);
+
+struct Devices<'a>(&'a [PoolSnapshot<'a>]);
+
+impl Serialize for Devices<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(device_memory(self.0))
+    }
+}
+
+impl Serialize for Counters {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(counter, value)| (counter.name(), value)))
+    }
+}
+
+impl Serialize for Anomalies {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(anomaly, count)| (anomaly.name(), count)))
+    }
+}

@@ -1,0 +1,8 @@
+//! A snapshot as text or JSON. Nothing here allocates, so it works when memory has run out.
+
+mod json;
+pub mod number;
+pub mod out_of_memory;
+pub mod text;
+
+pub use json::write_json;

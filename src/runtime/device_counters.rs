@@ -1,0 +1,7 @@
+//! The process-wide state of: device counters.
+
+pub(super) fn start_if_asked() {}
+
+pub(super) fn stop() {}
+
+pub(super) fn forked() {}

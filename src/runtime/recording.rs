@@ -1,0 +1,77 @@
+//! Starting the recording that `ACCMON_RECORD` asks for.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{MONITOR, Monitor, counters};
+use crate::config::{FileName, Setting, parse_size};
+use crate::ledger::Walk;
+use crate::model::Event;
+use crate::os::output::{Cause, say};
+use crate::record::Recorder;
+
+const DEFAULT_LIMIT: u64 = 4 << 30;
+
+pub(super) fn limit() -> u64 {
+    let parse = |text: &str| match parse_size(text)? {
+        ..Recorder::SMALLEST_LIMIT => Err("the limit must be at least 1KiB"),
+        limit => Ok(limit),
+    };
+    let limit = Setting::read("ACCMON_RECORD_LIMIT").and_then(|limit| limit.parse(parse));
+    limit.unwrap_or(DEFAULT_LIMIT)
+}
+
+pub(super) fn start(name: &FileName, limit: u64) {
+    let path = name.for_process(std::process::id());
+    match create(&path, limit) {
+        Ok(recorder) => {
+            if let Some(mut monitor) = MONITOR.lock() {
+                monitor.views.set_recorder(Some(recorder));
+                monitor.record_the_past();
+            }
+        }
+        Err(error) => say(format_args!(
+            "ACCMON_RECORD: cannot write {path:?}: {}",
+            Cause(&error)
+        )),
+    }
+}
+
+fn create(path: &Path, limit: u64) -> io::Result<Recorder> {
+    match Recorder::create(path, limit) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            let mut own = path.as_os_str().to_owned();
+            own.push(format!(".{}", std::process::id()));
+            let own = PathBuf::from(own);
+            let recorder = Recorder::create(&own, limit)?;
+            say(format_args!(
+                "ACCMON_RECORD: another process is writing {path:?}, so this one writes {own:?}"
+            ));
+            Ok(recorder)
+        }
+        result => result,
+    }
+}
+
+impl Monitor {
+    /// A forked child begins with its parent's blocks and totals.
+    fn record_the_past(&mut self) {
+        let Self {
+            ledger,
+            views,
+            anomalies,
+            ..
+        } = self;
+        let mut record = |event| views.record(ledger, event);
+        let mut walk = Walk::default();
+        while ledger.continue_walk(&mut walk, &mut record) {}
+        ledger.histories().for_each(&mut record);
+        for (counter, value) in counters::read().iter().filter(|&(_, value)| value != 0) {
+            record(Event::CounterIs { counter, value });
+        }
+        for (kind, count) in anomalies.counts.iter().filter(|&(_, count)| count != 0) {
+            let count = count as u64;
+            record(Event::Anomaly { kind, count });
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The Tracy view.
+
+#[allow(dead_code)]
+mod feed;
+
+pub use feed::Feed;

@@ -1,0 +1,1 @@
+//! Tracy's capture tool, and a reader of its files.
