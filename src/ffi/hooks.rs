@@ -100,20 +100,17 @@ pub unsafe extern "C" fn accmon_remote_memory_evict_no_copy(
 /// A block enters the pool "nursery". See `accmon_pool_nursery` for one nursery a device.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_remote_memory_alloc_nursery(ptr: *const c_void, bytes: i64) {
-    // SAFETY: the name is a C string.
-    unsafe { accmon_track_alloc(c"nursery".as_ptr(), ptr, bytes) }
+    alloc(Some(CText::from(c"nursery")), ptr, bytes, None, anonymous);
 }
 
 /// A block leaves the pool "nursery".
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_remote_memory_free_nursery(ptr: *const c_void) {
-    // SAFETY: the name is a C string.
-    unsafe { accmon_remote_memory_free(c"nursery".as_ptr(), ptr) }
+    free(Some(CText::from(c"nursery")), ptr);
 }
 
 /// A block enters `pool` and no counter moves. `accmon_remote_memory_free` takes it out again.
 #[unsafe(no_mangle)]
-#[inline(never)]
 pub unsafe extern "C" fn accmon_track_alloc(pool: *const c_char, ptr: *const c_void, bytes: i64) {
     // SAFETY: the ABI's contract.
     alloc(unsafe { CText::new(pool) }, ptr, bytes, None, anonymous);

@@ -145,7 +145,8 @@ pub unsafe extern "C" fn accmon_emit_frame_image(
 ) {
     const MOST_BYTES: usize = 1 << 20;
     let bytes = 4 * usize::from(width) * usize::from(height);
-    if pixels.is_null() || (width | height) % 4 != 0 || !(1..=MOST_BYTES).contains(&bytes) {
+    if pixels.is_null() || !(width | height).is_multiple_of(4) || !(1..=MOST_BYTES).contains(&bytes)
+    {
         return on_timeline(|monitor| monitor.bad_argument("a frame image has a wrong size"));
     }
     // SAFETY: the caller gave four bytes for each pixel.
