@@ -7,7 +7,7 @@ use super::counters;
 use super::device_tables::DeviceTables;
 use super::views::Views;
 use crate::ledger::{Ledger, Origin};
-use crate::model::{Event, PoolSnapshot, Snapshot};
+use crate::model::{Event, PoolSnapshot, Snapshot, TextId};
 
 pub struct Monitor {
     pub ledger: Ledger,
@@ -15,6 +15,7 @@ pub struct Monitor {
     pub(super) anomalies: AnomalyLog,
     pub(super) task_origins: FxHashMap<u64, Origin>,
     pub(super) devices: DeviceTables,
+    pub(super) app_info: Vec<TextId>,
     zones_begun: u64,
 }
 
@@ -32,6 +33,7 @@ impl Monitor {
             anomalies: AnomalyLog::new(),
             task_origins: FxHashMap::with_hasher(FxBuildHasher),
             devices: DeviceTables::new(),
+            app_info: Vec::new(),
             zones_begun: 0,
         }
     }

@@ -67,7 +67,6 @@ impl Views {
         self.recording.as_mut().map(|(recorder, _)| recorder)
     }
 
-    #[allow(dead_code)]
     pub fn feed(&mut self) -> Option<&mut Feed> {
         self.feed.as_mut()
     }

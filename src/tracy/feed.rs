@@ -2,24 +2,40 @@
 
 use crate::ledger::{Ledger, Walk};
 use crate::model::{Event, HolderId};
-use crate::os::memory::Pages;
+use crate::os::memory::{Pages, try_push};
 use crate::record::codec::{Codec, MAX_RECORD};
+
+/// A frame's picture. It is too large to encode, so it travels beside the events.
+pub struct Image {
+    pub pixels: Vec<u8>,
+    pub width: u16,
+    pub height: u16,
+    pub offset: u8,
+    pub flip: bool,
+}
 
 /// Two of these exist: hooks fill one while the pump empties the other.
 pub struct Batch {
     bytes: Pages<u8>,
     length: usize,
-    events: u64,
+    pub(super) events: u64,
+    /// Each with the length that the batch had when it came.
+    pub(super) images: Vec<(usize, Image)>,
+    /// Every event up to this time is in this batch or an earlier one.
+    pub(super) complete_until: u64,
 }
 
 impl Batch {
     const CAPACITY: usize = 16 << 20;
+    const MOST_IMAGES: usize = 8;
 
     pub fn new() -> Option<Self> {
         Some(Self {
             bytes: Pages::lazily_zeroed(Self::CAPACITY)?,
             length: 0,
             events: 0,
+            images: Vec::new(),
+            complete_until: 0,
         })
     }
 
@@ -93,6 +109,12 @@ impl Feed {
         self.append(time, event);
     }
 
+    /// False if there is no room for it.
+    pub fn push_image(&mut self, image: Image) -> bool {
+        let Batch { images, length, .. } = &mut self.batch;
+        images.len() < Batch::MOST_IMAGES && try_push(images, (*length, image)).is_some()
+    }
+
     /// Events that were missed, and those that wait here.
     pub fn missed_and_waiting(&self) -> (u64, u64) {
         (self.missed, self.batch.events)
@@ -106,6 +128,7 @@ impl Feed {
         }
         (spent.length, spent.events) = (0, 0);
         std::mem::swap(&mut self.batch, spent);
+        spent.complete_until = time;
         match (self.missed, self.replay) {
             (0, None) => FeedState::Live,
             (0, Some(_)) => FeedState::Replaying,

@@ -1,6 +1,19 @@
 //! The Tracy view.
+//!
+//! Hooks only append to a bounded [`Feed`]. One thread, the pump, turns that into a stream that
+//! Tracy's server accepts, with the original times. So nothing a caller does, on whatever thread
+//! and at whatever moment, happens inside Tracy.
 
-#[allow(dead_code)]
 mod feed;
+mod frames;
+mod gpu_lanes;
+mod pools;
+mod pump;
+mod queue;
+mod session;
+pub mod socket;
+mod statics;
+mod zones;
 
-pub use feed::Feed;
+pub use feed::{Batch, Feed, FeedState, Image};
+pub use pump::{Control, Source, run_pump};
