@@ -195,7 +195,7 @@ impl<'a, S: Source> Session<'a, S> {
     }
 
     fn location(&mut self, site: Site) -> (Location, Option<&'static str>) {
-        (self.statics).location(site, |site| {
+        (self.statics).location(site, &|site| {
             self.source.texts([site.name, site.function, site.file])
         })
     }

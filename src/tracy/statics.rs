@@ -38,14 +38,14 @@ impl Statics {
     pub fn location(
         &mut self,
         site: Site,
-        texts: impl FnOnce(Site) -> [&'static str; 3],
+        texts: &dyn Fn(Site) -> [&'static str; 3],
     ) -> (Location, Option<&'static str>) {
         if let Some(location) = self.locations.get(&site) {
             return (location, None);
         }
         let [name, function, file] = texts(site);
         if self.locations.len() >= MOST_LOCATIONS && site != Site::default() {
-            let (shared, _) = self.location(Site::default(), |_| [""; 3]);
+            let (shared, _) = self.location(Site::default(), &|_| [""; 3]);
             return (shared, Some(if name.is_empty() { function } else { name }));
         }
         let function = [function, name, "(unnamed)"]
