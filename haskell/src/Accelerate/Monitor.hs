@@ -1,0 +1,98 @@
+-- | An exact ledger of the memory that GHC's profiler cannot see. It needs no
+-- set-up, and any thread may call anything here.
+--
+-- > main = do
+-- >   gpu <- namedPool "gpu0"
+-- >   (_, usage) <- measure gpu . withLabel "weights" $ do
+-- >     ptr <- deviceMalloc 4096
+-- >     recordAlloc gpu ptr 4096
+-- >   print (usagePeak usage)
+--
+-- The environment chooses the views: @ACCMON_STATS=1@ prints a table at exit,
+-- @ACCMON_TRACY=1@ serves a Tracy viewer, and @accmon run -- PROGRAM@ records.
+--
+-- Calls that report never throw: misuse is counted in t'Anomalies'. Calls that
+-- measure throw a t'MonitorError' if they cannot.
+module Accelerate.Monitor
+  ( -- * Pools
+    MemoryPool
+  , namedPool
+  , localPool
+  , nurseryOf
+
+    -- * Reporting
+  , recordAlloc
+  , recordAllocAs
+  , recordFree
+  , recordEviction
+  , Eviction (..)
+  , recordCopyToDevice
+  , recordCopyFromDevice
+  , recordDeviceGC
+  , recordDriverBytes
+  , recordOutOfMemory
+  , clearPool
+  , resetPeak
+
+    -- * Tracked pointers
+  , mallocTrackedBytes
+  , newTrackedForeignPtr
+  , newTrackedForeignPtrIO
+
+    -- * Labels
+  , withLabel
+  , inheritLabel
+  , Label
+  , makeLabel
+  , unlabelled
+  , withKey
+
+    -- * The timeline
+  , withZone
+  , emitMark
+  , emitMessage
+  , emitPlot
+  , startTracy
+  , viewerAttached
+
+    -- * Snapshots
+  , Snapshot
+  , takeSnapshot
+  , diffSnapshots
+  , snapshotCounters
+  , snapshotPools
+  , snapshotHolders
+  , snapshotAnomalies
+  , snapshotKernels
+  , snapshotJson
+  , poolStats
+  , Counters (..)
+  , PoolStats (..)
+  , Holder (..)
+  , CallSite (..)
+  , Anomalies (..)
+  , KernelStats (..)
+
+    -- * Scopes, watermarks and leaks
+  , measure
+  , Usage (..)
+  , withWatermark
+  , withLeakCheck
+  , Leaks (..)
+
+    -- * Errors
+  , MonitorError (..)
+  , ErrorKind (..)
+  , hooksEnabled
+  ) where
+
+import Accelerate.Monitor.ForeignPtr
+import Accelerate.Monitor.Internal.Error
+import Accelerate.Monitor.Internal.Flag
+import Accelerate.Monitor.Internal.Rows
+import Accelerate.Monitor.Label
+import Accelerate.Monitor.Leak
+import Accelerate.Monitor.Pool
+import Accelerate.Monitor.Snapshot
+import Accelerate.Monitor.Timeline
+import Accelerate.Monitor.Watch

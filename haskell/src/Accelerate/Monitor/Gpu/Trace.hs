@@ -1,0 +1,1 @@
+module Accelerate.Monitor.Gpu.Trace () where
