@@ -43,8 +43,9 @@ build_package() {
 }
 
 # compile PROGRAM GHC_ARGUMENT...: links PROGRAM against what build_package built.
-compile() {
-    mkdir -p "$1.build"
+# Relative paths start at haskell/, which keeps call sites short.
+compile() (
+    cd "$ROOT/haskell" && mkdir -p "$1.build"
     ghc -v0 -Wall -Werror -package-env - -package-db "$HASKELL_BUILD/dist/packagedb/ghc-$(ghc --numeric-version)" \
         -package accelerate-monitor -outputdir "$1.build" -o "$@"
-}
+)
