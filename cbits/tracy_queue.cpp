@@ -3,8 +3,12 @@
 // Tracy's own API stamps each event with "now" and the calling thread. Ours are forwarded later,
 // by one thread, so that no hook ever enters Tracy. src/tracy/queue.rs is the other side of this file.
 
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "client/TracyDxt1.hpp"
+#include "client/TracyKCore.hpp"
 #include "client/TracyProfiler.hpp"
 
 namespace tracy {
@@ -19,7 +23,7 @@ using namespace tracy;
 enum class Kind : uint8_t {
   Alloc, Free, Discard,
   ZoneBegin, ZoneEnd, ZoneText, ZoneName, ZoneColour, ZoneValue,
-  Message, Plot, FrameBoundary, FrameStart, FrameEnd,
+  Message, Plot, FrameBoundary, FrameStart, FrameEnd, FrameImage,
   GpuLane, GpuZone,
 };
 
@@ -109,6 +113,21 @@ void put_plot(const Item &point) {
   TracyLfqCommit;
 }
 
+// Tracy's own thread for this has an unbounded queue, and drops what is left in it at exit.
+void put_image(const Item &image, const char *texts) {
+  const uint16_t width = uint16_t(image.number), height = uint16_t(image.number >> 16);
+  const uint8_t frames_ago = uint8_t(image.number >> 32), flip = uint8_t(image.number >> 40);
+  char *compressed = static_cast<char *>(tracy_malloc(size_t(width) * height / 2));
+  CompressImageDxt1(texts + image.extra, compressed, width, height);
+  TracyLfqPrepare(QueueType::FrameImage);
+  item->frameImageFat.image = word(compressed);
+  item->frameImageFat.frame = uint32_t(GetProfiler().m_frameCount.load(std::memory_order_relaxed) - frames_ago);
+  item->frameImageFat.w = width;
+  item->frameImageFat.h = height;
+  item->frameImageFat.flip = flip;
+  TracyLfqCommit;
+}
+
 void put_gpu_lane(const Item &item) {
   {
     Entry entry(QueueType::GpuNewContext);
@@ -182,6 +201,7 @@ void put(const Item &item, const char *texts) {
     case Kind::FrameBoundary: return put_frame(QueueType::FrameMarkMsg, item);
     case Kind::FrameStart: return put_frame(QueueType::FrameMarkMsgStart, item);
     case Kind::FrameEnd: return put_frame(QueueType::FrameMarkMsgEnd, item);
+    case Kind::FrameImage: return put_image(item, texts);
     case Kind::GpuLane: return put_gpu_lane(item);
     case Kind::GpuZone: return put_gpu_zone(item);
   }
@@ -195,8 +215,14 @@ extern "C" {
 // Before Tracy starts: it takes over this socket instead of making its own.
 void tracy_queue_adopt_listener(int listener) { SetReservedListenSocket(listener); }
 
-// After Tracy starts, which would otherwise take the starting thread for the main one.
-void tracy_queue_correct_main_thread() { GetProfiler().m_mainThread = uint32_t(getpid()); }
+// After Tracy starts: it takes the starting thread for the main one, and opens files that `exec` keeps.
+void tracy_queue_correct_start() {
+  Profiler &profiler = GetProfiler();
+  profiler.m_mainThread = uint32_t(getpid());
+  for (int descriptor : {profiler.m_pipe[0], profiler.m_pipe[1], profiler.m_kcore->m_fd}) {
+    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  }
+}
 
 double tracy_queue_nanoseconds_per_tick() { return GetProfiler().m_timerMul; }
 

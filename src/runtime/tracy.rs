@@ -19,7 +19,7 @@ use crate::tracy::{Batch, Control, Feed, FeedState, Image, Source, run_pump, soc
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 /// At exit, a viewer gets this long without taking an event, and `EXIT_LIMIT` in all.
-const STALL_LIMIT: Duration = Duration::from_millis(3500);
+const STALL_LIMIT: Duration = Duration::from_secs(3);
 const EXIT_LIMIT: Duration = Duration::from_secs(20);
 const MOST_APP_INFOS: usize = 256;
 
@@ -135,12 +135,11 @@ pub(super) fn stop() {
         return;
     }
     let finished = || CONTROL.finished.load(Ordering::Relaxed);
-    let progress = || CONTROL.progress.load(Ordering::Relaxed);
     let began = Instant::now();
     while !finished() {
-        let seen = progress();
+        let seen = CONTROL.progress();
         if began.elapsed() > EXIT_LIMIT
-            || !thread::wait_until(STALL_LIMIT, || finished() || progress() != seen)
+            || !thread::wait_until(STALL_LIMIT, || finished() || CONTROL.progress() != seen)
         {
             return abandon_viewer();
         }
@@ -171,10 +170,13 @@ pub(super) fn forked() {
 }
 
 pub fn keep_app_info(monitor: &mut Monitor, text: &str) {
+    let text = monitor.intern(text.as_bytes());
+    if text == TextId::NONE || monitor.app_info.contains(&text) {
+        return;
+    }
     if monitor.app_info.len() >= MOST_APP_INFOS {
         return monitor.refused(Refusal::Limit("lines of app info"));
     }
-    let text = monitor.intern(text.as_bytes());
     let kept = try_push(&mut monitor.app_info, text).ok_or(Refusal::NoMemory);
     monitor.accepted(kept);
 }

@@ -43,25 +43,13 @@ impl Frames {
     }
 
     /// False if its frame has an image already, or is older than the session.
-    pub fn image(&mut self, queue: &mut Queue, image: &Image) -> bool {
+    pub fn image(&mut self, queue: &mut Queue, at: Stamp, image: &Image) -> bool {
         let frame = self.main_frames.saturating_sub(image.offset.into());
         if frame <= self.latest_with_image {
             return false;
         }
         self.latest_with_image = frame;
-        queue.flush();
-        queue.charge(image.pixels.len());
-        let Image {
-            pixels,
-            width,
-            height,
-            offset,
-            flip,
-        } = image;
-        queue
-            .profiler
-            .0
-            .frame_image(pixels, *width, *height, *offset, *flip);
+        queue.image(at, image);
         true
     }
 }

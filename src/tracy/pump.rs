@@ -1,17 +1,18 @@
 //! The one thread that talks to Tracy: it waits for viewers, and forwards the feed to each.
 
 use std::net::TcpListener;
+use std::os::fd::AsRawFd;
 use std::thread::sleep;
 use std::time::Duration;
 
-use portable_atomic::{AtomicBool, AtomicU64, Ordering};
+use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use tracy_client::{PlotConfiguration, PlotFormat, PlotLineStyle, PlotName};
 
 use super::feed::{Batch, Feed, FeedState};
 use super::queue::{Profiler, Queue};
 use super::session::Session;
-use super::socket;
 use super::statics::Statics;
+use super::{socket, zones};
 use crate::model::{Counter, Counters, HolderId, PoolId, Site, SiteId, TextId};
 use crate::os::memory::has_headroom;
 use crate::os::output::say;
@@ -43,8 +44,8 @@ pub struct Control {
     pub exiting: AtomicBool,
     pub started: AtomicBool,
     pub finished: AtomicBool,
-    /// Changes while the viewer is taking events.
-    pub progress: AtomicU64,
+    batches_passed_on: AtomicU64,
+    viewer_socket: AtomicI32,
     /// Events that the pump has taken from the feed and not yet passed on.
     pub in_hand: AtomicU64,
 }
@@ -55,9 +56,16 @@ impl Control {
             exiting: AtomicBool::new(false),
             started: AtomicBool::new(false),
             finished: AtomicBool::new(false),
-            progress: AtomicU64::new(0),
+            batches_passed_on: AtomicU64::new(0),
+            viewer_socket: AtomicI32::new(-1),
             in_hand: AtomicU64::new(0),
         }
+    }
+
+    /// Changes while the viewer is taking events, even once they have all left Tracy's queues.
+    pub fn progress(&self) -> impl PartialEq + use<> {
+        let untaken = socket::untaken_bytes(self.viewer_socket.load(Ordering::Relaxed));
+        (self.batches_passed_on.load(Ordering::Relaxed), untaken)
     }
 
     fn is_exiting(&self) -> bool {
@@ -80,7 +88,9 @@ pub fn run_pump(source: &impl Source, control: &Control, listener: TcpListener, 
             "ACCMON_TRACY: not enough memory to start Tracy"
         ));
     }
+    let listener_descriptor = listener.as_raw_fd();
     let profiler = Profiler::start(listener);
+    zones::name_lanes(&profiler);
     control.started.store(true, Ordering::Relaxed);
     let counter_plots = Counter::ALL.map(|counter| counter_plot(&profiler, counter));
     let mut pump = Pump {
@@ -95,7 +105,10 @@ pub fn run_pump(source: &impl Source, control: &Control, listener: TcpListener, 
     let mut ticks_of_grace = 50;
     while !(control.is_exiting() && ticks_of_grace == 0 && pump.profiler.connection().is_none()) {
         if let Some(connection) = pump.profiler.connection() {
-            socket::keep_from_programs_we_start(port);
+            let viewer = socket::claim_viewer(port, listener_descriptor);
+            control
+                .viewer_socket
+                .store(viewer.unwrap_or(-1), Ordering::Relaxed);
             let finished = pump.serve(connection, &mut statics).is_some();
             source.set_feed(None);
             control.in_hand.store(0, Ordering::Relaxed);
@@ -104,6 +117,8 @@ pub fn run_pump(source: &impl Source, control: &Control, listener: TcpListener, 
                 while !pump.profiler.has_finished() {
                     sleep(TICK);
                 }
+            }
+            if control.is_exiting() {
                 return;
             }
         }
@@ -130,7 +145,15 @@ impl<S: Source> Pump<'_, S> {
     /// `None` if the viewer left, and `Some` once it has been given everything before the exit.
     fn serve(&mut self, connection: u64, statics: &mut Statics) -> Option<()> {
         if !has_headroom(2 * HEADROOM_TO_RUN) {
-            return self.control.is_exiting().then_some(());
+            say(format_args!(
+                "ACCMON_TRACY: the viewer gets nothing until there is more memory"
+            ));
+        }
+        while !has_headroom(2 * HEADROOM_TO_RUN) {
+            if self.control.is_exiting() || self.profiler.connection() != Some(connection) {
+                return self.control.is_exiting().then_some(());
+            }
+            sleep(10 * TICK);
         }
         let mut session = Session::new(
             self.source,
@@ -141,23 +164,33 @@ impl<S: Source> Pump<'_, S> {
         let mut codec = Codec::starting_at(0);
         let mut plotted = None;
         self.source.set_feed(Some(Feed::new()?));
+        let mut restarted_for_exit = false;
         loop {
-            let is_last = self.control.is_exiting();
+            let is_exiting = self.control.is_exiting();
             let state = self.source.exchange(&mut batch)?;
             self.forward(&mut batch, &mut codec, &mut session)?;
-            self.plot_counters(&mut plotted, &mut session.queue);
-            self.send_app_info();
-            match state {
-                FeedState::Live if is_last => {
-                    session.finish(batch.complete_until);
-                    return Some(());
-                }
+            let is_last = match state {
                 FeedState::Live => {
-                    session.catch_up(batch.complete_until);
-                    sleep(TICK);
+                    session.replay_is_over();
+                    is_exiting
                 }
-                FeedState::Replaying => session.catch_up(batch.complete_until),
-                FeedState::Overflowed => session.start_over(self.source.restart_feed()),
+                FeedState::Replaying => false,
+                FeedState::Overflowed => {
+                    session.start_over(self.source.restart_feed());
+                    // Threads that are still running could keep the viewer behind for ever.
+                    std::mem::replace(&mut restarted_for_exit, is_exiting)
+                }
+            };
+            // A plot ends at its last point, so every one gets a point at the exit.
+            plotted = Some(self.plot_counters(plotted.filter(|_| !is_last), &mut session.queue));
+            self.send_app_info();
+            if is_last {
+                session.finish(batch.complete_until);
+                return Some(());
+            }
+            session.catch_up(batch.complete_until);
+            if state == FeedState::Live {
+                sleep(TICK);
             }
         }
     }
@@ -194,7 +227,7 @@ impl<S: Source> Pump<'_, S> {
         self.control.in_hand.store(in_hand, Ordering::Relaxed);
         while !queue.viewer_has_gone() {
             if !queue.is_congested() && (in_hand == 0 || has_headroom(HEADROOM_TO_RUN)) {
-                self.control.progress.add(1, Ordering::Relaxed);
+                self.control.batches_passed_on.add(1, Ordering::Relaxed);
                 return Some(());
             }
             sleep(TICK / 4);
@@ -203,7 +236,7 @@ impl<S: Source> Pump<'_, S> {
     }
 
     /// The counters are sampled, because callers may change them without a hook.
-    fn plot_counters(&self, plotted: &mut Option<Counters>, queue: &mut Queue) {
+    fn plot_counters(&self, plotted: Option<Counters>, queue: &mut Queue) -> Counters {
         let counters = self.source.counters();
         for (counter, value) in counters.iter() {
             if plotted.is_none_or(|plotted| plotted[counter] != value) {
@@ -213,7 +246,7 @@ impl<S: Source> Pump<'_, S> {
                 queue.charge(Queue::BYTES_PER_ITEM);
             }
         }
-        *plotted = Some(counters);
+        counters
     }
 
     fn send_app_info(&mut self) {

@@ -1,5 +1,6 @@
 //! The safe side of `cbits/tracy_queue.cpp`: one viewer's stream of back-dated events.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::net::TcpListener;
 use std::os::fd::IntoRawFd;
@@ -7,6 +8,7 @@ use std::os::fd::IntoRawFd;
 use tracy_client::Client;
 use tracy_client_sys::___tracy_source_location_data;
 
+use super::feed::Image;
 use crate::model::FrameEdge;
 use crate::os::clock;
 
@@ -27,6 +29,7 @@ enum Kind {
     FrameBoundary,
     FrameStart,
     FrameEnd,
+    FrameImage,
     GpuLane,
     GpuZone,
 }
@@ -43,7 +46,7 @@ struct Item {
 
 unsafe extern "C" {
     safe fn tracy_queue_adopt_listener(listener: c_int);
-    fn tracy_queue_correct_main_thread();
+    fn tracy_queue_correct_start();
     fn tracy_queue_nanoseconds_per_tick() -> f64;
     fn tracy_queue_connection() -> u64;
     fn tracy_queue_push(connection: u64, items: *const Item, count: usize, texts: *const u8);
@@ -67,7 +70,7 @@ impl Profiler {
         tracy_queue_adopt_listener(listener.into_raw_fd());
         let client = Client::start();
         // SAFETY: Tracy has started.
-        unsafe { tracy_queue_correct_main_thread() };
+        unsafe { tracy_queue_correct_start() };
         Self(client)
     }
 
@@ -124,6 +127,15 @@ pub struct Queue {
 
 fn pointer(name: Option<Name>) -> *const c_void {
     name.map_or(std::ptr::null(), |name| name.as_ptr().cast())
+}
+
+/// A viewer would take one for the end of the text.
+fn without_nuls(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') {
+        text.replace('\0', "\\0").into()
+    } else {
+        text.into()
+    }
 }
 
 impl Queue {
@@ -206,6 +218,7 @@ impl Queue {
 
     /// The length is in the low 16 bits of `number`, under the colour, and `extra` is the offset.
     fn push_text(&mut self, kind: Kind, at: Stamp, text: &str, colour: u32) {
+        let text = without_nuls(text);
         let text = &text.as_bytes()[..text.len().min(usize::from(u16::MAX) - 1)];
         let offset = self.texts.len() as u64;
         self.texts.extend(text);
@@ -268,6 +281,15 @@ impl Queue {
             FrameEdge::End => Kind::FrameEnd,
         };
         self.push(kind, at, pointer(set), 0, 0);
+    }
+
+    /// `number` holds the other fields, and `extra` the offset of the pixels.
+    pub fn image(&mut self, at: Stamp, image: &Image) {
+        let size = u64::from(image.width) | u64::from(image.height) << 16;
+        let number = size | u64::from(image.offset) << 32 | u64::from(image.flip) << 40;
+        let offset = self.texts.len() as u64;
+        self.texts.extend(&image.pixels);
+        self.push(Kind::FrameImage, at, std::ptr::null(), number, offset);
     }
 
     /// Makes GPU context number `lane`, whose clock is ours.

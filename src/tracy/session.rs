@@ -9,13 +9,14 @@ use super::pools::ShownPool;
 use super::pump::Source;
 use super::queue::{Location, Name, Queue, Stamp, ZoneNote};
 use super::statics::Statics;
-use super::zones::{FIRST_LANE, Owner, Zones};
+use super::zones::{Owner, Zones};
 use crate::model::text::UNLABELLED;
 use crate::model::{Counter, Event, HolderId, PoolId, PoolRole, Site, SiteId, TextId, limits};
 use crate::report::number::{Grouped, Size};
 
 const RED: u32 = 0xff_50_50;
 const AMBER: u32 = 0xff_c0_40;
+const GREEN: u32 = 0x70_e0_70;
 const BLUE: u32 = 0x70_b0_ff;
 
 pub struct Session<'a, S> {
@@ -29,11 +30,12 @@ pub struct Session<'a, S> {
     sites: FxHashMap<SiteId, Site>,
     names: FxHashMap<(TextId, TextId), Name>,
     zones: Zones,
-    lanes_named: u32,
     frames: Frames,
     gpu_lanes: GpuLanes,
     /// Events that Tracy has no way to show.
     unshowable: u64,
+    /// From a gap in the events until the replay after it is over.
+    is_refilling: bool,
 }
 
 impl<'a, S: Source> Session<'a, S> {
@@ -51,10 +53,10 @@ impl<'a, S: Source> Session<'a, S> {
             sites: FxHashMap::default(),
             names: FxHashMap::default(),
             zones: Zones::default(),
-            lanes_named: 0,
             frames: Frames::default(),
             gpu_lanes: GpuLanes::default(),
             unshowable: 0,
+            is_refilling: false,
         }
     }
 
@@ -167,10 +169,7 @@ impl<'a, S: Source> Session<'a, S> {
                 let Some(name) = own_name else { return };
                 (zone, ZoneNote::Name(name.into()))
             }
-            Event::ZoneEnd { zone } => {
-                self.zones.end(&mut self.queue, zone, self.at.time);
-                return self.name_new_lanes();
-            }
+            Event::ZoneEnd { zone } => return self.zones.end(&mut self.queue, zone, self.at.time),
             Event::ZoneText { zone, text } => (zone, ZoneNote::Text(text.into())),
             Event::ZoneName { zone, name } => (zone, ZoneNote::Name(name.into())),
             Event::ZoneColour { zone, colour } => (zone, ZoneNote::Colour(colour)),
@@ -178,20 +177,6 @@ impl<'a, S: Source> Session<'a, S> {
             _ => return,
         };
         self.zones.note(&mut self.queue, zone, note);
-    }
-
-    fn name_new_lanes(&mut self) {
-        while self.lanes_named < self.zones.lanes_made() {
-            if let Some(name) = self
-                .statics
-                .new_name(&format!("zones {}", self.lanes_named + 1))
-            {
-                self.queue
-                    .profiler
-                    .name_thread(FIRST_LANE + self.lanes_named, name);
-            }
-            self.lanes_named += 1;
-        }
     }
 
     fn location(&mut self, site: Site) -> (Location, Option<&'static str>) {
@@ -274,13 +259,12 @@ impl<'a, S: Source> Session<'a, S> {
     }
 
     pub fn show_image(&mut self, image: &Image) {
-        self.unshowable += u64::from(!self.frames.image(&mut self.queue, image));
+        self.unshowable += u64::from(!self.frames.image(&mut self.queue, self.at, image));
     }
 
     /// Sends what is due, given that every event up to `time` has been shown.
     pub fn catch_up(&mut self, time: u64) {
         self.zones.show_long_held(&mut self.queue, time);
-        self.name_new_lanes();
         self.queue.flush();
         let unshown =
             std::mem::take(&mut self.unshowable) + std::mem::take(&mut self.zones.dropped);
@@ -307,9 +291,17 @@ impl<'a, S: Source> Session<'a, S> {
             .iter_mut()
             .for_each(|pool| pool.clear(&mut self.queue, self.at));
         let text = format!(
-            "the viewer fell behind and missed {} events from here; pools are right again once they refill",
+            "the viewer fell behind and missed {} events: pools are wrong from here",
             Grouped(missed as i64)
         );
         self.queue.message(self.at, &text, RED);
+        self.is_refilling = true;
+    }
+
+    pub fn replay_is_over(&mut self) {
+        if std::mem::take(&mut self.is_refilling) {
+            self.queue
+                .message(self.at, "pools are right again from here", GREEN);
+        }
     }
 }

@@ -51,15 +51,21 @@ fn is_tcp_on(port: u16, descriptor: RawFd) -> bool {
     }
 }
 
-/// Tracy accepts a viewer without close-on-exec.
-pub fn keep_from_programs_we_start(port: u16) {
-    for socket in open_descriptors()
-        .into_iter()
-        .filter(|&it| is_tcp_on(port, it))
-    {
-        // SAFETY: it only sets a flag.
-        unsafe { libc::fcntl(socket, libc::F_SETFD, libc::FD_CLOEXEC) };
-    }
+/// The viewer's connection, which from now on `exec` closes: Tracy accepts it without that flag.
+pub fn claim_viewer(port: u16, listener: RawFd) -> Option<RawFd> {
+    let is_viewer = |&descriptor: &RawFd| descriptor != listener && is_tcp_on(port, descriptor);
+    let viewer = open_descriptors().into_iter().find(is_viewer)?;
+    // SAFETY: it only sets a flag.
+    unsafe { libc::fcntl(viewer, libc::F_SETFD, libc::FD_CLOEXEC) };
+    Some(viewer)
+}
+
+/// Bytes that were sent on a socket and that its peer has not taken.
+pub fn untaken_bytes(socket: RawFd) -> libc::c_int {
+    let mut bytes = 0;
+    // SAFETY: this request writes one int, or fails.
+    unsafe { libc::ioctl(socket, libc::TIOCOUTQ, &raw mut bytes) };
+    bytes
 }
 
 /// In a forked child: lets go of the parent's port and viewer.

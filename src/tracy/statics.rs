@@ -28,11 +28,6 @@ impl Statics {
         name
     }
 
-    /// `None` if the name has been made before.
-    pub fn new_name(&mut self, text: &str) -> Option<Name> {
-        (!self.names.contains_key(text)).then(|| self.name(text))
-    }
-
     /// `texts` gives the site's name, function and file. Past the limit, all sites share one
     /// location, and the second result is the name that the zone should be given.
     pub fn location(

@@ -5,10 +5,11 @@
 //! shown before then, on a lane where no other open zone can get in its way.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 
 use rustc_hash::FxHashMap;
 
-use super::queue::{Location, Queue, Stamp, ZoneNote};
+use super::queue::{Location, Profiler, Queue, Stamp, ZoneNote};
 
 const OPEN: u64 = u64::MAX;
 const LONGEST_HOLD_NS: u64 = 200_000_000;
@@ -17,7 +18,7 @@ const MOST_HELD: usize = 1 << 17;
 const ZONE_WEIGHT: usize = 2;
 const MOST_LANES: u32 = 4096;
 /// Above any thread id that Linux gives out.
-pub const FIRST_LANE: u32 = 1 << 30;
+const FIRST_LANE: u32 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Owner {
@@ -71,6 +72,14 @@ pub struct Zones {
     held_weight: usize,
     /// Zones for which there was no lane.
     pub dropped: u64,
+}
+
+/// Done once, and first, since a viewer asks for a lane's name as soon as it sees it and never again.
+pub fn name_lanes(profiler: &Profiler) {
+    for lane in 0..MOST_LANES {
+        let name = CString::new(format!("zones {}", lane + 1)).unwrap_or_default();
+        profiler.name_thread(FIRST_LANE + lane, Box::leak(name.into_boxed_c_str()));
+    }
 }
 
 impl SpareLanes {
@@ -142,10 +151,6 @@ impl Track {
 }
 
 impl Zones {
-    pub fn lanes_made(&self) -> u32 {
-        self.spare.made
-    }
-
     pub fn begin(
         &mut self,
         queue: &mut Queue,
