@@ -1,5 +1,6 @@
 //! What `/proc` says about a running program.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
 
@@ -28,6 +29,12 @@ pub fn sockets(pid: u32) -> Vec<String> {
 
 /// The TCP addresses that the process listens on.
 pub fn listening(pid: u32) -> Vec<SocketAddr> {
+    // The kernel skips or repeats rows while other processes open and close sockets.
+    let readings: BTreeSet<_> = (0..3).flat_map(|_| read_listeners(pid)).collect();
+    readings.into_iter().collect()
+}
+
+fn read_listeners(pid: u32) -> Vec<SocketAddr> {
     const LISTEN: &str = "0A";
     let own = sockets(pid);
     let table = |name| fs::read_to_string(format!("/proc/{pid}/net/{name}")).unwrap_or_default();
