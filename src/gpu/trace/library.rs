@@ -43,7 +43,7 @@ pub(crate) fn open_cupti() -> Result<Library, String> {
 }
 
 /// The driver, if the program has loaded it.
-pub(super) fn loaded_driver() -> Option<Library> {
+pub(crate) fn loaded_driver() -> Option<Library> {
     Library::already_loaded(&[driver_name()])
 }
 

@@ -1,0 +1,173 @@
+//! The few driver calls that records do not tell us of. No launch is among them.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use super::cupti::{Cupti, Handle};
+use super::virtual_memory::VirtualMemoryCall;
+
+const DRIVER: u32 = 1;
+const RESOURCE: u32 = 3;
+const STATE: u32 = 6;
+
+const CONTEXT_CREATED: u32 = 1;
+const CONTEXT_DESTROY_STARTING: u32 = 2;
+const FATAL_ERROR: u32 = 1;
+
+/// Every form of `cuGraphInstantiate`. Each takes the place for the new handle first.
+const GRAPH_INSTANTIATE: [u32; 5] = [513, 578, 643, 656, 657];
+const GRAPH_EXEC_DESTROY: u32 = 516;
+const MEM_CREATE: u32 = 549;
+const MEM_RELEASE: u32 = 550;
+const MEM_MAP: u32 = 551;
+const MEM_UNMAP: u32 = 552;
+const MEM_RETAIN_ALLOCATION_HANDLE: u32 = 565;
+
+/// The domain and id of each callback that tracing needs.
+pub(super) fn needed() -> impl Iterator<Item = (u32, u32)> {
+    let memory = [
+        MEM_CREATE,
+        MEM_RELEASE,
+        MEM_MAP,
+        MEM_UNMAP,
+        MEM_RETAIN_ALLOCATION_HANDLE,
+    ];
+    let graphs = GRAPH_INSTANTIATE.into_iter().chain([GRAPH_EXEC_DESTROY]);
+    let contexts = [CONTEXT_CREATED, CONTEXT_DESTROY_STARTING].map(|id| (RESOURCE, id));
+    (graphs.chain(memory).map(|id| (DRIVER, id))).chain(contexts)
+}
+
+/// The first releases of CUDA 12 do not have it.
+pub(super) const GIVING_UP: (u32, u32) = (STATE, FATAL_ERROR);
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+struct DriverCall {
+    has_returned: u32,
+    _name: *const c_char,
+    /// Each of those that we read is one word.
+    arguments: *const u64,
+    result: *const c_int,
+    _symbol: *const c_char,
+    _context: Handle,
+    context_id: u32,
+    _shared_with_exit: *mut u64,
+    correlation: u32,
+}
+
+/// The start of `CUmemAllocationProp`.
+#[repr(C)]
+struct AllocationProperties {
+    _types: [u32; 2],
+    location_type: u32,
+    device: u32,
+}
+
+/// `CUpti_StateData`.
+#[repr(C)]
+struct Notification {
+    _result: c_int,
+    message: *const c_char,
+}
+
+pub(super) enum Call<'a> {
+    ContextCreated,
+    ContextDestroyed {
+        context: u32,
+    },
+    GraphMade {
+        id: u32,
+        correlation: u32,
+        context: u32,
+    },
+    GraphDestroyed {
+        id: u32,
+    },
+    VirtualMemory(VirtualMemoryCall),
+    /// CUPTI has met a fatal error, and detached itself.
+    GaveUp {
+        message: &'a CStr,
+    },
+}
+
+/// # Safety
+/// These are the arguments of a CUPTI callback that does not return during `'a`.
+pub(super) unsafe fn decode<'a>(
+    cupti: &Cupti,
+    domain: u32,
+    id: u32,
+    data: *const c_void,
+) -> Option<Call<'a>> {
+    // SAFETY: the domain gives the type of `data`. That of a resource starts with its context.
+    unsafe {
+        match (domain, id) {
+            (DRIVER, _) => driver_call(cupti, id, data.cast::<DriverCall>().as_ref()?),
+            (RESOURCE, CONTEXT_CREATED) => Some(Call::ContextCreated),
+            (RESOURCE, CONTEXT_DESTROY_STARTING) => Some(Call::ContextDestroyed {
+                context: cupti.context_id(*data.cast::<Handle>().as_ref()?)?,
+            }),
+            GIVING_UP => {
+                let message = data.cast::<Notification>().as_ref()?.message.as_ref();
+                let message = message.map_or(c"", |first| CStr::from_ptr(first));
+                Some(Call::GaveUp { message })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// # Safety
+/// `call` describes the driver function `id`.
+unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<'static>> {
+    const ON_DEVICE: u32 = 1;
+    // SAFETY: each arm reads only arguments that its function has, and follows their pointers only
+    // after the driver has accepted them.
+    unsafe {
+        let argument = |index| call.arguments.add(index).read();
+        let output = |index| (argument(index) as *const u64).read();
+        // What is given up is followed on entry: on return it may be another thread's already.
+        if call.has_returned == 0 {
+            return match id {
+                GRAPH_EXEC_DESTROY if argument(0) != 0 => Some(Call::GraphDestroyed {
+                    id: cupti.graph_id(argument(0) as Handle)?,
+                }),
+                MEM_RELEASE => Some(Call::VirtualMemory(VirtualMemoryCall::Release {
+                    handle: argument(0),
+                })),
+                MEM_UNMAP => Some(Call::VirtualMemory(VirtualMemoryCall::Unmap {
+                    start: argument(0),
+                    bytes: argument(1),
+                })),
+                _ => None,
+            };
+        }
+        if call.result.as_ref() != Some(&0) {
+            return None;
+        }
+        if GRAPH_INSTANTIATE.contains(&id) {
+            return Some(Call::GraphMade {
+                id: cupti.graph_id(output(0) as Handle)?,
+                correlation: call.correlation,
+                context: call.context_id,
+            });
+        }
+        Some(Call::VirtualMemory(match id {
+            MEM_CREATE => {
+                let place = &*(argument(2) as *const AllocationProperties);
+                VirtualMemoryCall::Create {
+                    handle: output(0),
+                    device: (place.location_type == ON_DEVICE).then_some(place.device)?,
+                    bytes: argument(1),
+                }
+            }
+            MEM_MAP => VirtualMemoryCall::Map {
+                handle: argument(3),
+                start: argument(0),
+            },
+            MEM_RETAIN_ALLOCATION_HANDLE => VirtualMemoryCall::Retain {
+                handle: output(0),
+                address: argument(1),
+            },
+            _ => return None,
+        }))
+    }
+}

@@ -1,0 +1,184 @@
+//! One process's use of CUPTI: attaching, taking in what it delivers, and flushing.
+
+use std::ffi::{CStr, c_void};
+use std::time::Duration;
+
+use portable_atomic::{AtomicBool, AtomicU64, Ordering};
+
+use super::buffers::Buffers;
+use super::calls::{self, Call};
+use super::collector::Collector;
+use super::cupti::{self, Callbacks, Cupti, Handle};
+use super::records::{self, Record, What, Work, kind};
+use super::{Failure, Mode, Sink};
+use crate::model::Anomaly;
+use crate::os::clock;
+use crate::os::lock::Lock;
+
+const WORK: [u32; 4] = [
+    kind::CONCURRENT_KERNEL,
+    kind::COPY,
+    kind::PEER_COPY,
+    kind::FILL,
+];
+/// A kernel that never ends keeps its buffer for ever, but must not freeze the memory figures.
+const LONGEST_HOLD_NS: u64 = 30_000_000_000;
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+
+/// What the owner of a [`Tracer`] must act on.
+pub(crate) enum Notice<'a> {
+    ContextCreated,
+    /// CUPTI has detached itself, and must not be called again.
+    GaveUp(&'a CStr),
+}
+
+pub(crate) struct Tracer {
+    cupti: Cupti,
+    sink: &'static dyn Sink,
+    /// Apart from the collector, so that a launch never waits while records are read.
+    buffers: Lock<Buffers>,
+    collector: Lock<Collector>,
+    wants_work: AtomicBool,
+    /// Until CUDA is in use there is nothing to flush, and the program may still fork.
+    in_use: AtomicBool,
+    settled: AtomicU64,
+}
+
+impl Tracer {
+    pub fn load(sink: &'static dyn Sink) -> Result<Self, Failure> {
+        let cupti = Cupti::load()?;
+        cupti::require_driver()?;
+        Ok(Self {
+            cupti,
+            sink,
+            buffers: Lock::new(Buffers::default()),
+            collector: Lock::new(Collector::new(sink)),
+            wants_work: AtomicBool::new(false),
+            in_use: AtomicBool::new(false),
+            settled: AtomicU64::new(0),
+        })
+    }
+
+    /// Whether it is too late for whole-graph mode.
+    pub fn cuda_has_started() -> bool {
+        cupti::cuda_has_started()
+    }
+
+    /// Claims CUPTI for good and follows memory from now on; or fails and leaves CUPTI free.
+    pub fn attach(&self, mode: Mode, callbacks: Callbacks) -> Result<(), Failure> {
+        let subscriber = self.cupti.subscribe(callbacks)?;
+        (self.configure(subscriber, mode, callbacks))
+            .inspect_err(|_| self.cupti.unsubscribe(subscriber))
+    }
+
+    fn configure(&self, subscriber: Handle, mode: Mode, to: Callbacks) -> Result<(), Failure> {
+        self.cupti.register(to)?;
+        for (domain, id) in calls::needed() {
+            self.cupti.watch(subscriber, domain, id)?;
+        }
+        let (domain, id) = calls::GIVING_UP;
+        _ = self.cupti.watch(subscriber, domain, id);
+        self.cupti.enable(match mode {
+            Mode::Kernels => &[kind::MEMORY, kind::MEMORY_POOL],
+            // It could not be enabled again once graphs exist, so it stays on.
+            Mode::WholeGraphs => &[kind::MEMORY, kind::MEMORY_POOL, kind::GRAPH],
+        })
+    }
+
+    pub fn start_work(&self) -> Result<(), Failure> {
+        self.cupti.enable(&WORK)?;
+        self.wants_work.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn stop_work(&self) {
+        self.wants_work.store(false, Ordering::Relaxed);
+        self.cupti.disable(&WORK);
+    }
+
+    pub fn lend_buffer(&self) -> Option<(*mut u8, usize)> {
+        self.in_use.store(true, Ordering::Relaxed);
+        self.buffers.lock()?.lend(clock::now())
+    }
+
+    /// # Safety
+    /// CUPTI has just returned `buffer`, with `valid` bytes of records.
+    pub unsafe fn take_buffer(&self, buffer: *mut u8, valid: usize) {
+        if !(self.buffers.lock()).is_some_and(|buffers| buffers.is_lent(buffer)) {
+            return;
+        }
+        let wants_graphs = self.wants_work.load(Ordering::Relaxed);
+        // The lock is not held between records, while CUPTI runs.
+        // SAFETY: the caller vouches for the buffer, so each record is whole and ours until we return.
+        let take = |record| match (unsafe { records::decode(record) }, self.collector.lock()) {
+            (None, _) => {}
+            (
+                Some(Record::Work(Work {
+                    what: What::Graph, ..
+                })),
+                _,
+            ) if !wants_graphs => {}
+            (Some(record), Some(mut collector)) => collector.record(record),
+            (Some(_), None) => self.sink.count(Anomaly::LostGpuTiming, 1),
+        };
+        // SAFETY: the caller vouches for the buffer.
+        if valid > 0 && !unsafe { self.cupti.for_each_record(buffer, valid, take) } {
+            self.sink.count(Anomaly::LostGpuTiming, 1);
+        }
+        if let Some(mut buffers) = self.buffers.lock() {
+            buffers.take_back(buffer);
+        }
+    }
+
+    /// # Safety
+    /// These are the arguments of a CUPTI callback that does not return during `'a`.
+    pub unsafe fn follow<'a>(
+        &self,
+        domain: u32,
+        id: u32,
+        data: *const c_void,
+    ) -> Option<Notice<'a>> {
+        // SAFETY: the caller vouches for the arguments.
+        match unsafe { calls::decode(&self.cupti, domain, id, data) }? {
+            Call::GaveUp { message } => return Some(Notice::GaveUp(message)),
+            Call::ContextCreated => {
+                self.in_use.store(true, Ordering::Relaxed);
+                return Some(Notice::ContextCreated);
+            }
+            call => self.collector.lock()?.call(call, clock::now()),
+        }
+        None
+    }
+
+    /// Takes in whatever has finished. If `forced`, unfinished work is given up as lost.
+    pub fn flush(&self, forced: bool) {
+        let began = clock::now();
+        if self.in_use.load(Ordering::Relaxed) {
+            self.cupti.flush(forced);
+            (self.sink).count(Anomaly::LostGpuTiming, self.cupti.take_dropped());
+        }
+        let oldest = (self.buffers.lock()).and_then(|buffers| buffers.oldest_loan());
+        let settled = began.min(oldest.unwrap_or(began));
+        if let Some(mut collector) = self.collector.lock() {
+            collector.settle(settled.max(began.saturating_sub(LONGEST_HOLD_NS)));
+        }
+        self.settled.store(settled, Ordering::Release);
+    }
+
+    /// Everything from before this time has reached the sink.
+    pub fn settled(&self) -> u64 {
+        self.settled.load(Ordering::Acquire)
+    }
+
+    pub fn buffers_out(&self) -> usize {
+        (self.buffers.lock_within(LOCK_PATIENCE)).map_or(0, |buffers| buffers.lent_count())
+    }
+
+    /// Ends without calling CUPTI. Each buffer that it still has held a record at least.
+    pub fn finish(&self) {
+        if let Some(mut collector) = self.collector.lock_within(LOCK_PATIENCE) {
+            collector.settle(u64::MAX);
+        }
+        (self.sink).count(Anomaly::LostGpuTiming, self.buffers_out() as u64);
+    }
+}
