@@ -38,6 +38,30 @@ extern int64_t __num_evictions;
 typedef struct accmon_snapshot_t accmon_snapshot_t;
 
 /**
+ * `ACCMON_OK`, or one of the `ACCMON_ERROR_` values. Timed GPU work has its own from 100, device
+ * counters from 200, and tracing from 300.
+ */
+typedef int32_t accmon_status_t;
+
+/**
+ * One of the `ACCMON_CUDA_TRACE_` values.
+ */
+typedef int32_t accmon_cuda_trace_mode_t;
+
+/**
+ * Filled in by a call that fails. Set `size` first; pass null if the status is enough.
+ */
+typedef struct accmon_error_t {
+  size_t size;
+  accmon_status_t status;
+  /**
+   * The vendor's own error code, or 0.
+   */
+  int32_t vendor_code;
+  char message[496];
+} accmon_error_t;
+
+/**
  * An interned label, for the life of the process. 0 is no label.
  */
 typedef uint32_t accmon_label_t;
@@ -150,12 +174,6 @@ typedef struct accmon_source_location_t {
   uint32_t color;
 } accmon_source_location_t;
 
-/**
- * `ACCMON_OK`, or one of the `ACCMON_ERROR_` values. Timed GPU work has its own from 100, device
- * counters from 200, and tracing from 300.
- */
-typedef int32_t accmon_status_t;
-
 #define ACCMON_OK 0
 
 #define ACCMON_ERROR_BAD_ARGUMENT 1
@@ -181,6 +199,31 @@ typedef int32_t accmon_status_t;
  */
 #define ACCMON_ERROR_INTERNAL 7
 
+/**
+ * Another profiler holds CUPTI.
+ */
+#define ACCMON_ERROR_TRACE_BUSY 300
+
+/**
+ * The CUPTI that was found is not that of CUDA 12 or 13.
+ */
+#define ACCMON_ERROR_TRACE_VERSION 301
+
+/**
+ * Tracing has started in the other mode, or it is too late for whole-graph mode.
+ */
+#define ACCMON_ERROR_TRACE_MODE 302
+
+/**
+ * Every kernel and copy, those inside graphs too.
+ */
+#define ACCMON_CUDA_TRACE_KERNELS 0
+
+/**
+ * One record for each launch of a graph, which is far cheaper. It must start before CUDA does.
+ */
+#define ACCMON_CUDA_TRACE_WHOLE_GRAPHS 1
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -189,6 +232,25 @@ extern "C" {
  * The library's version, such as "0.1.0".
  */
 const char *accmon_version(void);
+
+/**
+ * Starts tracing the whole process's CUDA kernels, copies and device memory. Starts nest, and the
+ * first that succeeds fixes the mode. It may block while CUPTI loads.
+ */
+accmon_status_t accmon_cuda_trace_start(accmon_cuda_trace_mode_t mode,
+                                        struct accmon_error_t *error);
+
+/**
+ * Ends one start, after waiting up to a second for the work launched so far. After the last,
+ * kernels and copies are no longer traced, but memory still is. An extra stop does nothing.
+ */
+void accmon_cuda_trace_stop(void);
+
+/**
+ * Waits until the work launched so far has finished and is in every view, as a snapshot needs.
+ * Gives `ACCMON_ERROR_TIMEOUT` if some is still running after `timeout_ms`; it is reported later.
+ */
+accmon_status_t accmon_cuda_trace_flush(uint32_t timeout_ms);
 
 /**
  * A block enters the pool "local", and its size is added to `__total_bytes_allocated_local`.
