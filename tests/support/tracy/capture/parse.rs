@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::io::Result;
 
 const NAME_AND_VERSION: &[u8] = b"tracy\x00\x0f";
+/// Of a message's source, and of a plot's kind.
+const SENT_BY_THE_PROGRAM: u8 = 0;
 
 pub fn capture(input: &mut Input) -> Result<Capture> {
     let pid = header(input)?;
@@ -125,16 +127,20 @@ fn skip_lock(input: &mut Input) -> Result<()> {
     input.skip_list(12) // events
 }
 
+/// The program's own, without what Tracy says about itself.
 fn messages(input: &mut Input, strings: &Strings) -> Result<Vec<Message>> {
     let mut clock = 0;
-    input.list(|input| {
+    let messages: Vec<Option<Message>> = input.list(|input| {
         input.skip(8)?; // id
         let time = input.time(&mut clock)?;
         let text = strings.referenced(input)?.unwrap_or_default();
         let colour = rgb(input.u32()?);
-        input.skip(5)?; // call stack, source, severity
-        Ok(Message { time, text, colour })
-    })
+        input.skip(3)?; // call stack
+        let source = input.u8()?;
+        input.skip(1)?; // severity
+        Ok((source == SENT_BY_THE_PROGRAM).then_some(Message { time, text, colour }))
+    })?;
+    Ok(messages.into_iter().flatten().collect())
 }
 
 /// What a program added to one zone after it began.
@@ -254,7 +260,6 @@ fn gpu_siblings(
 }
 
 fn plots(input: &mut Input, strings: &Strings) -> Result<BTreeMap<String, Vec<Point>>> {
-    const SENT_BY_THE_PROGRAM: u8 = 0;
     let plots: Vec<Option<(String, Vec<Point>)>> = input.list(|input| {
         let kind = input.u8()?;
         input.skip(7)?; // style
