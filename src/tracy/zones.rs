@@ -129,6 +129,27 @@ impl Track {
         (self.lanes.iter_mut()).find(|lane| lane.stack.first().is_some_and(|zone| zone.id == id))
     }
 
+    /// Takes the zones that are due, leaving those from the first that is open and began after
+    /// `young`: it will probably end soon, and can then go inside its parent.
+    fn take_due(&mut self, young: u64) -> Vec<HeldZone> {
+        let is_young = |zone: &HeldZone| zone.end == OPEN && zone.begin >= young;
+        let mut first_left = self.held.iter().position(is_young).unwrap_or(0);
+        // A lane cannot go back in time, so nothing that is taken may end after that one begins.
+        for index in (0..first_left).rev() {
+            let end = self.held[index].end;
+            if end != OPEN && end > self.held[first_left].begin {
+                first_left = index;
+            }
+        }
+        let left = if first_left == 0 {
+            Vec::new()
+        } else {
+            self.held.split_off(first_left)
+        };
+        self.held_open = left.iter().filter(|zone| zone.end == OPEN).count();
+        std::mem::replace(&mut self.held, left)
+    }
+
     /// The lane of the innermost zone that surely contains `zone`, or else an empty one.
     fn place(&mut self, zone: &HeldZone, spare: &mut SpareLanes) -> Option<&mut Lane> {
         let lanes = self.lanes.iter().enumerate();
@@ -220,7 +241,7 @@ impl Zones {
         } else if let Some(lane) = track.lane_of(id) {
             lane.stack[0].end = time;
         }
-        self.show(queue, owner);
+        self.show(queue, owner, OPEN);
     }
 
     fn hold(&mut self, queue: &mut Queue, weight: usize) {
@@ -245,7 +266,7 @@ impl Zones {
         let mut due: Vec<_> = firsts.filter(|&(begin, _)| begin < time).collect();
         due.sort_unstable_by_key(|&(begin, _)| begin);
         due.into_iter()
-            .for_each(|(_, owner)| self.show(queue, owner));
+            .for_each(|(_, owner)| self.show(queue, owner, time));
     }
 
     /// Ends every open zone, with a note that says `why`.
@@ -258,12 +279,11 @@ impl Zones {
         }
     }
 
-    fn show(&mut self, queue: &mut Queue, owner: Owner) {
+    fn show(&mut self, queue: &mut Queue, owner: Owner, young: u64) {
         let Some(track) = self.tracks.get_mut(&owner) else {
             return;
         };
-        track.held_open = 0;
-        for zone in std::mem::take(&mut track.held) {
+        for zone in track.take_due(young) {
             track
                 .lanes
                 .iter_mut()
@@ -292,7 +312,7 @@ impl Zones {
             }
             !is_spare
         });
-        if track.lanes.iter().all(|lane| lane.stack.is_empty()) {
+        if track.held.is_empty() && track.lanes.iter().all(|lane| lane.stack.is_empty()) {
             self.tracks.remove(&owner);
         }
     }

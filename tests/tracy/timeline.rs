@@ -197,3 +197,17 @@ fn a_zone_or_frame_may_begin_under_one_viewer_and_end_under_the_next() {
     assert!(matches!(&capture.zones[..], [zone] if zone.name == "new" && zone.text.is_empty()));
     assert_eq!(capture.app_info, ["for all"]);
 }
+
+#[test]
+fn showing_a_long_zone_early_leaves_the_short_ones_inside_it() {
+    let zones = watch("timeline", "short_inside_long").capture.zones;
+    assert_eq!(zones.len(), 201);
+    assert_well_nested(&zones);
+    // A loaded machine can make any of them long.
+    for outermost in zones.iter().filter(|zone| zone.depth == 0) {
+        assert!(
+            outermost.end.unwrap() - outermost.start > 150_000_000,
+            "{outermost:?}"
+        );
+    }
+}

@@ -165,7 +165,8 @@ static void *shuffle_zones(void *first_seed) {
   unsigned seed = (uintptr_t)first_seed;
   for (int step = 1; step <= 1500; step++) {
     pthread_mutex_lock(&slots_lock);
-    int slot = rand_r(&seed) % 12;
+    /* The first slots are picked seldom, so their zones are long. */
+    int slot = rand_r(&seed) % 300 ? 4 + rand_r(&seed) % 8 : rand_r(&seed) % 4;
     if (slots[slot].zone) {
       char name[16];
       accmon_emit_zone_text(slots[slot].zone, name, sprintf(name, "%d", slots[slot].name));
@@ -178,7 +179,7 @@ static void *shuffle_zones(void *first_seed) {
       slots[slot].zone = accmon_zone_begin(site, rand_r(&seed) % 3);
       slots[slot].after = now();
     }
-    if (step % 1000 == 0) linger();
+    if (step % 300 == 0) usleep(rand_r(&seed) % 250000);
     pthread_mutex_unlock(&slots_lock);
     usleep(rand_r(&seed) % 400);
   }
@@ -192,4 +193,15 @@ CASE(shuffled) {
   for (int slot = 0; slot < 12; slot++) {
     if (slots[slot].zone) end_slot(slot);
   }
+}
+
+CASE(short_inside_long) {
+  accmon_zone_t outer = begin("long", 1);
+  for (int i = 0; i < 100; i++) {
+    accmon_zone_t middle = begin("short", 1), inner = begin("short", 1);
+    usleep(5000);
+    accmon_emit_zone_end(inner);
+    accmon_emit_zone_end(middle);
+  }
+  accmon_emit_zone_end(outer);
 }
