@@ -20,7 +20,7 @@
 
 enum { ROUNDS = 9, MOST_THREADS = 64 };
 
-static uint64_t live, pairs, multiplier = 1;
+static uint64_t live, pairs, scattered;
 static pthread_barrier_t barrier;
 
 static double now(void) {
@@ -31,7 +31,9 @@ static double now(void) {
 
 /* 256 bytes apart like a device allocator's, in order or scattered, in a range for each thread. */
 static inline void *address(uint64_t thread, uint64_t block) {
-  return (void *)((thread + 1) << 44 | (block * multiplier & 0xfffffffff) << 8);
+  const uint64_t mask = 0xfffffffff;
+  if (scattered) block = block * 0x5deece66d & mask, block ^= block >> 18;
+  return (void *)((thread + 1) << 44 | (block & mask) << 8);
 }
 
 #define WAY(name, alloc, release)                                                   \
@@ -96,7 +98,7 @@ int main(int argc, char **argv) {
   if (threads < 1 || threads > MOST_THREADS) return fputs("usage: WAY THREADS LIVE PAIRS [scattered]\n", stderr), 2;
   live = strtoull(argv[3], NULL, 10);
   pairs = strtoull(argv[4], NULL, 10);
-  if (argc > 5) multiplier = 0x5deece66d;
+  scattered = argc > 5;
 #ifdef RAW_TRACY
   while (!___tracy_connected()) usleep(1000);
 #else

@@ -2,9 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::arguments::{Anonymous, InTask, Labelled, Local, PoolArgument};
 use super::boundary::{guarded, with_monitor};
-use super::memory::{PoolArgument, alloc, anonymous, count, evict, free, local, reject};
-use crate::ledger::Origin;
+use super::memory::{alloc, count, evict, free, reject};
 use crate::model::Counter;
 use crate::os::c_text::CText;
 use crate::os::output::{REPORT_PATIENCE, to_stderr};
@@ -12,20 +12,14 @@ use crate::os::output::{REPORT_PATIENCE, to_stderr};
 /// A block enters the pool "local", and its size is added to `__total_bytes_allocated_local`.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_local_memory_alloc(ptr: *const c_void, bytes: i64) {
-    alloc(
-        local(),
-        ptr,
-        bytes,
-        Some(Counter::AllocatedLocal),
-        anonymous,
-    );
+    alloc(Local, ptr, bytes, Some(Counter::AllocatedLocal), Anonymous);
 }
 
 /// A block leaves the pool "local". Report a free before making it, or another thread may be
 /// given the address and report that first.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_local_memory_free(ptr: *const c_void) {
-    free(local(), ptr);
+    free(Local, ptr);
 }
 
 /// A block enters `pool`, and its size is added to `__total_bytes_allocated_remote`.
@@ -37,7 +31,7 @@ pub unsafe extern "C" fn accmon_remote_memory_alloc(
 ) {
     // SAFETY: the ABI's contract.
     let pool = unsafe { CText::new(pool) };
-    alloc(pool, ptr, bytes, Some(Counter::AllocatedRemote), anonymous);
+    alloc(pool, ptr, bytes, Some(Counter::AllocatedRemote), Anonymous);
 }
 
 /// `accmon_remote_memory_alloc` with a label, which may be null.
@@ -55,16 +49,7 @@ pub unsafe extern "C" fn accmon_remote_memory_alloc_labelled(
         ptr,
         bytes,
         Some(Counter::AllocatedRemote),
-        |monitor| {
-            let label = monitor.intern_c(label);
-            (
-                Origin {
-                    label,
-                    ..Origin::default()
-                },
-                0,
-            )
-        },
+        Labelled(label),
     );
 }
 
@@ -100,7 +85,7 @@ pub unsafe extern "C" fn accmon_remote_memory_evict_no_copy(
 /// A block enters the pool "nursery". See `accmon_pool_nursery` for one nursery a device.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_remote_memory_alloc_nursery(ptr: *const c_void, bytes: i64) {
-    alloc(Some(CText::from(c"nursery")), ptr, bytes, None, anonymous);
+    alloc(Some(CText::from(c"nursery")), ptr, bytes, None, Anonymous);
 }
 
 /// A block leaves the pool "nursery".
@@ -113,18 +98,21 @@ pub extern "C" fn accmon_remote_memory_free_nursery(ptr: *const c_void) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn accmon_track_alloc(pool: *const c_char, ptr: *const c_void, bytes: i64) {
     // SAFETY: the ABI's contract.
-    alloc(unsafe { CText::new(pool) }, ptr, bytes, None, anonymous);
+    alloc(unsafe { CText::new(pool) }, ptr, bytes, None, Anonymous);
 }
 
 /// `accmon_local_memory_alloc`, attributed to the scope that `accmon_task_label` gave `task`.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_local_memory_alloc_by(ptr: *const c_void, bytes: i64, task: u64) {
     alloc(
-        local(),
+        Local,
         ptr,
         bytes,
         Some(Counter::AllocatedLocal),
-        |monitor| (monitor.within_task(task, Origin::default()), 0),
+        InTask {
+            task,
+            ..InTask::default()
+        },
     );
 }
 
@@ -143,7 +131,10 @@ pub unsafe extern "C" fn accmon_remote_memory_alloc_by(
         ptr,
         bytes,
         Some(Counter::AllocatedRemote),
-        |monitor| (monitor.within_task(task, Origin::default()), 0),
+        InTask {
+            task,
+            ..InTask::default()
+        },
     );
 }
 

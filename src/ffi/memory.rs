@@ -2,81 +2,11 @@
 
 use std::ffi::c_void;
 
+use super::arguments::{PoolArgument, Provenance};
 use super::boundary::{guarded, with_monitor};
-use crate::ledger::{Origin, Refusal};
-use crate::model::{Address, Counter, Event, PoolId, limits};
-use crate::os::c_text::CText;
-use crate::runtime::{self, Allocation, Monitor, counters};
-
-/// How a hook names its pool.
-pub(super) trait PoolArgument: Copy {
-    /// False for a null name or a zero handle.
-    fn is_given(self) -> bool;
-    /// False for a handle that was never given out.
-    fn is_valid(self, monitor: &Monitor) -> bool;
-    fn find(self, monitor: &mut Monitor) -> PoolId;
-    fn find_or_make(self, monitor: &mut Monitor) -> Option<PoolId>;
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address);
-}
-
-impl PoolArgument for Option<CText<'_>> {
-    #[inline(always)]
-    fn is_given(self) -> bool {
-        self.is_some()
-    }
-
-    #[inline(always)]
-    fn is_valid(self, _: &Monitor) -> bool {
-        true
-    }
-
-    #[inline(always)]
-    fn find(self, monitor: &mut Monitor) -> PoolId {
-        self.and_then(|name| monitor.ledger.find_pool(name))
-            .unwrap_or_default()
-    }
-
-    #[inline(always)]
-    fn find_or_make(self, monitor: &mut Monitor) -> Option<PoolId> {
-        monitor.pool(self?)
-    }
-
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address) {
-        let name = self.map_or(&[][..], |name| name.prefix(limits::NAME_BYTES));
-        monitor.unmatched_free(name, address);
-    }
-}
-
-impl PoolArgument for PoolId {
-    #[inline(always)]
-    fn is_given(self) -> bool {
-        self != Self::NONE
-    }
-
-    #[inline(always)]
-    fn is_valid(self, monitor: &Monitor) -> bool {
-        monitor.ledger.has_pool(self)
-    }
-
-    #[inline(always)]
-    fn find(self, _: &mut Monitor) -> PoolId {
-        self
-    }
-
-    #[inline(always)]
-    fn find_or_make(self, _: &mut Monitor) -> Option<PoolId> {
-        Some(self)
-    }
-
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address) {
-        let name = monitor.ledger.pool_raw_name(self).unwrap_or_default();
-        monitor.unmatched_free(name, address);
-    }
-}
-
-pub(super) fn local() -> Option<CText<'static>> {
-    Some(c"local".into())
-}
+use crate::ledger::{Block, Refusal};
+use crate::model::{Address, Counter, Event, HolderId};
+use crate::runtime::{self, Allocation, Entered, Monitor, counters};
 
 #[cold]
 pub(super) fn reject(bytes: i64) {
@@ -89,26 +19,36 @@ pub(super) fn reject(bytes: i64) {
     });
 }
 
-/// Checks the arguments, moves the counters and then runs `track`. The counters move under the
-/// lock, so that they agree with a recording; and they move even if the lock is refused.
+// `alloc` and `free` first try the usual case, which calls nothing and cannot panic. Every other
+// path leaves through a function that is not inlined, and has the panic boundary.
+
+#[inline(never)]
+fn enter_ordinarily() -> Option<Entered> {
+    guarded(runtime::enter_ordinarily)
+}
+
+/// Checks the arguments, takes the lock and moves the counters. They move under the lock, so that
+/// they agree with a recording; and they move even if the lock is refused.
 #[inline(always)]
-fn hook(
-    pool: impl PoolArgument,
-    bytes: i64,
-    count: impl FnOnce(u64),
-    track: impl FnOnce(&mut Monitor, u64),
-) {
+fn begin(pool: impl PoolArgument, bytes: i64, count: impl FnOnce(u64)) -> Option<Entered> {
     if bytes < 0 || !pool.is_given() {
-        return reject(bytes);
+        reject(bytes);
+        return None;
     }
-    guarded(|| match runtime::enter() {
-        Some(mut monitor) if !pool.is_valid(&monitor) => monitor.refused(Refusal::Handle),
-        Some(mut monitor) => {
-            count(bytes as u64);
-            track(&mut monitor, bytes as u64);
+    let mut monitor = runtime::enter_if_favoured().or_else(enter_ordinarily);
+    match &mut monitor {
+        Some(monitor) if !pool.is_valid(monitor) => {
+            reject_handle(monitor);
+            return None;
         }
-        None => count(bytes as u64),
-    });
+        _ => count(bytes as u64),
+    }
+    monitor
+}
+
+#[cold]
+fn reject_handle(monitor: &mut Monitor) {
+    guarded(|| monitor.refused(Refusal::Handle));
 }
 
 #[inline(always)]
@@ -117,51 +57,101 @@ pub(super) fn alloc(
     ptr: *const c_void,
     bytes: i64,
     counted: Option<Counter>,
-    identify: impl FnOnce(&mut Monitor) -> (Origin, u64),
+    from: impl Provenance,
 ) {
     let count = |bytes| counted.map_or((), |counter| counters::add(counter, bytes));
-    hook(
-        pool,
-        bytes,
-        count,
-        #[inline(always)]
-        |monitor, bytes| {
-            let pool = pool.find_or_make(monitor);
-            let (origin, key) = identify(monitor);
-            let address = Address(ptr.addr() as u64);
-            monitor.allocate(
-                pool,
-                Allocation {
-                    address,
-                    bytes,
-                    origin,
-                    key,
-                    counted,
-                },
-            );
-        },
-    );
+    let Some(mut monitor) = begin(pool, bytes, count) else {
+        return;
+    };
+    let (address, bytes, key) = (Address(ptr.addr() as u64), bytes as u64, from.key());
+    if let Some(id) = pool.recall(&mut monitor)
+        && let Some(origin) = from.recall(&mut monitor)
+        && let Some(holder) = monitor.allocate_quickly(
+            id,
+            Allocation {
+                address,
+                bytes,
+                origin,
+                key,
+                counted,
+            },
+        )
+    {
+        if monitor.has_listeners() {
+            announce_alloc(&mut monitor, holder, address, bytes, key, counted);
+        }
+    } else {
+        alloc_in_general(&mut monitor, pool, address, bytes, counted, from);
+    }
 }
 
-#[inline(always)]
-pub(super) fn anonymous(_: &mut Monitor) -> (Origin, u64) {
-    (Origin::default(), 0)
+#[inline(never)]
+fn announce_alloc(
+    monitor: &mut Monitor,
+    holder: HolderId,
+    address: Address,
+    bytes: u64,
+    key: u64,
+    counted: Option<Counter>,
+) {
+    guarded(|| monitor.announce_alloc(holder, address, bytes, key, counted));
+}
+
+#[inline(never)]
+fn alloc_in_general(
+    monitor: &mut Monitor,
+    pool: impl PoolArgument,
+    address: Address,
+    bytes: u64,
+    counted: Option<Counter>,
+    from: impl Provenance,
+) {
+    guarded(|| {
+        let pool = pool.find_or_make(monitor);
+        let (origin, key) = (from.find(monitor), from.key());
+        monitor.allocate(
+            pool,
+            Allocation {
+                address,
+                bytes,
+                origin,
+                key,
+                counted,
+            },
+        );
+    });
 }
 
 #[inline(always)]
 pub(super) fn free(pool: impl PoolArgument, ptr: *const c_void) {
-    hook(
-        pool,
-        0,
-        drop,
-        #[inline(always)]
-        |monitor, _| {
-            let (id, address) = (pool.find(monitor), Address(ptr.addr() as u64));
-            if !monitor.free(id, address) {
-                pool.report_unmatched(monitor, address);
-            }
-        },
-    );
+    let Some(mut monitor) = begin(pool, 0, drop) else {
+        return;
+    };
+    let address = Address(ptr.addr() as u64);
+    if let Some(id) = pool.recall(&mut monitor)
+        && let Some(block) = monitor.ledger.release_quickly(id, address)
+    {
+        if monitor.has_listeners() {
+            announce_free(&mut monitor, address, block);
+        }
+    } else {
+        free_in_general(&mut monitor, pool, address);
+    }
+}
+
+#[inline(never)]
+fn announce_free(monitor: &mut Monitor, address: Address, block: Block) {
+    guarded(|| monitor.announce_free(address, block));
+}
+
+#[inline(never)]
+fn free_in_general(monitor: &mut Monitor, pool: impl PoolArgument, address: Address) {
+    guarded(|| {
+        let id = pool.find(monitor);
+        if !monitor.free(id, address) {
+            pool.report_unmatched(monitor, address);
+        }
+    });
 }
 
 pub(super) fn evict(pool: impl PoolArgument, ptr: *const c_void, bytes: i64, copied: bool) {
@@ -172,11 +162,13 @@ pub(super) fn evict(pool: impl PoolArgument, ptr: *const c_void, bytes: i64, cop
             counters::add(Counter::CopiedFromRemote, bytes);
         }
     };
-    hook(pool, bytes, count, |monitor, bytes| {
-        let (id, address) = (pool.find(monitor), Address(ptr.addr() as u64));
-        if !monitor.evict(id, address, bytes, copied) {
-            pool.report_unmatched(monitor, address);
+    guarded(|| {
+        let mut monitor = begin(pool, bytes, count)?;
+        let (id, address) = (pool.find(&mut monitor), Address(ptr.addr() as u64));
+        if !monitor.evict(id, address, bytes as u64, copied) {
+            pool.report_unmatched(&mut monitor, address);
         }
+        Some(())
     });
 }
 

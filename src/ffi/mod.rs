@@ -6,6 +6,7 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+mod arguments;
 mod boundary;
 pub mod device_counters;
 pub mod error;

@@ -2,9 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::arguments::{Anonymous, InTask, PoolArgument};
 use super::boundary::with_monitor;
 use super::labels::{accmon_label_t, accmon_site_t, origin};
-use super::memory::{PoolArgument, alloc, anonymous, evict, free, reject};
+use super::memory::{alloc, evict, free, reject};
 use crate::model::{Counter, PoolId, PoolRole};
 use crate::os::c_text::CText;
 
@@ -82,7 +83,7 @@ pub extern "C" fn accmon_pool_set_driver_bytes(device: accmon_pool_t, bytes: i64
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_pool_alloc(pool: accmon_pool_t, ptr: *const c_void, bytes: i64) {
     let (pool, counter) = unpack(pool);
-    alloc(pool, ptr, bytes, counter, anonymous);
+    alloc(pool, ptr, bytes, counter, Anonymous);
 }
 
 /// A block enters the pool, with all that is known of it; any of the last four may be 0. `key`
@@ -99,9 +100,17 @@ pub extern "C" fn accmon_pool_alloc_from(
     task: u64,
 ) {
     let (pool, counter) = unpack(pool);
-    alloc(pool, ptr, bytes, counter, |monitor| {
-        (monitor.within_task(task, origin(label, site)), key)
-    });
+    alloc(
+        pool,
+        ptr,
+        bytes,
+        counter,
+        InTask {
+            task,
+            origin: origin(label, site),
+            key,
+        },
+    );
 }
 
 /// A block leaves the pool.

@@ -22,6 +22,40 @@ const HUGE: u64 = u64::MAX >> HOLDER_BITS;
 const SPLIT_AT: usize = 4096;
 const MERGE_AT: usize = 1536;
 
+#[inline(always)]
+fn pack(address: u64, block: Block) -> Slot {
+    let value = block.bytes.min(HUGE) << HOLDER_BITS | u64::from(block.holder.0);
+    Slot { address, value }
+}
+
+#[inline(always)]
+fn holder_in(value: u64) -> HolderId {
+    HolderId(value as u32 & ((1 << HOLDER_BITS) - 1))
+}
+
+/// Allocators tend to hand out addresses, and programs to free them, in even steps. In a pool too
+/// large for the cache, fetching the slot a few steps ahead hides the miss.
+struct Stride {
+    address: u64,
+    step: u64,
+}
+
+impl Stride {
+    const NONE: Self = Self {
+        address: 0,
+        step: 0,
+    };
+
+    /// An address that will come soon, if the last two steps were equal.
+    #[inline(always)]
+    fn next_after(&mut self, address: u64) -> Option<u64> {
+        const STEPS_AHEAD: u64 = 8;
+        let step = address.wrapping_sub(self.address);
+        let is_even = std::mem::replace(self, Self { address, step }).step == step;
+        is_even.then(|| address.wrapping_add(step.wrapping_mul(STEPS_AHEAD)))
+    }
+}
+
 /// Neighbouring addresses share a table, which spares the cache and the TLB.
 #[inline(always)]
 fn region(address: u64) -> u32 {
@@ -50,6 +84,8 @@ pub struct Blocks {
     first: Table,
     others: Vec<Table>,
     len: usize,
+    allocations: Stride,
+    frees: Stride,
     huge_sizes: FxHashMap<u64, u64>,
 }
 
@@ -59,6 +95,8 @@ impl Blocks {
             first: Table::new(),
             others: Vec::new(),
             len: 0,
+            allocations: Stride::NONE,
+            frees: Stride::NONE,
             huge_sizes: FxHashMap::with_hasher(FxBuildHasher),
         }
     }
@@ -100,32 +138,64 @@ impl Blocks {
         self.table_mut(self.table_number(region(address)))
     }
 
-    /// Adds a block, and returns the one that it replaces. The outer `None` means no memory.
+    /// Adds a block if that takes nothing but a free slot in a pool of one table.
     #[inline(always)]
-    pub fn insert(&mut self, Address(address): Address, block: Block) -> Option<Option<Block>> {
-        if self.table_for(address).is_full() || block.bytes >= HUGE {
-            self.make_room(address)?;
+    pub fn insert_quickly(&mut self, Address(address): Address, block: Block) -> bool {
+        let inserted =
+            self.others.is_empty() && block.bytes < HUGE && self.first.insert(pack(address, block));
+        self.len += usize::from(inserted);
+        inserted
+    }
+
+    /// Removes a block if that takes nothing but emptying a slot in a pool of one table.
+    #[inline(always)]
+    pub fn remove_quickly(&mut self, Address(address): Address) -> Option<Block> {
+        if !self.others.is_empty() || self.first.is_about_to_be_wasteful() {
+            return None;
         }
-        let value = block.bytes.min(HUGE) << HOLDER_BITS | u64::from(block.holder.0);
-        let replaced = match self.table_for(address).insert(Slot { address, value }) {
-            0 => None,
-            value => Some(self.take(Slot { address, value })),
-        };
-        if block.bytes >= HUGE {
-            self.remember_huge(address, block.bytes);
+        let value = self.first.remove(address, (HUGE << HOLDER_BITS) - 1)?;
+        self.len -= 1;
+        Some(Block {
+            holder: holder_in(value),
+            bytes: value >> HOLDER_BITS,
+        })
+    }
+
+    /// Adds a block, and returns the one that it replaces. The outer `None` means no memory.
+    #[inline]
+    pub fn insert(&mut self, Address(address): Address, block: Block) -> Option<Option<Block>> {
+        if let Some(upcoming) = self.allocations.next_after(address) {
+            self.table_for(upcoming).prefetch(upcoming);
+        }
+        let mut replaced = None;
+        if block.bytes >= HUGE || !self.table_for(address).insert(pack(address, block)) {
+            replaced = self.insert_with_effort(address, block)?;
         }
         self.len += 1;
         Some(replaced)
     }
 
-    #[inline(always)]
-    pub fn remove(&mut self, Address(address): Address) -> Option<Block> {
-        let table = self.table_for(address);
-        let value = table.remove(address);
-        if value == 0 {
-            return None;
+    #[cold]
+    fn insert_with_effort(&mut self, address: u64, block: Block) -> Option<Option<Block>> {
+        self.make_room(address)?;
+        let replaced = self.table_for(address).remove(address, u64::MAX);
+        let replaced = replaced.map(|value| self.take(Slot { address, value }));
+        self.table_for(address).insert(pack(address, block));
+        if block.bytes >= HUGE {
+            self.huge_sizes.insert(address, block.bytes);
         }
-        if table.is_wasteful() {
+        Some(replaced)
+    }
+
+    #[inline]
+    pub fn remove(&mut self, Address(address): Address) -> Option<Block> {
+        if let Some(upcoming) = self.frees.next_after(address) {
+            self.table_for(upcoming).prefetch(upcoming);
+        }
+        let table = self.table_for(address);
+        let shrinks = table.is_about_to_be_wasteful();
+        let value = table.remove(address, u64::MAX)?;
+        if shrinks {
             table.refit();
         }
         let block = self.take(Slot { address, value });
@@ -137,7 +207,7 @@ impl Blocks {
 
     #[inline(always)]
     fn unpack(&self, slot: Slot) -> Block {
-        let holder = HolderId(slot.value as u32 & ((1 << HOLDER_BITS) - 1));
+        let holder = holder_in(slot.value);
         let bytes = match slot.value >> HOLDER_BITS {
             HUGE => self.huge_size(slot.address),
             bytes => bytes,
@@ -159,11 +229,6 @@ impl Blocks {
     #[cold]
     fn huge_size(&self, address: u64) -> u64 {
         self.huge_sizes.get(&address).copied().unwrap_or(HUGE)
-    }
-
-    #[cold]
-    fn remember_huge(&mut self, address: u64, bytes: u64) {
-        self.huge_sizes.insert(address, bytes);
     }
 
     #[cold]

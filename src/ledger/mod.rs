@@ -51,10 +51,9 @@ struct Pool {
     live_bytes: u64,
     peak_bytes: u64,
     total_bytes: u64,
-    /// Above this many live bytes, some watch needs attention.
+    /// Above this many live bytes, some watch needs attention. At most `MOST_LIVE_BYTES`.
     alarm: u64,
     unlabelled: HolderId,
-    latest_holder: (Origin, HolderId),
     evictions: u64,
     evicted_bytes: u64,
     watches: Vec<(WatchId, Watch)>,
@@ -81,9 +80,12 @@ pub struct Ledger {
     pool_guesses: Guesses,
     holders: Vec<Holder>,
     holder_ids: FxHashMap<(PoolId, Origin), HolderId>,
+    holder_guesses: Guesses,
     open_watches: usize,
     watches_made: u64,
 }
+
+const MOST_LIVE_BYTES: u64 = i64::MAX as u64;
 
 fn saturated(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
@@ -98,6 +100,7 @@ impl Ledger {
             pool_guesses: Guesses::new(),
             holders: Vec::new(),
             holder_ids: FxHashMap::with_hasher(FxBuildHasher),
+            holder_guesses: Guesses::new(),
             open_watches: 0,
             watches_made: 0,
         }
@@ -112,22 +115,51 @@ impl Ledger {
         block: Block,
     ) -> Result<Admission, Refusal> {
         let pool = self.pools.get_mut(pool.index()).ok_or(Refusal::Handle)?;
-        if pool.live_bytes + block.bytes > i64::MAX as u64 {
+        if pool.live_bytes + block.bytes > MOST_LIVE_BYTES {
             return Err(Refusal::Limit("live bytes in a pool"));
         }
         let replaced = (pool.blocks.insert(address, block)).ok_or(Refusal::NoMemory)?;
         if let Some(replaced) = replaced {
             Self::discharge(pool, &mut self.holders, replaced);
         }
+        Self::charge(pool, &mut self.holders, block);
+        let alarm = pool.live_bytes > pool.alarm;
+        Ok(Admission { replaced, alarm })
+    }
+
+    /// The usual case of [`Self::admit`], with no call and nothing that can fail or panic. False,
+    /// with nothing changed, in any other case.
+    #[inline(always)]
+    pub fn admit_quickly(&mut self, pool: PoolId, address: Address, block: Block) -> bool {
+        let Some(pool) = self.pools.get_mut(pool.index()) else {
+            return false;
+        };
+        let admitted = pool.live_bytes + block.bytes <= pool.alarm
+            && pool.blocks.insert_quickly(address, block);
+        if admitted {
+            Self::charge(pool, &mut self.holders, block);
+        }
+        admitted
+    }
+
+    /// Likewise for [`Self::release`].
+    #[inline(always)]
+    pub fn release_quickly(&mut self, pool: PoolId, address: Address) -> Option<Block> {
+        let pool = self.pools.get_mut(pool.index())?;
+        let block = pool.blocks.remove_quickly(address)?;
+        Self::discharge(pool, &mut self.holders, block);
+        Some(block)
+    }
+
+    #[inline(always)]
+    fn charge(pool: &mut Pool, holders: &mut [Holder], block: Block) {
         pool.live_bytes += block.bytes;
         pool.peak_bytes = pool.peak_bytes.max(pool.live_bytes);
         pool.total_bytes = pool.total_bytes.saturating_add(block.bytes);
-        if let Some(holder) = self.holders.get_mut(block.holder.index()) {
+        if let Some(holder) = holders.get_mut(block.holder.index()) {
             holder.live_bytes += block.bytes;
             holder.live_blocks += 1;
         }
-        let alarm = pool.live_bytes > pool.alarm;
-        Ok(Admission { replaced, alarm })
     }
 
     /// `None` if the block is not live in that pool.

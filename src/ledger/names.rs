@@ -7,13 +7,12 @@ use std::hash::Hash;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Refusal;
-use super::table::mix;
 use crate::model::text::Decoded;
 use crate::model::{CallSite, Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
 
-/// Remembers what the string at an address was last time. Callers reuse buffers, so a hit is only
-/// a guess that must be checked by content; but checking is cheaper than hashing.
+/// Remembers which id a key, such as a string's address, led to last time. Keys collide and callers
+/// reuse buffers, so a hit is a guess that must be checked; but checking is cheaper than searching.
 pub struct Guesses([u32; 256]);
 
 impl Guesses {
@@ -23,7 +22,12 @@ impl Guesses {
 
     #[inline(always)]
     pub fn at(&mut self, text: CText) -> &mut u32 {
-        &mut self.0[mix(text.address() as u64) as u8 as usize]
+        self.of(text.address() as u64)
+    }
+
+    #[inline(always)]
+    pub fn of(&mut self, key: u64) -> &mut u32 {
+        &mut self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize]
     }
 }
 

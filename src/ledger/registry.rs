@@ -1,18 +1,27 @@
 //! Finding pools and holders, and making them on first use.
 
 use super::names::reserve;
-use super::{Blocks, Holder, Ledger, Origin, Pool, Refusal};
+use super::{Blocks, Holder, Ledger, MOST_LIVE_BYTES, Origin, Pool, Refusal};
 use crate::model::{HolderId, PoolId, limits};
 use crate::os::c_text::CText;
 
+#[inline(always)]
+fn guess_key(pool: PoolId, origin: Origin) -> u64 {
+    u64::from(pool.0) << 48 | u64::from(origin.site.0) << 24 | u64::from(origin.label.0)
+}
+
 impl Ledger {
+    /// The pool called `name`, if the same buffer named it on a recent call.
+    #[inline(always)]
+    pub fn recall_pool(&mut self, name: CText) -> Option<PoolId> {
+        let guess = PoolId(*self.pool_guesses.at(name));
+        let pool = self.pools.get(guess.index())?;
+        name.equals(pool.raw_name).then_some(guess)
+    }
+
     #[inline(always)]
     pub fn find_pool(&mut self, name: CText) -> Option<PoolId> {
-        let guess = PoolId(*self.pool_guesses.at(name));
-        match self.pools.get(guess.index()) {
-            Some(pool) if name.equals(pool.raw_name) => Some(guess),
-            _ => self.search_pool(name),
-        }
+        self.recall_pool(name).or_else(|| self.search_pool(name))
     }
 
     #[inline(never)]
@@ -48,9 +57,9 @@ impl Ledger {
             live_bytes: 0,
             peak_bytes: 0,
             total_bytes: 0,
-            alarm: u64::MAX,
+            alarm: MOST_LIVE_BYTES,
             unlabelled,
-            latest_holder: (Origin::default(), unlabelled),
+
             evictions: 0,
             evicted_bytes: 0,
             watches: Vec::new(),
@@ -63,27 +72,34 @@ impl Ledger {
         (self.pools.get(pool.index())).map_or(HolderId::NONE, |pool| pool.unlabelled)
     }
 
+    /// The holder for `origin`, if it was used recently.
+    #[inline(always)]
+    pub fn recall_holder(&mut self, id: PoolId, origin: Origin) -> Option<HolderId> {
+        if origin == Origin::default() {
+            return Some(self.pools.get(id.index())?.unlabelled);
+        }
+        let guess = HolderId(*self.holder_guesses.of(guess_key(id, origin)));
+        let holder = self.holders.get(guess.index())?;
+        (holder.pool == id && holder.origin == origin).then_some(guess)
+    }
+
     #[inline(always)]
     pub fn holder(&mut self, id: PoolId, origin: Origin) -> Result<HolderId, Refusal> {
-        let pool = self.pools.get(id.index()).ok_or(Refusal::Handle)?;
-        match pool.latest_holder {
-            _ if origin == Origin::default() => Ok(pool.unlabelled),
-            (latest, holder) if latest == origin => Ok(holder),
-            _ => self.search_holder(id, origin),
-        }
+        self.recall_holder(id, origin)
+            .map_or_else(|| self.search_holder(id, origin), Ok)
     }
 
     #[inline(never)]
     fn search_holder(&mut self, pool: PoolId, origin: Origin) -> Result<HolderId, Refusal> {
         let holder = match self.holder_ids.get(&(pool, origin)) {
             Some(&holder) => holder,
-            None if !self.knows(origin) => return Err(Refusal::Handle),
+            None if !self.has_pool(pool) || !self.knows(origin) => return Err(Refusal::Handle),
             None if self.holders.len() >= limits::HOLDERS => {
                 return Err(Refusal::Limit("combinations of pool, label and site"));
             }
             None => self.add_holder(pool, origin)?,
         };
-        self.pools[pool.index()].latest_holder = (origin, holder);
+        *self.holder_guesses.of(guess_key(pool, origin)) = holder.0;
         Ok(holder)
     }
 

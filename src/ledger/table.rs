@@ -25,6 +25,7 @@ pub fn mix(word: u64) -> u64 {
 pub struct Table {
     /// A power of two of them, or none; at least one is vacant.
     slots: Pages<Slot>,
+    mask: usize,
     len: usize,
     most: usize,
     fewest: usize,
@@ -38,6 +39,7 @@ impl Table {
     pub const fn new() -> Self {
         Self {
             slots: Pages::empty(),
+            mask: 0,
             len: 0,
             most: 0,
             fewest: 0,
@@ -53,6 +55,7 @@ impl Table {
         }
         let mut table = Self {
             slots: Pages::zeroed(size)?,
+            mask: size - 1,
             len: 0,
             most: most(size),
             fewest: if size > Self::SMALL { size / 4 } else { 0 },
@@ -71,8 +74,8 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn is_wasteful(&self) -> bool {
-        self.len < self.fewest
+    pub fn is_about_to_be_wasteful(&self) -> bool {
+        self.len <= self.fewest
     }
 
     /// Moves to a table of the right size. Fails, and changes nothing, if there is no memory.
@@ -86,58 +89,90 @@ impl Table {
         self.slots.iter().copied().filter(|slot| slot.value != 0)
     }
 
-    /// The slot that holds `address`, or the vacant one where it belongs.
+    /// The slot at `index`, wrapped round.
+    ///
+    /// # Safety
+    /// The table has slots.
     #[inline(always)]
-    fn probe(&mut self, address: u64) -> Option<(usize, &mut Slot)> {
-        let mask = self.slots.len().checked_sub(1)?;
+    unsafe fn slot(&mut self, index: usize) -> &mut Slot {
+        let index = index & self.mask;
+        // SAFETY: `mask` is one less than the number of slots.
+        unsafe { self.slots.get_unchecked_mut(index) }
+    }
+
+    /// Where `address` is, or the vacancy where it belongs.
+    ///
+    /// # Safety
+    /// The table has slots.
+    #[inline(always)]
+    unsafe fn probe(&mut self, address: u64) -> (usize, u64) {
         let mut index = mix(address) as usize;
         loop {
-            index &= mask;
-            let slot = self.slots[index];
+            // SAFETY: the caller vouches for it.
+            let slot = *unsafe { self.slot(index) };
             if slot.value == 0 || slot.address == address {
-                return Some((index, &mut self.slots[index]));
+                return (index, slot.value);
             }
-            index += 1;
+            index = index.wrapping_add(1);
         }
     }
 
-    /// Returns the value that was replaced, or 0. The table must not be full.
+    /// False, with nothing changed, if the table is full or the address is taken.
     #[inline(always)]
-    pub fn insert(&mut self, block: Slot) -> u64 {
-        let Some((_, slot)) = self.probe(block.address) else {
-            return 0;
-        };
-        let replaced = std::mem::replace(slot, block).value;
-        self.len += usize::from(replaced == 0);
-        replaced
+    pub fn insert(&mut self, block: Slot) -> bool {
+        if self.is_full() {
+            return false;
+        }
+        // SAFETY: a table without slots is full.
+        unsafe {
+            let (index, 0) = self.probe(block.address) else {
+                return false;
+            };
+            *self.slot(index) = block;
+        }
+        self.len += 1;
+        true
     }
 
-    /// Returns the value that was removed, or 0.
+    /// Removes `address` if it is there and its value is at most `most`.
     #[inline(always)]
-    pub fn remove(&mut self, address: u64) -> u64 {
-        let Some((mut hole, &mut Slot { value, .. })) = self.probe(address) else {
-            return 0;
-        };
-        if value == 0 {
-            return 0;
-        }
-        // Later members of the run move back, so there are no tombstones to clean up.
-        let mask = self.slots.len() - 1;
-        let mut index = hole;
-        loop {
-            index = (index + 1) & mask;
-            let slot = self.slots[index];
-            if slot.value == 0 {
-                break;
+    pub fn remove(&mut self, address: u64, most: u64) -> Option<u64> {
+        let len = self.len.checked_sub(1)?;
+        // SAFETY: a table that is not empty has slots.
+        unsafe {
+            let (mut hole, value) = self.probe(address);
+            if value == 0 || value > most {
+                return None;
             }
-            let displacement = index.wrapping_sub(mix(slot.address) as usize) & mask;
-            if displacement >= index.wrapping_sub(hole) & mask {
-                self.slots[hole & mask] = slot;
-                hole = index;
+            // Later members of the run move back, so there are no tombstones to clean up.
+            let mut index = hole.wrapping_add(1);
+            while let slot @ Slot { value: 1.., .. } = *self.slot(index) {
+                let displacement = index.wrapping_sub(mix(slot.address) as usize) & self.mask;
+                if displacement >= index.wrapping_sub(hole) {
+                    *self.slot(hole) = slot;
+                    hole = index;
+                }
+                index = index.wrapping_add(1);
             }
+            self.slot(hole).value = 0;
+            self.len = len;
+            Some(value)
         }
-        self.slots[hole & mask].value = 0;
-        self.len -= 1;
-        value
+    }
+
+    /// Starts fetching the place of `address` into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        let slot = self
+            .slots
+            .as_ptr()
+            .wrapping_add(mix(address) as usize & self.mask);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch cannot fault.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(slot.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = slot;
     }
 }

@@ -1,6 +1,6 @@
 //! Scopes and watermarks: questions about one pool that are answered as it grows.
 
-use super::{Ledger, Pool, Refusal};
+use super::{Ledger, MOST_LIVE_BYTES, Pool, Refusal};
 use crate::model::{PoolId, limits};
 
 /// Names a watch for good: the pool is in the low bits, and the rest is never reused.
@@ -44,9 +44,9 @@ impl Pool {
         let levels = self.watches.iter().map(|(_, watch)| match *watch {
             Watch::Scope { peak, .. } => peak,
             Watch::Watermark { level, armed, .. } if armed => level,
-            Watch::Watermark { .. } => u64::MAX,
+            Watch::Watermark { .. } => MOST_LIVE_BYTES,
         });
-        self.alarm = levels.min().unwrap_or(u64::MAX);
+        self.alarm = levels.fold(MOST_LIVE_BYTES, u64::min);
     }
 }
 

@@ -44,6 +44,11 @@ pub trait FieldReader<'a> {
 trait Field<'a>: Sized {
     fn write(self, to: &mut impl FieldWriter);
     fn read(from: &mut impl FieldReader<'a>) -> Option<Self>;
+
+    #[inline(always)]
+    fn text_length(self) -> usize {
+        0
+    }
 }
 
 macro_rules! number_fields {
@@ -109,6 +114,10 @@ impl<'a> Field<'a> for &'a str {
     fn read(from: &mut impl FieldReader<'a>) -> Option<Self> {
         from.text()
     }
+
+    fn text_length(self) -> usize {
+        self.len()
+    }
 }
 
 macro_rules! events {
@@ -127,6 +136,14 @@ macro_rules! events {
                         $($field.write(to);)*
                         $tag
                     })*
+                }
+            }
+
+            /// The bytes of text in it.
+            #[inline(always)]
+            pub fn text_length(self) -> usize {
+                match self {
+                    $(Self::$name { $($field),* } => 0 $(+ $field.text_length())*,)*
                 }
             }
 

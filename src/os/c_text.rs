@@ -20,7 +20,7 @@ impl<'a> CText<'a> {
         self.0.as_ptr() as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn equals(self, other: &CStr) -> bool {
         // SAFETY: both are live NUL-terminated strings.
         unsafe { libc::strcmp(self.0.as_ptr(), other.as_ptr()) == 0 }

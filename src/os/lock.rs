@@ -1,4 +1,4 @@
-//! The lock that hooks take.
+//! A lock for short sections that run inside the host's calls.
 //!
 //! It differs from a standard mutex in three ways. Release is a plain store, which halves the
 //! uncontended cost. Waiters back off rather than queue, so under contention one thread runs a
@@ -13,12 +13,12 @@ use portable_atomic::{AtomicUsize, Ordering};
 
 use super::{SavedErrno, clock, thread};
 
-const FREE: usize = 0;
+pub(super) const FREE: usize = 0;
 /// Held by a thread that did not survive `fork`: the value may be half-changed.
-const ABANDONED: usize = 1;
+pub(super) const ABANDONED: usize = 1;
 
 /// The atomic under the lock; loom supplies its own.
-trait Word {
+pub(super) trait Word {
     fn load(&self, order: Ordering) -> usize;
     fn store(&self, value: usize, order: Ordering);
     fn claim(&self, owner: usize, order: Ordering) -> bool;
@@ -53,22 +53,33 @@ impl Word for AtomicUsize {
 }
 
 #[inline(always)]
-fn acquire(word: &impl Word, owner: usize, patience: Option<Duration>) -> bool {
+pub(super) fn acquire(word: &impl Word, owner: usize, patience: Option<Duration>) -> bool {
     word.claim(owner, Ordering::Acquire) || contend(word, owner, patience)
 }
 
 #[cold]
 fn contend<W: Word>(word: &W, owner: usize, patience: Option<Duration>) -> bool {
+    retry::<W>(patience, || match word.load(Ordering::Relaxed) {
+        FREE if word.claim(owner, Ordering::Acquire) => Some(true),
+        holder if holder == owner || holder == ABANDONED => Some(false),
+        _ => None,
+    })
+}
+
+/// Backs off and asks again until there is a verdict. False if patience runs out.
+pub(super) fn retry<W: Word>(
+    patience: Option<Duration>,
+    verdict: impl Fn() -> Option<bool>,
+) -> bool {
     let _errno = SavedErrno::save();
     let deadline = patience.map(|patience| clock::now() + patience.as_nanos() as u64);
     let mut attempt = 0;
     loop {
         W::back_off(attempt);
-        match word.load(Ordering::Relaxed) {
-            FREE if word.claim(owner, Ordering::Acquire) => return true,
-            holder if holder == owner || holder == ABANDONED => return false,
-            _ if deadline.is_some_and(|deadline| clock::now() > deadline) => return false,
-            _ => attempt = attempt.saturating_add(1),
+        match verdict() {
+            Some(verdict) => return verdict,
+            None if deadline.is_some_and(|deadline| clock::now() > deadline) => return false,
+            None => attempt = attempt.saturating_add(1),
         }
     }
 }
@@ -80,7 +91,7 @@ fn release(word: &impl Word) {
 
 /// Waiters poll the word, so it has its cache lines to itself.
 #[repr(align(128))]
-struct Padded(AtomicUsize);
+pub(super) struct Padded(pub AtomicUsize);
 
 pub struct Lock<T> {
     word: Padded,
@@ -112,14 +123,6 @@ impl<T> Lock<T> {
     /// Makes every later attempt fail at once. For a forked child that did not get the lock.
     pub fn abandon(&self) {
         self.word.0.store(ABANDONED, Ordering::Relaxed);
-    }
-
-    /// Takes back a guard that was forgotten, to hold the lock from one callback to another.
-    ///
-    /// # Safety
-    /// This thread holds the lock through a forgotten guard that has not been resumed yet.
-    pub unsafe fn resume(&self) -> Guard<'_, T> {
-        Guard(self)
     }
 }
 

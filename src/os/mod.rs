@@ -1,5 +1,7 @@
 //! The operating system, behind calls that are safe to make inside someone else's program.
 
+pub mod biased;
+pub mod bus_error;
 pub mod c_text;
 pub mod clock;
 pub mod host;

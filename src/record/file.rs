@@ -56,6 +56,11 @@ impl RecordingFile {
         self.length
     }
 
+    /// Whether someone else has cut it short.
+    pub fn has_shrunk(&self) -> bool {
+        (self.checked().and_then(File::metadata)).is_ok_and(|now| now.len() < self.length)
+    }
+
     /// Writes zeros up to `length`, or as far as it can. Real writes reserve the space, so a full
     /// disk is an error here and not a SIGBUS later.
     pub fn extend(&mut self, length: u64) -> io::Result<()> {

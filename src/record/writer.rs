@@ -4,16 +4,17 @@
 use std::io;
 use std::path::Path;
 
-use super::codec::{Codec, MAX_PLAIN_RECORD, MAX_RECORD};
+use super::codec::{Codec, MAX_PLAIN_RECORD};
 use super::file::RecordingFile;
 use super::header::{self, Header, Stop};
 use crate::model::{Counters, Event};
+use crate::os::bus_error::{self, Range};
 use crate::os::memory::{Pages, page_size};
 use crate::os::output::{Cause, say};
 use crate::os::{SavedErrno, clock};
 
-/// Always kept free for the counters, the checksum and the exit record.
-const CLOSING_ROOM: usize = 4 * MAX_PLAIN_RECORD;
+/// For the numbers of one more record, and then the counters, the checksum and the exit record.
+const KEPT_FREE: usize = 3 * MAX_PLAIN_RECORD;
 const LARGEST_STEP: u64 = 1 << 20;
 const SMALLEST_STEP: u64 = 1 << 16;
 
@@ -24,7 +25,7 @@ pub struct Recorder {
     window_offset: u64,
     /// Where in the window the next record goes.
     position: usize,
-    /// While `position` is below this, any record fits. 0 once the recording has ended.
+    /// While `position` plus its text is below this, a record fits. 0 once the recording has ended.
     roomy_below: usize,
     /// Where in the window the bytes that no checksum covers yet begin.
     unchecked_from: usize,
@@ -56,7 +57,7 @@ impl Recorder {
             file,
             window_offset: 0,
             position: header::SIZE,
-            roomy_below: 0,
+            roomy_below: Self::SMALLEST_LIMIT as usize - KEPT_FREE,
             unchecked_from: header::SIZE,
             codec: Codec::starting_at(header.start),
             limit,
@@ -64,6 +65,8 @@ impl Recorder {
             stop: None,
             dropped: 0,
         };
+        bus_error::protect(Range::Header, &recorder.header);
+        bus_error::protect(Range::Window, &recorder.window);
         recorder.header.copy_from_slice(&header.to_bytes());
         Ok(recorder)
     }
@@ -74,7 +77,7 @@ impl Recorder {
 
     #[inline(always)]
     pub fn write(&mut self, time: u64, event: Event) {
-        if self.position < self.roomy_below {
+        if self.position + event.text_length() < self.roomy_below {
             self.append(time, event);
         } else {
             self.write_near_the_end(time, event);
@@ -97,8 +100,7 @@ impl Recorder {
     fn write_near_the_end(&mut self, time: u64, event: Event) {
         let _errno = SavedErrno::save();
         if !self.ended {
-            let length = { self.codec }.encode(time, event, &mut [0; MAX_RECORD]);
-            match self.make_room(length) {
+            match self.make_room(event.text_length()) {
                 Ok(()) => return self.append(time, event),
                 Err(stop) => (self.ended, self.stop, self.roomy_below) = (true, Some(stop), 0),
             }
@@ -110,14 +112,15 @@ impl Recorder {
         header::store_losses(&mut self.header, self.stop, self.dropped);
     }
 
-    fn make_room(&mut self, length: usize) -> Result<(), Stop> {
-        let needed = length + MAX_PLAIN_RECORD + CLOSING_ROOM;
-        if self.position + needed <= self.window.len() {
-            return Ok(());
+    fn make_room(&mut self, text_length: usize) -> Result<(), Stop> {
+        if self.was_truncated() {
+            say(format_args!(
+                "ACCMON_RECORD stopped: the file was truncated; further events are counted as dropped"
+            ));
+            return Err(Stop::WriteError);
         }
-        let moved = self.move_window();
-        match moved {
-            _ if self.position + needed <= self.window.len() => Ok(()),
+        match self.move_window() {
+            _ if self.position + text_length < self.roomy_below => Ok(()),
             Ok(()) => {
                 say(format_args!(
                     "ACCMON_RECORD stopped at its limit of {} bytes (ACCMON_RECORD_LIMIT); \
@@ -136,6 +139,10 @@ impl Recorder {
         }
     }
 
+    fn was_truncated(&self) -> bool {
+        bus_error::has_struck() || self.file.has_shrunk()
+    }
+
     /// Moves on to as much new space as can be had, even if it returns an error.
     fn move_window(&mut self) -> io::Result<()> {
         let mapped_end = self.window_offset + self.window.len() as u64;
@@ -149,8 +156,9 @@ impl Recorder {
             window.prefault();
             let crc = self.unchecked_crc();
             (self.window, self.window_offset) = (window, offset);
+            bus_error::protect(Range::Window, &self.window);
             self.position = (written - offset) as usize;
-            self.roomy_below = (self.window.len()).saturating_sub(MAX_RECORD + CLOSING_ROOM);
+            self.roomy_below = (self.window.len()).saturating_sub(KEPT_FREE);
             self.append_checksum(crc);
         }
         extended
@@ -174,11 +182,23 @@ impl Recorder {
         self.append_checksum(self.unchecked_crc());
         self.append_closing(Event::Exit {});
         // Padding that cannot be cut off is harmless to readers.
-        _ = self
-            .file
-            .truncate(self.window_offset + self.position as u64);
+        if !self.was_truncated() {
+            _ = self
+                .file
+                .truncate(self.window_offset + self.position as u64);
+        } else if self.stop.is_none() {
+            say(format_args!(
+                "ACCMON_RECORD is lost: the file was truncated"
+            ));
+        }
         if self.dropped > 0 {
             say(format_args!("ACCMON_RECORD lacks {} events", self.dropped));
         }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        bus_error::forget();
     }
 }

@@ -47,12 +47,11 @@ impl<'a> OutOfMemory<'a> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(
             out,
-            "accmon: out of memory in {}: {} ({} bytes) wanted, {} live in {} blocks",
+            "accmon: out of memory in {}: {} ({} bytes) wanted, {} live",
             Printable(self.pool.name),
             Size(self.wanted),
             Grouped(self.wanted),
             Size(self.pool.live_bytes),
-            Grouped(self.pool.live_blocks),
         )?;
         if let Some(memory) = &self.memory {
             write!(out, "  ")?;

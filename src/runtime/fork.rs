@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use super::{MONITOR, services, start};
+use super::{MONITOR, Monitor, services, start};
 use crate::os::SavedErrno;
 
 /// A hook that holds the lock may be waiting for an allocator that has been locked for this fork.
@@ -35,18 +35,23 @@ extern "C" fn in_parent() {
     }
 }
 
+impl Monitor {
+    pub(super) fn leave_parents_views(&mut self) {
+        self.views.set_recorder(None);
+        self.views.set_feed(None);
+    }
+}
+
 extern "C" fn in_child() {
     let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         start::forked();
+        MONITOR.forked(HOLDING.get());
         if HOLDING.take() {
             // SAFETY: `before` forgot a guard on the thread that this one is a copy of.
             let mut monitor = unsafe { MONITOR.resume() };
-            monitor.views.set_recorder(None);
-            monitor.views.set_feed(None);
+            monitor.leave_parents_views();
             monitor.detach_watermarks();
-        } else {
-            MONITOR.abandon();
         }
         services::forked();
     });

@@ -32,8 +32,55 @@ impl Allocation {
 }
 
 impl Monitor {
-    /// `pool` is `None` if it could not be made, which has been counted.
+    /// The usual case of [`Self::allocate`], which cannot panic. It returns the block's holder, and
+    /// leaves [`Self::announce_alloc`] to the caller. `None` means that nothing has changed.
     #[inline(always)]
+    pub fn allocate_quickly(&mut self, pool: PoolId, allocation: Allocation) -> Option<HolderId> {
+        let holder = self.ledger.recall_holder(pool, allocation.origin)?;
+        let block = Block {
+            holder,
+            bytes: allocation.bytes,
+        };
+        self.ledger
+            .admit_quickly(pool, allocation.address, block)
+            .then_some(holder)
+    }
+
+    #[inline(never)]
+    pub fn announce_alloc(
+        &mut self,
+        holder: HolderId,
+        address: Address,
+        bytes: u64,
+        key: u64,
+        counted: Option<Counter>,
+    ) {
+        self.views.deliver(
+            &self.ledger,
+            Event::Alloc {
+                holder,
+                address,
+                bytes,
+                key,
+                counted,
+            },
+        );
+    }
+
+    #[inline(never)]
+    pub fn announce_free(&mut self, address: Address, Block { holder, bytes }: Block) {
+        self.views.deliver(
+            &self.ledger,
+            Event::Free {
+                holder,
+                address,
+                bytes,
+            },
+        );
+    }
+
+    /// `pool` is `None` if it could not be made, which has been counted.
+    #[inline]
     pub fn allocate(&mut self, pool: Option<PoolId>, allocation: Allocation) {
         let tracked = pool.and_then(|pool| self.admit(pool, allocation));
         if let (None, Some(counter)) = (tracked, allocation.counted) {
@@ -59,13 +106,9 @@ impl Monitor {
         if let Some(block) = admission.replaced {
             self.replaced(pool, address, block);
         }
-        self.emit_hot(move || Event::Alloc {
-            holder,
-            address,
-            bytes,
-            key,
-            counted,
-        });
+        if self.has_listeners() {
+            self.announce_alloc(holder, address, bytes, key, counted);
+        }
         if admission.alarm {
             self.ledger.answer_alarm(pool, watermarks::fire);
         }
@@ -90,16 +133,14 @@ impl Monitor {
     }
 
     /// False if the block was not live; the caller then calls [`Self::unmatched_free`].
-    #[inline(always)]
+    #[inline]
     pub fn free(&mut self, pool: PoolId, address: Address) -> bool {
-        let Some(Block { holder, bytes }) = self.ledger.release(pool, address) else {
+        let Some(block) = self.ledger.release(pool, address) else {
             return false;
         };
-        self.emit_hot(move || Event::Free {
-            holder,
-            address,
-            bytes,
-        });
+        if self.has_listeners() {
+            self.announce_free(address, block);
+        }
         true
     }
 

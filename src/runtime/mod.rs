@@ -29,18 +29,31 @@ pub use monitor::{Detail, Monitor, snapshot};
 pub use views::{any_view_is_on, timeline_is_on};
 
 use crate::model::Anomaly;
-use crate::os::lock::{Guard, Lock};
+use crate::os::biased::{BiasedLock, Guard};
 
 /// One lock covers everything. The counters are shared by contract, so hooks could not scale past
 /// one cache line anyway; and a single order of events makes peaks, recordings and replays exact.
-static MONITOR: Lock<Monitor> = Lock::new(Monitor::new());
+static MONITOR: BiasedLock<Monitor> = BiasedLock::new(Monitor::new());
+
+pub type Entered = Guard<'static, Monitor>;
 
 /// The monitor, for a call from the host. `None`, and counted, if the call interrupted another on
 /// the same thread.
+#[inline]
+pub fn enter() -> Option<Entered> {
+    enter_if_favoured().or_else(enter_ordinarily)
+}
+
+/// A thread is favoured only after start-up, so this need not check for it. It cannot panic.
 #[inline(always)]
-pub fn enter() -> Option<Guard<'static, Monitor>> {
+pub fn enter_if_favoured() -> Option<Entered> {
+    MONITOR.lock_if_favoured()
+}
+
+#[inline(never)]
+pub fn enter_ordinarily() -> Option<Entered> {
     start::ensure_started();
-    let monitor = MONITOR.lock();
+    let monitor = MONITOR.lock_and_earn_favour();
     if monitor.is_none() {
         note_unseen(Anomaly::DroppedEvent);
     }

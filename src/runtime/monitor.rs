@@ -7,10 +7,12 @@ use super::counters;
 use super::device_tables::DeviceTables;
 use super::views::Views;
 use crate::ledger::{Ledger, Origin};
-use crate::model::{Event, PoolSnapshot, Snapshot, TextId};
+use crate::model::{Event, PoolId, PoolSnapshot, Snapshot, TextId};
 
 pub struct Monitor {
     pub ledger: Ledger,
+    /// None until a hook has allocated in it.
+    pub local_pool: PoolId,
     pub(super) views: Views,
     pub(super) anomalies: AnomalyLog,
     pub(super) task_origins: FxHashMap<u64, Origin>,
@@ -29,6 +31,7 @@ impl Monitor {
     pub const fn new() -> Self {
         Self {
             ledger: Ledger::new(),
+            local_pool: PoolId::NONE,
             views: Views::new(),
             anomalies: AnomalyLog::new(),
             task_origins: FxHashMap::with_hasher(FxBuildHasher),
@@ -46,12 +49,9 @@ impl Monitor {
         }
     }
 
-    /// Like [`Self::emit`], with an encoder compiled for this one kind of event.
     #[inline(always)]
-    pub(super) fn emit_hot(&mut self, event: impl FnOnce() -> Event<'static>) {
-        if self.views.are_listening() {
-            self.views.publish_specialised(&self.ledger, event);
-        }
+    pub fn has_listeners(&self) -> bool {
+        self.views.are_listening()
     }
 
     /// Emits an event that a reader will want to see the counters beside.

@@ -84,7 +84,10 @@ impl Monitor {
     /// `origin`, with what it lacks taken from the task's scope.
     #[inline(always)]
     pub fn within_task(&self, task: u64, origin: Origin) -> Origin {
-        match self.task_origins.get(&task) {
+        match (!self.task_origins.is_empty())
+            .then(|| self.task_origins.get(&task))
+            .flatten()
+        {
             None => origin,
             Some(scope) => Origin {
                 label: if origin.label.0 == 0 {

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use portable_atomic::{AtomicU8, AtomicU32, Ordering};
 
-use super::{copies, exit, fork, recording, services, tracy, views};
+use super::{MONITOR, copies, exit, fork, recording, services, tracy, views};
 use crate::config::{FileName, Setting};
 use crate::os::output::say;
-use crate::os::{SavedErrno, clock, image, memory, thread};
+use crate::os::{SavedErrno, biased, clock, host, image, memory, thread};
 
 const RUNNING: u8 = 0;
 const UNSTARTED: u8 = 1;
@@ -73,6 +73,10 @@ fn catch_up() {
         }
         OWES_VIEWER_A_WAIT => tracy::hold_for_viewer(),
         FORKED => {
+            // The fork handler could not, if a signal handler forked in the middle of a hook.
+            if let Some(mut monitor) = MONITOR.lock() {
+                monitor.leave_parents_views();
+            }
             if let Some((name, limit)) = settings().and_then(|settings| settings.record.as_ref())
                 && name.is_per_process()
                 && memory::has_headroom(1 << 20)
@@ -115,6 +119,9 @@ fn start() {
         record: file("ACCMON_RECORD").map(|name| (name, recording::limit())),
     });
     fork::install_handlers();
+    if host::is_single_threaded() {
+        biased::enable();
+    }
     if settings.stats || settings.json.is_some() {
         views::view_turned_on();
         exit::reserve_memory();

@@ -104,17 +104,12 @@ impl Views {
         self.deliver(ledger, event);
     }
 
-    #[inline(never)]
-    pub fn publish_specialised(&mut self, ledger: &Ledger, event: impl FnOnce() -> Event<'static>) {
-        self.deliver(ledger, event());
-    }
-
+    /// [`Self::publish`], compiled in place so that the encoder is specialised to one kind of event.
     #[inline(always)]
-    fn deliver(&mut self, ledger: &Ledger, event: Event) {
+    pub fn deliver(&mut self, ledger: &Ledger, event: Event) {
         let id = thread::id();
         if id != self.thread {
-            self.thread = id;
-            self.publish(ledger, Event::Thread { id });
+            self.change_thread(ledger, id);
         }
         let time = self.clock.now();
         if let Some((recorder, defined)) = &mut self.recording {
@@ -126,6 +121,12 @@ impl Views {
         if let Some(feed) = &mut self.feed {
             feed.push(ledger, time, event);
         }
+    }
+
+    #[cold]
+    fn change_thread(&mut self, ledger: &Ledger, id: u32) {
+        self.thread = id;
+        self.publish(ledger, Event::Thread { id });
     }
 
     /// Writes to the recording alone.

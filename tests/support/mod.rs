@@ -36,6 +36,25 @@ pub fn library_dir() -> PathBuf {
     std::env::current_exe().unwrap().parent().unwrap().into()
 }
 
+/// Builds the release libraries if they are not current, and returns their folder.
+pub fn release_dir() -> PathBuf {
+    static BUILT: std::sync::Once = std::sync::Once::new();
+    BUILT.call_once(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .current_dir(root())
+            .args(["build", "--release", "--lib", "--quiet"]);
+        // What cargo sets for a test would make it rebuild crates whose scripts watch those names.
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
+            cargo.env_remove(name);
+        }
+        assert!(cargo.status().unwrap().success());
+    });
+    library_dir().join("../../release")
+}
+
 pub fn static_link_flags(library_dir: &Path) -> Vec<String> {
     let archive = library_dir.join("libaccmon.a").display().to_string();
     [&archive, "-lstdc++", "-lpthread", "-ldl", "-lm"]
