@@ -82,6 +82,15 @@ impl DeviceTables {
 }
 
 impl Monitor {
+    /// Makes room for `count` more gauges, so that reporting them allocates nothing.
+    #[allow(dead_code)]
+    pub(super) fn reserve_gauges(&mut self, count: usize) {
+        _ = self
+            .devices
+            .readings
+            .try_reserve(count.min(limits::GAUGES) + 1);
+    }
+
     /// Takes a `GpuWork`, `Sample` or `Unavailable` event into the tables and on to the views.
     #[allow(dead_code)]
     pub fn report_device_event(&mut self, event: Event) {
