@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::{Value, json};
-use support::{case, command, pool, program, run, run_with_snapshot};
+use support::{case, command, pool, release_program, run, run_with_snapshot};
 
 const SOURCE: &str = "core/hooks.c";
 
@@ -200,7 +200,7 @@ fn hooks_leave_errno_alone() {
 #[test]
 fn a_live_block_costs_at_most_64_bytes_and_they_are_given_back() {
     for stride in ["16", "4096"] {
-        let stdout = run(case(SOURCE, "footprint").args(["1000000", stride]))
+        let stdout = run(command(release_program(SOURCE)).args(["footprint", "1000000", stride]))
             .ok()
             .stdout;
         let figures: Vec<i64> = stdout
@@ -234,7 +234,7 @@ fn valgrind_finds_no_error_and_no_leak() {
             "--errors-for-leak-kinds=definite",
         ]);
         valgrind
-            .arg(program(SOURCE))
+            .arg(release_program(SOURCE))
             .arg(name)
             .env("ACCMON_STATS", "1");
         run_with_snapshot(valgrind.env("ACCMON_RECORD", directory.path().join(name)));

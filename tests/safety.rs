@@ -81,11 +81,12 @@ fn assert_agree(recording: &Path, snapshot: &Value) {
 fn nothing_is_opened_or_started_until_asked() {
     let directory = TempDir::new().unwrap();
     let finished = run(case(SOURCE, "idle").current_dir(&directory)).ok();
-    // The standard three, and the directory that is being counted.
-    assert_eq!(
-        finished.stdout + &finished.stderr,
-        "1 threads, 4 descriptors\n"
-    );
+    let own: Vec<_> = finished
+        .stdout
+        .lines()
+        .filter(|line| !line.starts_with("inherited"))
+        .collect();
+    assert_eq!((own, &*finished.stderr), (vec!["thread"], ""));
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
 }
 
@@ -146,12 +147,12 @@ fn with_percent_p_a_child_gets_files_of_its_own_that_begin_with_what_it_inherite
 fn a_program_that_is_run_with_the_same_settings_records_beside_its_parent() {
     let watched = Watched::case("run_another");
     assert_agree(&watched.path("record"), &watched.snapshot());
-    let mut lines = watched.finished.stdout.lines();
+    let stdout = &watched.finished.stdout;
     assert!(
-        lines.next().unwrap().ends_with(" 5 descriptors"),
+        !stdout.contains("/record\n"),
         "the parent's recording was inherited"
     );
-    let childs = replayed(&watched.path(&format!("record.{}", lines.next().unwrap())));
+    let childs = replayed(&watched.path(&format!("record.{}", stdout.lines().last().unwrap())));
     assert_eq!(pool(&childs, "gpu0")["total_bytes"], 64 * 20_000);
 }
 

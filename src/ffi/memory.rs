@@ -94,7 +94,10 @@ fn announce_alloc(
     key: u64,
     counted: Option<Counter>,
 ) {
-    guarded(|| monitor.announce_alloc(holder, address, bytes, key, counted));
+    guarded(
+        #[inline(always)]
+        || monitor.announce_alloc(holder, address, bytes, key, counted),
+    );
 }
 
 #[inline(never)]
@@ -141,7 +144,10 @@ pub(super) fn free(pool: impl PoolArgument, ptr: *const c_void) {
 
 #[inline(never)]
 fn announce_free(monitor: &mut Monitor, address: Address, block: Block) {
-    guarded(|| monitor.announce_free(address, block));
+    guarded(
+        #[inline(always)]
+        || monitor.announce_free(address, block),
+    );
 }
 
 #[inline(never)]

@@ -128,6 +128,15 @@ macro_rules! events {
         }
 
         impl<'a> Event<'a> {
+            pub const MOST_FIELDS: usize = {
+                let mut most = 0;
+                $(
+                    let fields = <[&str]>::len(&[$(stringify!($field)),*]);
+                    most = if fields > most { fields } else { most };
+                )*
+                most
+            };
+
             /// Writes the fields, and returns the tag.
             #[inline(always)]
             pub fn write(self, to: &mut impl FieldWriter) -> u8 {

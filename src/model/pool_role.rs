@@ -1,5 +1,7 @@
 //! What a pool's name says about it.
 
+use rustc_hash::FxHashMap;
+
 use super::PoolSnapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +52,11 @@ impl DeviceMemory<'_> {
     }
 }
 
-/// Groups the live bytes of `pools` by device, without allocating.
+/// Groups the live bytes of `pools` by device. It gives nothing if there is no memory for that.
 ///
 /// Pools belong together by name. If the program has just one device pool, the plain `nursery` and
 /// a lone driver pool are that device's too, whatever they are called.
-pub fn device_memory<'a>(pools: &[PoolSnapshot<'a>]) -> impl Iterator<Item = DeviceMemory<'a>> {
+pub fn device_memory<'a>(pools: &[PoolSnapshot<'a>]) -> std::vec::IntoIter<DeviceMemory<'a>> {
     fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
         items.next().filter(|_| items.next().is_none())
     }
@@ -63,34 +65,40 @@ pub fn device_memory<'a>(pools: &[PoolSnapshot<'a>]) -> impl Iterator<Item = Dev
     let only_device = only_device.map(|(pool, _)| pool.name);
     let one_driver =
         only(roles().filter(|(_, role)| matches!(role, PoolRole::Driver(_)))).is_some();
-    let device_of = move |(pool, role): (&PoolSnapshot<'a>, PoolRole<'a>)| match role {
-        PoolRole::Local => None,
-        PoolRole::Device => Some(pool.name),
-        PoolRole::Nursery(device) => device.or(only_device).or(Some(pool.name)),
-        PoolRole::Driver(device) => only_device.filter(|_| one_driver).or(Some(device)),
-    };
-    roles().enumerate().filter_map(move |(index, first)| {
-        let device = device_of(first)?;
-        let belongs = |member: &_| device_of(*member) == Some(device);
-        if roles().take(index).any(|member| belongs(&member)) {
-            return None;
-        }
-        let mut memory = DeviceMemory {
-            device,
-            in_use: 0,
-            cached: 0,
-            driver: None,
+
+    let (mut devices, mut positions) = (Vec::new(), FxHashMap::default());
+    if devices
+        .try_reserve(pools.len())
+        .and(positions.try_reserve(pools.len()))
+        .is_err()
+    {
+        return devices.into_iter();
+    }
+    for (pool, role) in roles() {
+        let device = match role {
+            PoolRole::Local => continue,
+            PoolRole::Device => pool.name,
+            PoolRole::Nursery(device) => device.or(only_device).unwrap_or(pool.name),
+            PoolRole::Driver(device) => only_device.filter(|_| one_driver).unwrap_or(device),
         };
-        for (pool, role) in roles().skip(index).filter(belongs) {
-            let sum = match role {
-                PoolRole::Nursery(_) => &mut memory.cached,
-                PoolRole::Driver(_) => memory.driver.get_or_insert(0),
-                _ => &mut memory.in_use,
-            };
-            *sum = sum.saturating_add(pool.live_bytes);
+        let position = *positions.entry(device).or_insert(devices.len());
+        if position == devices.len() {
+            devices.push(DeviceMemory {
+                device,
+                in_use: 0,
+                cached: 0,
+                driver: None,
+            });
         }
-        Some(memory)
-    })
+        let memory = &mut devices[position];
+        let sum = match role {
+            PoolRole::Nursery(_) => &mut memory.cached,
+            PoolRole::Driver(_) => memory.driver.get_or_insert(0),
+            _ => &mut memory.in_use,
+        };
+        *sum = sum.saturating_add(pool.live_bytes);
+    }
+    devices.into_iter()
 }
 
 #[cfg(test)]

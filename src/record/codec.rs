@@ -11,6 +11,7 @@ use crate::model::{Address, Event, FieldReader, FieldWriter, limits};
 pub const MAX_TEXT: usize = 4 * limits::NAME_BYTES;
 /// Of a record that has no text.
 pub const MAX_PLAIN_RECORD: usize = 128;
+const _: () = assert!(1 + 10 * (1 + Event::MOST_FIELDS) <= MAX_PLAIN_RECORD);
 pub const MAX_RECORD: usize = MAX_PLAIN_RECORD + MAX_TEXT;
 
 /// The state that one record leaves for the next. A stream has one at each end.
@@ -20,22 +21,33 @@ pub struct Codec {
     address: u64,
 }
 
+/// Writes through a pointer: checking each byte would double the cost of a record.
 struct Writer<'a> {
-    bytes: &'a mut [u8],
-    length: usize,
+    /// Has room for the rest of the event that is being written.
+    next: *mut u8,
     address: &'a mut u64,
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        // SAFETY: `encode` has checked that there is room for the whole event.
+        unsafe {
+            self.next
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            self.next = self.next.add(bytes.len());
+        }
+    }
 }
 
 impl FieldWriter for Writer<'_> {
     #[inline(always)]
     fn number(&mut self, mut number: u64) {
         while number >= 0x80 {
-            self.bytes[self.length] = number as u8 | 0x80;
-            self.length += 1;
+            self.put(&[number as u8 | 0x80]);
             number >>= 7;
         }
-        self.bytes[self.length] = number as u8;
-        self.length += 1;
+        self.put(&[number as u8]);
     }
 
     #[inline(always)]
@@ -46,8 +58,7 @@ impl FieldWriter for Writer<'_> {
 
     fn text(&mut self, text: &str) {
         self.number(text.len() as u64);
-        self.bytes[self.length..][..text.len()].copy_from_slice(text.as_bytes());
-        self.length += text.len();
+        self.put(text.as_bytes());
     }
 }
 
@@ -96,23 +107,25 @@ impl Codec {
         self.time
     }
 
-    /// Writes one record at the start of `bytes`, which must have room, and returns its length.
+    /// Writes one record at the start of `bytes`, and returns its length. There must be room for
+    /// `MAX_PLAIN_RECORD` and the event's text.
     ///
     /// The tag is stored last. So in zeroed memory, a record that a signal cut short does not exist.
     #[inline(always)]
     pub fn encode(&mut self, time: u64, event: Event, bytes: &mut [u8]) -> usize {
+        let start = bytes[..MAX_PLAIN_RECORD + event.text_length()].as_mut_ptr();
         let mut writer = Writer {
-            bytes,
-            length: 1,
+            next: start.wrapping_add(1),
             address: &mut self.address,
         };
         let step = time.saturating_sub(self.time);
         self.time += step;
         writer.number(step);
         let tag = event.write(&mut writer);
+        let length = writer.next.addr() - start.addr();
         compiler_fence(Ordering::Release);
-        writer.bytes[0] = tag;
-        writer.length
+        bytes[0] = tag;
+        length
     }
 
     /// Takes one record off the front of `bytes`. If there is no whole, valid one, nothing changes.
@@ -153,7 +166,7 @@ mod tests {
             (902, Event::Mark { name: "é" }),
             (u64::MAX, Event::CounterIs { counter, value: -1 }),
         ] {
-            let mut buffer = [0; MAX_PLAIN_RECORD];
+            let mut buffer = [0; MAX_RECORD];
             let length = encoder.encode(time, event, &mut buffer);
             (0..length).for_each(|cut| assert_eq!(decoder.decode(&mut &buffer[..cut]), None));
             let mut rest = &buffer[..length];

@@ -14,7 +14,7 @@ use crate::os::output::{Cause, say};
 use crate::os::{SavedErrno, clock};
 
 /// For the numbers of one more record, and then the counters, the checksum and the exit record.
-const KEPT_FREE: usize = 3 * MAX_PLAIN_RECORD;
+const KEPT_FREE: usize = 4 * MAX_PLAIN_RECORD;
 const LARGEST_STEP: u64 = 1 << 20;
 const SMALLEST_STEP: u64 = 1 << 16;
 

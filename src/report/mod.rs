@@ -1,4 +1,4 @@
-//! A snapshot as text or JSON. Nothing here allocates, so it works when memory has run out.
+//! A snapshot as text or JSON. Nothing here needs memory, so it works when that has run out.
 
 mod json;
 pub mod number;

@@ -46,7 +46,7 @@ impl Monitor {
             .then_some(holder)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn announce_alloc(
         &mut self,
         holder: HolderId,
@@ -67,7 +67,7 @@ impl Monitor {
         );
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn announce_free(&mut self, address: Address, Block { holder, bytes }: Block) {
         self.views.deliver(
             &self.ledger,

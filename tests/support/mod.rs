@@ -92,6 +92,12 @@ pub fn program(source: &str) -> PathBuf {
     compile(source, &name, &static_link_flags(&library_dir()))
 }
 
+/// [`program`], with the release library.
+pub fn release_program(source: &str) -> PathBuf {
+    let name = source.replace(".c", "-release").replace('/', "-");
+    compile(source, &name, &static_link_flags(&release_dir()))
+}
+
 /// A command that inherits none of the developer's own settings.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

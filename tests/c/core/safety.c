@@ -32,17 +32,19 @@ static void reap(pid_t child) {
   CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
-static int entries(const char *path) {
-  int count = 0;
-  DIR *directory = opendir(path);
-  while (readdir(directory)) count++;
-  closedir(directory);
-  return count - 2;
-}
-
+/* Lists its threads and descriptors. One that is closed on exec cannot have been inherited. */
 CASE(idle) {
   for (int i = 0; i < 20000; i++) pair(i);
-  printf("%d threads, %d descriptors\n", entries("/proc/self/task"), entries("/proc/self/fd"));
+  for (int descriptor = 3; descriptor < 256; descriptor++) {
+    char link[32], target[256] = "";
+    sprintf(link, "/proc/self/fd/%d", descriptor);
+    if (readlink(link, target, sizeof target - 1) > 0)
+      printf("%s %s\n", fcntl(descriptor, F_GETFD) & FD_CLOEXEC ? "opened" : "inherited", target);
+  }
+  DIR *threads = opendir("/proc/self/task");
+  for (struct dirent *entry; (entry = readdir(threads));)
+    if (entry->d_name[0] != '.') puts("thread");
+  closedir(threads);
 }
 
 CASE(exit_during_churn) {
