@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 
 use crate::support::tracy::Viewer;
-use crate::support::{run, wait_for};
+use crate::support::{self, run, wait_for};
 use crate::{Program, process, watch};
 
 fn idle() -> Program {
@@ -167,4 +167,16 @@ fn events_wait_while_memory_is_out() {
     let outcome = watch("lifecycle", "memory_cap");
     assert_eq!(outcome.capture.messages_with("under the cap").len(), 50_000);
     outcome.assert_pools_match_the_ledger();
+}
+
+#[test]
+fn the_session_outlives_dlclose() {
+    let mut command = support::command(support::compile(
+        "tracy/unloading.c",
+        "unloading",
+        &["-ldl".into()],
+    ));
+    command.arg(support::library_dir().join("libaccmon.so"));
+    let outcome = Program::of(command).tracy("wait").watch();
+    assert_eq!(outcome.capture.pool("gpu0").live_bytes(), 30);
 }

@@ -30,10 +30,11 @@ struct Outcome {
 
 impl Program {
     fn new(source: &str, case: &str) -> Self {
-        let (mut command, port) = (
-            support::case(&format!("tracy/{source}.c"), case),
-            free_port(),
-        );
+        Self::of(support::case(&format!("tracy/{source}.c"), case))
+    }
+
+    fn of(mut command: Command) -> Self {
+        let port = free_port();
         command
             .env("TRACY_PORT", port.to_string())
             .env("ACCMON_TRACY_WAIT", "100s");
