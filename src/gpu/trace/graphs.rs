@@ -108,7 +108,7 @@ mod tests {
         let mut graphs = Graphs::default();
         for id in 1..1000 {
             graphs.made(id, 2 * id, 1, 0).unwrap();
-            assert_eq!(graphs.number(id, (2 * id + 1).into()), id.into());
+            assert_eq!(graphs.number(id, (2 * id + 1).into()), u64::from(id));
         }
         assert_eq!(graphs.reuses.capacity(), 0);
     }

@@ -9,7 +9,7 @@ use super::buffers::Buffers;
 use super::calls::{self, Call};
 use super::collector::Collector;
 use super::cupti::{self, Callbacks, Cupti, Handle};
-use super::records::{self, Record, What, Work, kind};
+use super::records::{self, Record, What, kind};
 use super::{Failure, Mode, Sink};
 use crate::model::Anomaly;
 use crate::os::clock;
@@ -38,7 +38,8 @@ pub(crate) struct Tracer {
     /// Apart from the collector, so that a launch never waits while records are read.
     buffers: Lock<Buffers>,
     collector: Lock<Collector>,
-    wants_work: AtomicBool,
+    /// Whole-graph records come even while stopped. Those that start in this span are left out.
+    stopped: [AtomicU64; 2],
     /// Until CUDA is in use there is nothing to flush, and the program may still fork.
     in_use: AtomicBool,
     settled: AtomicU64,
@@ -53,7 +54,7 @@ impl Tracer {
             sink,
             buffers: Lock::new(Buffers::default()),
             collector: Lock::new(Collector::new(sink)),
-            wants_work: AtomicBool::new(false),
+            stopped: [0, 0].map(AtomicU64::new),
             in_use: AtomicBool::new(false),
             settled: AtomicU64::new(0),
         })
@@ -87,12 +88,13 @@ impl Tracer {
 
     pub fn start_work(&self) -> Result<(), Failure> {
         self.cupti.enable(&WORK)?;
-        self.wants_work.store(true, Ordering::Relaxed);
+        self.stopped[1].store(clock::now(), Ordering::Relaxed);
         Ok(())
     }
 
     pub fn stop_work(&self) {
-        self.wants_work.store(false, Ordering::Relaxed);
+        self.stopped[0].store(clock::now(), Ordering::Relaxed);
+        self.stopped[1].store(u64::MAX, Ordering::Relaxed);
         self.cupti.disable(&WORK);
     }
 
@@ -107,19 +109,11 @@ impl Tracer {
         if !(self.buffers.lock()).is_some_and(|buffers| buffers.is_lent(buffer)) {
             return;
         }
-        let wants_graphs = self.wants_work.load(Ordering::Relaxed);
-        // The lock is not held between records, while CUPTI runs.
-        // SAFETY: the caller vouches for the buffer, so each record is whole and ours until we return.
-        let take = |record| match (unsafe { records::decode(record) }, self.collector.lock()) {
-            (None, _) => {}
-            (
-                Some(Record::Work(Work {
-                    what: What::Graph, ..
-                })),
-                _,
-            ) if !wants_graphs => {}
-            (Some(record), Some(mut collector)) => collector.record(record),
-            (Some(_), None) => self.sink.count(Anomaly::LostGpuTiming, 1),
+        let take = |record| {
+            // SAFETY: the caller vouches for the buffer, so the record is whole until we return.
+            if let Some(record) = unsafe { records::decode(record) } {
+                self.take_record(record);
+            }
         };
         // SAFETY: the caller vouches for the buffer.
         if valid > 0 && !unsafe { self.cupti.for_each_record(buffer, valid, take) } {
@@ -127,6 +121,22 @@ impl Tracer {
         }
         if let Some(mut buffers) = self.buffers.lock() {
             buffers.take_back(buffer);
+        }
+    }
+
+    /// The lock is taken for each record, so that it is never held while CUPTI runs.
+    fn take_record(&self, record: Record) {
+        let [from, until] = self.stopped.each_ref().map(|at| at.load(Ordering::Relaxed));
+        if let Record::Work(work) = &record
+            && matches!(work.what, What::Graph)
+            && (from..until).contains(&work.start)
+            && from != 0
+        {
+            return;
+        }
+        match self.collector.lock() {
+            Some(mut collector) => collector.record(record),
+            None => self.sink.count(Anomaly::LostGpuTiming, 1),
         }
     }
 
