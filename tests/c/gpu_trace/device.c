@@ -1,0 +1,241 @@
+/* The test device and its driver. Records are filled by field name, and every other byte is junk,
+ * so a wrong offset in the monitor shows. */
+#include "device.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "strict_cupti.h"
+
+#if CUPTI_API_VERSION >= 130000
+typedef CUpti_ActivityKernel10 kernel_record;
+typedef CUpti_ActivityMemoryPool3 pool_record;
+#else
+typedef CUpti_ActivityKernel9 kernel_record;
+typedef CUpti_ActivityMemoryPool2 pool_record;
+#endif
+
+struct place place = {.context = 1, .stream = 7, .call_step = 1};
+
+static bool started;
+static uint32_t correlation;
+static const char *graph_kernel;
+static int graph_kernels;
+
+#define RECORD(type, its_kind)                                                 \
+  type record;                                                                 \
+  memset(&record, 0xab, sizeof record);                                        \
+  record.kind = CUPTI_ACTIVITY_KIND_##its_kind;                                \
+  record.deviceId = place.device;                                              \
+  record.correlationId = correlation
+
+#define ADD_WORK(duration, graph, flushes)                                     \
+  record.streamId = place.stream;                                              \
+  record.graphId = graph;                                                      \
+  record.start = timestamp();                                                  \
+  record.end = record.start + (duration);                                      \
+  add_record(&record, sizeof record, offsetof(__typeof__(record), start), flushes)
+
+static void next_call(void) { correlation += place.call_step; }
+
+/* Runs `effect` between the entry and exit callbacks of a driver function. */
+#define DRIVER_CALL(name, outcome, effect, ...)                                \
+  do {                                                                         \
+    next_call();                                                               \
+    name##_params arguments = {__VA_ARGS__};                                   \
+    CUresult result = CUDA_ERROR_UNKNOWN;                                      \
+    CUpti_CallbackData call = {.callbackSite = CUPTI_API_ENTER,                \
+                               .functionParams = &arguments,                   \
+                               .functionReturnValue = &result,                 \
+                               .contextUid = place.context,                    \
+                               .correlationId = correlation};                  \
+    notify(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &call); \
+    effect;                                                                    \
+    result = outcome;                                                          \
+    call.callbackSite = CUPTI_API_EXIT;                                        \
+    notify(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &call); \
+  } while (0)
+
+static bool starting;
+
+CUresult cuDriverGetVersion(int *version) {
+  const char *other = getenv("TEST_DRIVER_VERSION");
+  *version = other ? atoi(other) : CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  REQUIRE(!starting);
+  *count = 2;
+  return started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+static void notify_of_context(CUpti_CallbackId id) {
+  CUpti_ResourceData resource = {.context = (CUcontext)((uintptr_t)place.context << 12)};
+  notify(CUPTI_CB_DOMAIN_RESOURCE, id, &resource);
+}
+
+void device_start(void) {
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  starting = true;
+  if (path) {
+    void *injection = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    REQUIRE(injection);
+    int (*initialise)(void) = (int (*)(void))dlsym(injection, "InitializeInjection");
+    REQUIRE(initialise && initialise() == 1);
+  }
+  starting = false;
+  started = true;
+  notify_of_context(CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+}
+
+void device_destroy_context(void) { notify_of_context(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING); }
+
+static void add_kernel(const char *name, int64_t duration, uint32_t graph, int flushes) {
+  RECORD(kernel_record, CONCURRENT_KERNEL);
+  record.name = name;
+  ADD_WORK(duration, graph, flushes);
+}
+
+void device_launch(const char *name, int64_t duration, int flushes) {
+  next_call();
+  add_kernel(name, duration, 0, flushes);
+}
+
+static void add_copy(enum copy kind, uint64_t bytes, uint32_t graph) {
+  if (kind == FILL) {
+    RECORD(CUpti_ActivityMemset4, MEMSET);
+    record.bytes = bytes;
+    ADD_WORK(500, graph, 0);
+  } else if (kind == BETWEEN_DEVICES) {
+    RECORD(CUpti_ActivityMemcpyPtoP4, MEMCPY2);
+    record.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
+    record.bytes = bytes;
+    ADD_WORK(500, graph, 0);
+  } else {
+    RECORD(CUpti_ActivityMemcpy6, MEMCPY);
+    record.copyKind = kind == TO_DEVICE ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD
+                      : kind == TO_HOST ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH
+                                        : CUPTI_ACTIVITY_MEMCPY_KIND_DTOD;
+    record.bytes = bytes;
+    ADD_WORK(500, graph, 0);
+  }
+}
+
+void device_copy(enum copy kind, uint64_t bytes) {
+  next_call();
+  add_copy(kind, bytes, 0);
+}
+
+void device_make_graph(uint32_t id, const char *name, int kernels) {
+  static int made;
+  CUgraphExec handle = NULL;
+  graphs_exist = true;
+  graph_kernel = name;
+  graph_kernels = kernels;
+#define MAKE (handle = GRAPH_HANDLE, live_graph_id = id)
+  switch (made++ % 3) {
+  case 0: DRIVER_CALL(cuGraphInstantiateWithFlags, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
+  case 1: DRIVER_CALL(cuGraphInstantiateWithParams, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
+  case 2: DRIVER_CALL(cuGraphInstantiateWithParams_ptsz, CUDA_SUCCESS, MAKE, .phGraphExec = &handle);
+  }
+}
+
+void device_launch_graph(int flushes) {
+  next_call();
+  if (is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)) {
+    RECORD(CUpti_ActivityGraphTrace2, GRAPH_TRACE);
+    ADD_WORK(9000, live_graph_id, flushes);
+    return;
+  }
+  for (int i = 0; i < graph_kernels; i++) add_kernel(graph_kernel, 1000, live_graph_id, flushes);
+  add_copy(TO_HOST, 8, live_graph_id);
+  add_copy(BETWEEN_DEVICES, 8, live_graph_id);
+  add_copy(FILL, 8, live_graph_id);
+}
+
+void device_destroy_graph(void) {
+  DRIVER_CALL(cuGraphExecDestroy, CUDA_SUCCESS, live_graph_id = 0, .hGraphExec = GRAPH_HANDLE);
+}
+
+static CUpti_ActivityMemory4 memory_record(bool allocates, uint64_t address, uint64_t bytes) {
+  RECORD(CUpti_ActivityMemory4, MEMORY2);
+  record.memoryOperationType = allocates ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION
+                                         : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE;
+  record.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  record.contextId = place.context;
+  record.address = address;
+  record.bytes = bytes;
+  record.timestamp = timestamp();
+  record.memoryPoolConfig.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_INVALID;
+  return record;
+}
+
+void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
+  static const CUpti_ActivityMemoryKind kinds[] = {
+      [DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,   [ARRAY] = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
+      [MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED, [STATIC] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC,
+      [PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED};
+  CUpti_ActivityMemory4 record = memory_record(true, address, bytes);
+  record.memoryKind = kinds[kind];
+  add_record(&record, sizeof record, 0, 0);
+}
+
+void device_free(uint64_t address) {
+  CUpti_ActivityMemory4 record = memory_record(false, address, 0);
+  add_record(&record, sizeof record, 0, 0);
+}
+
+void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported) {
+  CUpti_ActivityMemory4 record = memory_record(true, pool + used, 1);
+  record.memoryPoolConfig.memoryPoolType =
+      imported ? CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED : CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+  record.memoryPoolConfig.address = pool;
+  record.memoryPoolConfig.pool.size = size;
+  record.memoryPoolConfig.utilizedSize = used;
+  add_record(&record, sizeof record, 0, 0);
+}
+
+static void add_pool(CUpti_ActivityMemoryPoolOperationType what, uint64_t pool, uint64_t size, uint64_t used) {
+  RECORD(pool_record, MEMORY_POOL);
+  record.memoryPoolOperationType = what;
+  record.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+  record.address = pool;
+  record.size = size;
+  record.utilizedSize = used;
+  record.timestamp = timestamp();
+  add_record(&record, sizeof record, 0, 0);
+}
+
+void device_pool_trim(uint64_t pool, uint64_t size, uint64_t used) {
+  add_pool(CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED, pool, size, used);
+}
+
+void device_pool_destroy(uint64_t pool) {
+  add_pool(CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED, pool, 12345, 0);
+}
+
+void device_mem_create(uint64_t handle, uint64_t bytes, bool on_device, bool succeeds) {
+  CUmemGenericAllocationHandle made = 0;
+  CUmemAllocationProp properties = {
+      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+      .location = {on_device ? CU_MEM_LOCATION_TYPE_DEVICE : CU_MEM_LOCATION_TYPE_HOST_NUMA, place.device}};
+  DRIVER_CALL(cuMemCreate, succeeds ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY, made = handle,
+              .handle = &made, .size = bytes, .prop = &properties);
+}
+
+void device_mem_map(uint64_t handle, uint64_t address, uint64_t bytes) {
+  DRIVER_CALL(cuMemMap, CUDA_SUCCESS, , .ptr = address, .size = bytes, .handle = handle);
+}
+
+void device_mem_retain(uint64_t handle, uint64_t address) {
+  CUmemGenericAllocationHandle found = 0;
+  DRIVER_CALL(cuMemRetainAllocationHandle, CUDA_SUCCESS, found = handle, .handle = &found,
+              .addr = (void *)address);
+}
+
+void device_mem_unmap(uint64_t address, uint64_t bytes) {
+  DRIVER_CALL(cuMemUnmap, CUDA_SUCCESS, , .ptr = address, .size = bytes);
+}
+
+void device_mem_release(uint64_t handle) { DRIVER_CALL(cuMemRelease, CUDA_SUCCESS, , .handle = handle); }

@@ -1,0 +1,105 @@
+//! The pools `cudaN/driver`.
+
+use serde_json::Value;
+
+use crate::rig::{BOTH, Cuda, LATEST, anomalies};
+use crate::support::{pool, run_with_snapshot};
+
+fn snapshot_of(cuda: Cuda, case: &str) -> Value {
+    let (_, snapshot) = run_with_snapshot(&mut cuda.injected(case));
+    assert_eq!(anomalies(&snapshot), []);
+    snapshot
+}
+
+fn live_peak_total(pool: &Value) -> [u64; 3] {
+    ["live_bytes", "peak_bytes", "total_bytes"].map(|key| pool[key].as_u64().unwrap())
+}
+
+fn holders(pool: &Value) -> Vec<(&str, u64)> {
+    (pool["holders"].as_array().unwrap().iter())
+        .map(|held| {
+            (
+                held["label"].as_str().unwrap(),
+                held["bytes"].as_u64().unwrap(),
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn blocks_are_labelled_by_kind_and_die_with_their_context() {
+    for cuda in BOTH {
+        let snapshot = snapshot_of(cuda, "memory_kinds");
+        let kinds = [
+            ("device memory", 100),
+            ("arrays", 20),
+            ("managed memory", 3),
+            ("static variables", 1),
+        ];
+        assert_eq!(holders(pool(&snapshot, "cuda0/driver")), kinds);
+        assert_eq!(
+            live_peak_total(pool(&snapshot, "cuda1/driver")),
+            [70, 600, 670]
+        );
+    }
+}
+
+#[test]
+fn the_peak_is_exact_when_frees_arrive_before_their_allocations() {
+    let snapshot = snapshot_of(LATEST, "frees_arrive_first");
+    assert_eq!(
+        live_peak_total(pool(&snapshot, "cuda0/driver")),
+        [0, 64, 6400]
+    );
+}
+
+#[test]
+fn a_stream_ordered_pool_counts_for_what_it_has_taken_from_the_device() {
+    for cuda in BOTH {
+        let snapshot = snapshot_of(cuda, "stream_ordered_pools");
+        let driver = pool(&snapshot, "cuda0/driver");
+        assert_eq!(live_peak_total(driver), [40, 192, 200]);
+        assert_eq!(
+            holders(driver),
+            [("memory pool 1", 32), ("memory pool 2", 8)]
+        );
+        let used: Vec<_> = (snapshot["gauges"].as_array().unwrap().iter())
+            .map(|gauge| {
+                (
+                    gauge["counter"].as_str().unwrap(),
+                    gauge["value"].as_f64().unwrap(),
+                )
+            })
+            .collect();
+        assert_eq!(
+            used,
+            [
+                ("memory_pool_1_used_bytes", 20.0),
+                ("memory_pool_2_used_bytes", 5.0)
+            ]
+        );
+    }
+}
+
+#[test]
+fn virtual_memory_lives_until_its_last_handle_and_mapping_are_gone() {
+    for cuda in BOTH {
+        let snapshot = snapshot_of(cuda, "virtual_memory");
+        let driver = pool(&snapshot, "cuda0/driver");
+        assert_eq!(live_peak_total(driver), [600, 700, 705]);
+        assert_eq!(holders(driver), [("virtual memory", 600)]);
+    }
+}
+
+#[test]
+fn in_use_cached_and_unaccounted_stand_apart_and_no_counter_moves_twice() {
+    let mut program = LATEST.linked("hooks_and_driver");
+    let (_, snapshot) = run_with_snapshot(program.env("ACCMON_CUDA", "1"));
+    let split = ["in_use_bytes", "cached_bytes", "unaccounted_bytes"];
+    assert_eq!(
+        split.map(|key| &snapshot["devices"][0][key]),
+        [1000, 500, 2500]
+    );
+    assert_eq!(snapshot["counters"]["total_bytes_allocated_remote"], 1000);
+    assert_eq!(snapshot["counters"]["total_bytes_copied_to_remote"], 1000);
+}
