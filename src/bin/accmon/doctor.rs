@@ -1,26 +1,24 @@
 //! `accmon doctor`: a line for each GPU back end.
 
-use std::io::{self, Write};
-use std::process::ExitCode;
-
 use accmon::model::text::Printable;
 
 const ORDER: [&str; 6] = ["CUDA", "CUPTI", "NVML", "HIP", "rocprofiler", "Level Zero"];
 
-pub fn run() -> anyhow::Result<ExitCode> {
+pub fn run() -> anyhow::Result<()> {
     let mut diagnoses = accmon::gpu::diagnose();
     let place = |name| ORDER.iter().position(|&known| known == name);
     diagnoses.sort_by_key(|diagnosis| place(diagnosis.back_end).unwrap_or(ORDER.len()));
     let widths = diagnoses.iter().map(|diagnosis| diagnosis.back_end.len());
     let width = widths.max().unwrap_or(0) + ":".len();
-    let mut out = io::stdout().lock();
-    for diagnosis in &diagnoses {
-        let (verdict, detail) = match &diagnosis.finding {
-            Ok(found) => ("usable", found),
-            Err(cause) => ("unavailable", cause),
-        };
-        let name = format!("{}:", diagnosis.back_end);
-        writeln!(out, "{name:width$} {verdict}: {}", Printable(detail))?;
-    }
-    Ok(ExitCode::SUCCESS)
+    crate::output::write(None, |out| {
+        for diagnosis in &diagnoses {
+            let (verdict, detail) = match &diagnosis.finding {
+                Ok(found) => ("usable", found),
+                Err(cause) => ("unavailable", cause),
+            };
+            let name = format!("{}:", diagnosis.back_end);
+            writeln!(out, "{name:width$} {verdict}: {}", Printable(detail))?;
+        }
+        Ok(())
+    })
 }

@@ -1,7 +1,15 @@
 //! The `accmon` command.
 
+mod analysis;
+mod check;
 mod cuda;
+mod diff;
 mod doctor;
+mod export;
+mod input;
+mod output;
+mod recording;
+mod report;
 mod run;
 
 use std::process::ExitCode;
@@ -22,17 +30,30 @@ const TROUBLE: u8 = 2;
 enum Command {
     /// Record a program and summarise the recording
     Run(run::Options),
+    /// Report on recordings, as text, JSON or HTML
+    Report(report::Options),
+    /// Compare two recordings, or two marks in one
+    Diff(diff::Options),
+    /// Hold recordings to budgets: exit 0 within them, 1 over, 2 for a bad call or file
+    Check(check::Options),
+    /// Convert recordings to Chrome trace JSON, for Perfetto
+    Export(export::Options),
     /// Say which GPU back ends are usable here, and why the others are not
     Doctor,
 }
 
 fn main() -> ExitCode {
+    let succeed = |()| ExitCode::SUCCESS;
     let result = match Command::parse() {
         Command::Run(options) => run::run(&options),
-        Command::Doctor => doctor::run(),
+        Command::Report(options) => report::run(&options).map(succeed),
+        Command::Diff(options) => diff::run(&options).map(succeed),
+        Command::Check(options) => check::run(&options),
+        Command::Export(options) => export::run(&options).map(succeed),
+        Command::Doctor => doctor::run().map(succeed),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("accmon: {error:#}");
+        output::say(format_args!("{error:#}"));
         ExitCode::from(TROUBLE)
     })
 }

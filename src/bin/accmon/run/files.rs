@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -21,7 +22,6 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Fails now, not after a long run, if nothing could be written there.
     pub fn prepare(name: &Path) -> anyhow::Result<Self> {
         let parse = |name: &OsString| {
             FileName::new(name).map_err(|cause| anyhow!("--output {name:?}: {cause}"))
@@ -29,9 +29,7 @@ impl Destination {
         let mut setting = name.as_os_str().to_owned();
         let asked = parse(&setting)?;
         let path = asked.for_process(0);
-        let directory = path.parent().unwrap_or(&path).to_owned();
-        tempfile::tempfile_in(&directory)
-            .with_context(|| format!("cannot write a recording in {directory:?}"))?;
+        let directory = ensure_writable(&path)?;
         let first = (!asked.is_per_process()).then_some(path);
         if let Some(path) = &first {
             if let Ok(old) = fs::symlink_metadata(path) {
@@ -88,9 +86,17 @@ impl Destination {
     }
 }
 
+/// Fails now, not after a long run, if the file could not be made. Returns its directory.
+pub fn ensure_writable(path: &Path) -> anyhow::Result<PathBuf> {
+    let mut directory = std::path::absolute(path)?;
+    directory.pop();
+    tempfile::tempfile_in(&directory)
+        .map_err(|error| anyhow!("cannot write {path:?}: {}", error.kind()))?;
+    Ok(directory)
+}
+
 /// A script may change directory before it starts the program.
 fn absolute(pattern: OsString) -> anyhow::Result<OsString> {
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
     if pattern.as_bytes().starts_with(b"~/") {
         return Ok(pattern);
     }

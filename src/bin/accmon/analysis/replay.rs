@@ -1,0 +1,333 @@
+//! One process's ledger, rebuilt from its events. A free carries its block's size and holder, so
+//! there is no table of blocks.
+
+use accmon::model::{
+    Address, Anomalies, Counter, Counters, Event, HolderId, Holding, PoolId, PoolRole,
+    PoolSnapshot, Snapshot,
+};
+
+use crate::recording::{Damage, Names};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    pub bytes: i64,
+    pub blocks: i64,
+}
+
+/// A moment whose holders a pool can list afterwards.
+///
+/// Noting one is constant time: a holder saves its amount when it first changes after the moment.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// The ledger's peak, which the program can reset.
+    Peak,
+    /// Noted by the owner of the replay, who knows over what it wants the highest level.
+    Highest,
+    OutOfMemory,
+}
+
+const MOMENTS: usize = 3;
+
+/// The lowest and highest live bytes over some stretch.
+#[derive(Clone, Copy, Default)]
+pub struct Range {
+    pub low: i64,
+    pub high: i64,
+}
+
+#[derive(Clone, Default)]
+pub struct Level {
+    pub now: Amount,
+    pub highest: i64,
+    range: Range,
+}
+
+impl Level {
+    #[inline(always)]
+    fn add(&mut self, bytes: i64, blocks: i64) {
+        self.now.bytes += bytes;
+        self.now.blocks += blocks;
+        self.highest = self.highest.max(self.now.bytes);
+        self.range.low = self.range.low.min(self.now.bytes);
+        self.range.high = self.range.high.max(self.now.bytes);
+    }
+
+    /// The range since the previous call.
+    pub fn take_range(&mut self) -> Range {
+        let (low, high) = (self.now.bytes, self.now.bytes);
+        std::mem::replace(&mut self.range, Range { low, high })
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Holder {
+    pub level: Level,
+    pool: PoolId,
+    /// The pool's epoch when this last changed.
+    epoch: u64,
+    saved: [Amount; MOMENTS],
+    is_touched: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Pool {
+    pub level: Level,
+    pub peak_bytes: i64,
+    /// `None` if the peak was reached before this process was forked.
+    pub peak_time: Option<u64>,
+    pub total_bytes: i64,
+    pub evictions: i64,
+    pub evicted_bytes: i64,
+    pub changes: u64,
+    pub holders: Vec<HolderId>,
+    /// Holders that have changed since the pool was last cleared.
+    touched: Vec<HolderId>,
+    epoch: u64,
+    moments: [u64; MOMENTS],
+}
+
+impl Pool {
+    pub fn note(&mut self, moment: Moment) {
+        self.epoch += 1;
+        self.moments[moment as usize] = self.epoch;
+    }
+
+    fn set_peak(&mut self, time: u64) {
+        (self.peak_bytes, self.peak_time) = (self.level.now.bytes, Some(time));
+        self.note(Moment::Peak);
+    }
+}
+
+/// A pool's live bytes have moved by `bytes`.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub pool: PoolId,
+    pub bytes: i64,
+}
+
+#[derive(Clone, Default)]
+pub struct Replay {
+    pub counters: Counters,
+    pub anomalies: Anomalies,
+    pub pools: Vec<Pool>,
+    pub holders: Vec<Holder>,
+}
+
+pub fn saturated(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+impl Replay {
+    #[inline(always)]
+    pub fn apply(&mut self, time: u64, event: &Event) -> Result<Option<Change>, Damage> {
+        match *event {
+            Event::Alloc {
+                holder,
+                bytes,
+                counted,
+                ..
+            } => {
+                if let Some(counter) = counted {
+                    self.count(counter, bytes);
+                }
+                return self.admit(time, holder, bytes).map(Some);
+            }
+            Event::Free { holder, bytes, .. } => return self.release(holder, bytes).map(Some),
+            Event::Evict {
+                holder,
+                bytes,
+                reported,
+                copied,
+                ..
+            } => {
+                self.count(Counter::Evictions, 1);
+                self.count(Counter::EvictedFromRemote, reported);
+                self.count(Counter::CopiedFromRemote, if copied { reported } else { 0 });
+                if holder != HolderId::NONE {
+                    return self.evict(holder, bytes).map(Some);
+                }
+            }
+            Event::Clear { pool } => return Ok(Some(self.clear(pool))),
+            Event::Pool { .. } => self.pools.push(Pool {
+                peak_time: Some(time),
+                ..Pool::default()
+            }),
+            Event::Holder { pool, .. } => {
+                let id = HolderId::at(self.holders.len());
+                self.pools[pool.index()].holders.push(id);
+                self.holders.push(Holder {
+                    pool,
+                    ..Holder::default()
+                });
+            }
+            Event::ResetPeak { pool } => self.pools[pool.index()].set_peak(time),
+            Event::OutOfMemory { pool, .. } => self.pools[pool.index()].note(Moment::OutOfMemory),
+            Event::Inherited {
+                pool,
+                peak_bytes,
+                total_bytes,
+                evictions,
+                evicted_bytes,
+            } => {
+                let pool = &mut self.pools[pool.index()];
+                if saturated(peak_bytes) > pool.peak_bytes {
+                    (pool.peak_bytes, pool.peak_time) = (saturated(peak_bytes), None);
+                }
+                pool.total_bytes = saturated(total_bytes);
+                pool.evictions = saturated(evictions);
+                pool.evicted_bytes = saturated(evicted_bytes);
+            }
+            Event::Count { counter, amount } => self.count(counter, amount),
+            Event::CounterIs { counter, value } => self.counters[counter] = value,
+            Event::Anomaly { kind, count } => {
+                self.anomalies[kind] = self.anomalies[kind].saturating_add_unsigned(count);
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    /// Wraps, as the runtime's atomic add does.
+    #[inline(always)]
+    fn count(&mut self, counter: Counter, amount: u64) {
+        self.counters[counter] = self.counters[counter].wrapping_add_unsigned(amount);
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, time: u64, id: HolderId, bytes: u64) -> Result<Change, Damage> {
+        let live = self.pools[self.holders[id.index()].pool.index()].level.now;
+        if live.bytes.checked_add_unsigned(bytes).is_none() {
+            return Err(Damage("a pool holds more bytes than can be counted"));
+        }
+        let change = self.change(id, bytes as i64, 1);
+        let pool = &mut self.pools[change.pool.index()];
+        pool.total_bytes = pool.total_bytes.saturating_add(change.bytes);
+        if pool.level.now.bytes > pool.peak_bytes {
+            pool.set_peak(time);
+        }
+        Ok(change)
+    }
+
+    #[inline(always)]
+    fn release(&mut self, id: HolderId, bytes: u64) -> Result<Change, Damage> {
+        let held = self.holders[id.index()].level.now;
+        if held.blocks == 0 || bytes > held.bytes as u64 {
+            return Err(Damage("a block that was never allocated is freed"));
+        }
+        Ok(self.change(id, -(bytes as i64), -1))
+    }
+
+    fn evict(&mut self, id: HolderId, bytes: u64) -> Result<Change, Damage> {
+        let change = self.release(id, bytes)?;
+        let pool = &mut self.pools[change.pool.index()];
+        pool.evictions = pool.evictions.saturating_add(1);
+        pool.evicted_bytes = pool.evicted_bytes.saturating_add_unsigned(bytes);
+        Ok(change)
+    }
+
+    fn clear(&mut self, pool: PoolId) -> Change {
+        let bytes = -self.pools[pool.index()].level.now.bytes;
+        self.pools[pool.index()].changes += 1;
+        for id in std::mem::take(&mut self.pools[pool.index()].touched) {
+            let held = self.holders[id.index()].level.now;
+            self.change(id, -held.bytes, -held.blocks);
+            self.holders[id.index()].is_touched = false;
+        }
+        Change { pool, bytes }
+    }
+
+    #[inline(always)]
+    fn change(&mut self, id: HolderId, bytes: i64, blocks: i64) -> Change {
+        let holder = &mut self.holders[id.index()];
+        let pool = &mut self.pools[holder.pool.index()];
+        if holder.epoch != pool.epoch {
+            for (saved, &moment) in holder.saved.iter_mut().zip(&pool.moments) {
+                if holder.epoch < moment {
+                    *saved = holder.level.now;
+                }
+            }
+            holder.epoch = pool.epoch;
+        }
+        if !std::mem::replace(&mut holder.is_touched, true) {
+            pool.touched.push(id);
+        }
+        holder.level.add(bytes, blocks);
+        pool.level.add(bytes, blocks);
+        pool.changes += 1;
+        Change {
+            pool: holder.pool,
+            bytes,
+        }
+    }
+
+    /// Who held the pool at the moment or, without one, who holds it now.
+    pub fn amounts(
+        &self,
+        pool: PoolId,
+        moment: Option<Moment>,
+    ) -> impl Iterator<Item = (HolderId, Amount)> {
+        let pool = &self.pools[pool.index()];
+        let amount = move |holder: &Holder| match moment.map(|moment| moment as usize) {
+            Some(moment) if holder.epoch >= pool.moments[moment] => holder.saved[moment],
+            _ => holder.level.now,
+        };
+        let amounts = (pool.holders.iter()).map(move |&id| (id, amount(&self.holders[id.index()])));
+        amounts.filter(|(_, amount)| *amount != Amount::default())
+    }
+
+    /// Unranked.
+    pub fn holdings<'a>(
+        &self,
+        names: &'a Names,
+        pool: PoolId,
+        moment: Option<Moment>,
+    ) -> impl Iterator<Item = Holding<'a>> {
+        (self.amounts(pool, moment)).map(|(id, held)| names.holding(id, held.bytes, held.blocks))
+    }
+
+    pub fn snapshot<'a>(&self, names: &'a Names) -> Snapshot<'a> {
+        let describe = |(index, pool): (usize, &Pool)| PoolSnapshot {
+            name: names.pool(PoolId::at(index)),
+            live_bytes: pool.level.now.bytes,
+            live_blocks: pool.level.now.blocks,
+            peak_bytes: pool.peak_bytes,
+            total_bytes: pool.total_bytes,
+            evictions: pool.evictions,
+            evicted_bytes: pool.evicted_bytes,
+            holders: ranked(self.holdings(names, PoolId::at(index), None)),
+        };
+        Snapshot {
+            counters: self.counters,
+            anomalies: self.anomalies,
+            pools: self.pools.iter().enumerate().map(describe).collect(),
+            ..Snapshot::default()
+        }
+    }
+}
+
+/// Merged by label and site, largest first.
+pub fn ranked<'a>(holdings: impl IntoIterator<Item = Holding<'a>>) -> Vec<Holding<'a>> {
+    let mut pool = PoolSnapshot {
+        holders: holdings.into_iter().collect(),
+        ..PoolSnapshot::default()
+    };
+    pool.rank_holders();
+    pool.holders
+}
+
+/// A driver's total is updated by freeing one block and allocating another; it never was zero.
+#[inline(always)]
+pub fn is_half_of_a_level(names: &Names, event: &Event) -> bool {
+    let Event::Free {
+        holder,
+        address: Address(0),
+        ..
+    } = *event
+    else {
+        return false;
+    };
+    matches!(
+        PoolRole::of(names.pool(names.holder(holder).pool)),
+        PoolRole::Driver(_)
+    )
+}

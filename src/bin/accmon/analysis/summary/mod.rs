@@ -1,0 +1,204 @@
+//! The answers, with names in place of ids and the processes added up. Every report starts here.
+
+mod pools;
+mod work;
+
+use accmon::model::{Anomaly, KernelStats, Snapshot};
+use accmon::record::header::Stop;
+use serde_derive::Serialize;
+
+use super::process::{Inheritance, Process};
+use super::replay::saturated;
+use super::{Analysis, Recording};
+use crate::recording::Ending;
+pub use pools::{DeviceSplit, Growth, OutOfMemory, PoolAnswers, Thrash};
+pub use work::{Graph, Lane, Series, UnfinishedZone};
+
+#[derive(Serialize)]
+pub struct FileSummary<'a> {
+    pub file: &'a str,
+    pub process: u32,
+    pub parent: u32,
+    pub unix_start_ns: u64,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub records: u64,
+    pub unverified_records: u64,
+    #[serde(serialize_with = "name_ending")]
+    pub ending: Ending,
+    #[serde(serialize_with = "name_stop")]
+    pub stopped: Option<Stop>,
+    pub dropped_events: u64,
+    pub pools: Vec<OwnPool<'a>>,
+}
+
+/// One process's share of a pool.
+#[derive(Serialize)]
+pub struct OwnPool<'a> {
+    pub name: &'a str,
+    pub live_bytes: i64,
+    pub peak_bytes: i64,
+}
+
+#[derive(Serialize)]
+pub struct Mark<'a> {
+    pub name: &'a str,
+    pub time_ns: u64,
+    pub process: u32,
+}
+
+/// Its own fields are what the JSON report adds to the snapshot.
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    #[serde(skip)]
+    pub snapshot: Snapshot<'a>,
+    /// One for each of the snapshot's pools.
+    #[serde(skip)]
+    pub answers: Vec<PoolAnswers<'a>>,
+    pub complete: bool,
+    pub duration_ns: u64,
+    pub recordings: Vec<FileSummary<'a>>,
+    pub device_memory: Vec<DeviceSplit<'a>>,
+    pub lanes: Vec<Lane<'a>>,
+    pub graphs: Vec<Graph<'a>>,
+    pub samples: Vec<Series<'a>>,
+    pub plots: Vec<Series<'a>>,
+    pub zones: Vec<KernelStats<'a>>,
+    pub unfinished_zones: Vec<UnfinishedZone<'a>>,
+    pub marks: Vec<Mark<'a>>,
+    /// Events that a table had no room for.
+    pub omitted_from_tables: u64,
+}
+
+fn name_ending<S: serde::Serializer>(ending: &Ending, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(match ending {
+        Ending::Exited => "exited",
+        Ending::Died => "died",
+        Ending::CutOff => "cut_off",
+        Ending::StillRunning => "still_running",
+    })
+}
+
+fn name_stop<S: serde::Serializer>(stop: &Option<Stop>, to: S) -> Result<S::Ok, S::Error> {
+    match stop {
+        None => to.serialize_none(),
+        Some(Stop::SizeLimit) => to.serialize_str("size_limit"),
+        Some(Stop::WriteError) => to.serialize_str("write_error"),
+    }
+}
+
+impl FileSummary<'_> {
+    pub fn is_complete(&self) -> bool {
+        self.ending == Ending::Exited && self.stopped.is_none()
+    }
+
+    /// Whether the process did things before its end that the file does not show.
+    pub fn lacks_events(&self) -> bool {
+        self.stopped.is_some() || matches!(self.ending, Ending::CutOff | Ending::StillRunning)
+    }
+}
+
+impl Analysis {
+    pub fn summary(&self) -> Summary<'_> {
+        let recordings: Vec<_> = self.each().map(describe_file).collect();
+        let (pools, answers) = self
+            .pools
+            .iter()
+            .map(|pool| self.describe_pool(pool))
+            .unzip();
+        let mut snapshot = Snapshot {
+            pools,
+            kernels: self.kernels.stats(),
+            ..Snapshot::default()
+        };
+        self.add_tallies(&mut snapshot);
+        let (samples, plots) = self.series(&mut snapshot);
+        let omitted =
+            |process: &Process| process.gpu.omitted + process.zones.omitted + process.omitted_marks;
+        Summary {
+            complete: recordings.iter().all(FileSummary::is_complete),
+            duration_ns: self.duration_ns(),
+            recordings,
+            device_memory: self.device_splits(&snapshot.pools),
+            lanes: self.each().flat_map(work::lanes).collect(),
+            graphs: self.graphs(),
+            samples,
+            plots,
+            zones: self.zones.stats(),
+            unfinished_zones: self.each().flat_map(work::unfinished_zones).collect(),
+            marks: self.each().flat_map(marks).collect(),
+            omitted_from_tables: self.processes.iter().map(omitted).sum::<u64>()
+                + self.kernels.omitted
+                + self.zones.omitted,
+            snapshot,
+            answers,
+        }
+    }
+
+    /// What would count twice, because the process's parent is among the recordings.
+    fn double_counted(&self, index: usize) -> Option<&Inheritance> {
+        let parent = self.recordings[index].outcome.header.parent;
+        let mut processes = self
+            .recordings
+            .iter()
+            .map(|other| other.outcome.header.process);
+        let has_parent = processes.any(|process| process == parent);
+        self.processes[index]
+            .inheritance
+            .as_ref()
+            .filter(|_| has_parent)
+    }
+
+    fn add_tallies(&self, sum: &mut Snapshot) {
+        let nothing = Inheritance::default();
+        for (index, (recording, process)) in self.each().enumerate() {
+            let inherited = self.double_counted(index).unwrap_or(&nothing);
+            for (counter, value) in process.replay.counters.iter() {
+                let own = value.wrapping_sub(inherited.counters[counter]);
+                sum.counters[counter] = sum.counters[counter].wrapping_add(own);
+            }
+            let own = (process.replay.anomalies.iter())
+                .map(|(kind, count)| (kind, count - inherited.anomalies[kind]));
+            let dropped = saturated(recording.outcome.header.dropped);
+            for (kind, count) in own.chain([(Anomaly::DroppedEvent, dropped)]) {
+                sum.anomalies[kind] = sum.anomalies[kind].saturating_add(count);
+            }
+        }
+    }
+}
+
+fn describe_file<'a>((recording, process): (&'a Recording, &Process)) -> FileSummary<'a> {
+    let (outcome, header) = (&recording.outcome, &recording.outcome.header);
+    let pools = process
+        .replay
+        .pools
+        .iter()
+        .enumerate()
+        .map(|(index, pool)| OwnPool {
+            name: outcome.names.pool(accmon::model::PoolId::at(index)),
+            live_bytes: pool.level.now.bytes,
+            peak_bytes: pool.peak_bytes,
+        });
+    FileSummary {
+        file: &recording.name,
+        process: header.process,
+        parent: header.parent,
+        unix_start_ns: header.unix_start,
+        start_ns: process.offset_ns,
+        duration_ns: outcome.duration_ns,
+        records: outcome.records,
+        unverified_records: outcome.unverified,
+        ending: outcome.ending,
+        stopped: header.stop,
+        dropped_events: header.dropped,
+        pools: pools.collect(),
+    }
+}
+
+fn marks<'a>((recording, process): (&Recording, &'a Process)) -> impl Iterator<Item = Mark<'a>> {
+    process.marks.iter().map(|(time, name)| Mark {
+        name,
+        time_ns: process.offset_ns.saturating_add(*time),
+        process: recording.outcome.header.process,
+    })
+}
