@@ -104,6 +104,7 @@ fn versions_other_than_12_and_13_are_refused_by_name() {
 #[test]
 fn other_failures_name_their_cause() {
     for (name, value, status, cause) in [
+        ("TEST_CUPTI_VERSION", "0", "3 999 ", "cuptiGetVersion"),
         (
             "TEST_CUPTI_FORBIDDEN",
             "1",

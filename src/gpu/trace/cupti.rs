@@ -75,12 +75,22 @@ pub(super) struct Cupti {
 impl Cupti {
     pub fn load() -> Result<Self, Failure> {
         let library = open_cupti().map_err(Failure::Unavailable)?;
+        // Without a driver, CUPTI gives errors that do not say so.
+        open_driver().map_err(|cause| Failure::Unavailable(format!("no CUDA driver: {cause}")))?;
         // SAFETY: this is the function's type in every cupti_version.h.
         let get_version = unsafe { library.function("cuptiGetVersion") };
         let get_version: extern "C" fn(&mut u32) -> Status =
             get_version.map_err(Failure::Unavailable)?;
         let mut version = Version(0);
-        if get_version(&mut version.0) != SUCCESS || !version.is_understood() {
+        let code = get_version(&mut version.0);
+        if code != SUCCESS {
+            return Err(Failure::Vendor {
+                call: "cuptiGetVersion",
+                code,
+                meaning: "the driver may be too old for this CUPTI".into(),
+            });
+        }
+        if !version.is_understood() {
             return Err(Failure::UnknownVersion(version.0));
         }
         Self::bind(library, version).map_err(Failure::Unavailable)
@@ -225,16 +235,9 @@ pub(super) fn cuda_has_started() -> bool {
     })
 }
 
-/// CUPTI itself says only "not initialised" when there is no driver.
-pub(super) fn require_driver() -> Result<(), Failure> {
-    (open_driver().map(drop))
-        .map_err(|cause| Failure::Unavailable(format!("no CUDA driver: {cause}")))
-}
-
 pub(super) fn diagnose() -> Result<String, Failure> {
     extern "C" fn ignore(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
     let cupti = Cupti::load()?;
-    require_driver()?;
     let mut subscriber = 0;
     let status = (cupti.subscribe)(&mut subscriber, ignore, ptr::null_mut());
     cupti.check("cuptiSubscribe", status)?;

@@ -48,7 +48,6 @@ pub(crate) struct Tracer {
 impl Tracer {
     pub fn load(sink: &'static dyn Sink) -> Result<Self, Failure> {
         let cupti = Cupti::load()?;
-        cupti::require_driver()?;
         Ok(Self {
             cupti,
             sink,

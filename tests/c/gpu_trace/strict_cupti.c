@@ -49,7 +49,7 @@ __attribute__((constructor)) static void set_up(void) {
 CUptiResult cuptiGetVersion(uint32_t *version) {
   const char *other = getenv("TEST_CUPTI_VERSION");
   *version = other ? (uint32_t)atol(other) : CUPTI_API_VERSION;
-  return CUPTI_SUCCESS;
+  return *version ? CUPTI_SUCCESS : CUPTI_ERROR_UNKNOWN;
 }
 
 CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
