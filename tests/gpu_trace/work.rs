@@ -130,6 +130,12 @@ fn a_forked_child_leaves_cupti_to_its_parent() {
 }
 
 #[test]
+fn what_a_forked_child_launches_is_counted_as_lost() {
+    let finished = run(LATEST.injected("child_launches").env("ACCMON_STATS", "1")).ok();
+    assert_eq!(finished.stderr.matches("lost_gpu_timings: 1 ").count(), 1);
+}
+
+#[test]
 fn the_exit_table_lists_kernels_and_the_driver_pool() {
     let table = run(LATEST.injected("work").env("ACCMON_STATS", "1"))
         .ok()

@@ -28,6 +28,10 @@ pub(super) fn with_tracer<T>(call: impl FnOnce(&Tracer) -> Option<T>) -> Option<
 
 unsafe extern "C" fn request_buffer(buffer: *mut *mut u8, size: *mut usize, most: *mut usize) {
     const AS_MANY_AS_FIT: usize = 0;
+    // A forked child has nobody to ask CUPTI what it dropped.
+    if open_tracer().is_none() {
+        note_unseen(Anomaly::LostGpuTiming);
+    }
     let lent = with_tracer(Tracer::lend_buffer).unwrap_or((std::ptr::null_mut(), 0));
     // SAFETY: CUPTI passes three places to write to.
     unsafe { (*buffer, *size, *most) = (lent.0, lent.1, AS_MANY_AS_FIT) };

@@ -42,8 +42,13 @@ uint32_t live_graph_id;
 
 static void tear_down(void) { gone = true; }
 
+static void hold_lock(void) { pthread_mutex_lock(&lock); }
+
+static void release_lock(void) { pthread_mutex_unlock(&lock); }
+
 __attribute__((constructor)) static void set_up(void) {
   held_by_another = getenv("TEST_CUPTI_HELD");
+  pthread_atfork(hold_lock, release_lock, release_lock);
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version) {

@@ -165,6 +165,16 @@ CASE(forks) {
   device_launch("after", 1000, 0);
 }
 
+CASE(child_launches) {
+  device_start();
+  if (fork() == 0) {
+    device_launch("k", 1000, 0);
+    exit(0);
+  }
+  int outcome;
+  CHECK(wait(&outcome) > 0 && outcome == 0);
+}
+
 CASE(live) {
   device_start();
   device_launch("_Z4livev", 1000, 0);
