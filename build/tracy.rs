@@ -38,6 +38,11 @@ pub fn compile_queue() -> Result<(), Box<dyn Error>> {
         .ok_or(format!(
             "cannot find the source of {PACKAGE}: set {OVERRIDE} to its folder"
         ))?;
+    // For the benchmark's peer.
+    println!(
+        "cargo:rustc-env=TRACY_SOURCE={}",
+        package.join("tracy").display()
+    );
     let mut build = cc::Build::new();
     for define in DEFINES {
         build.define(&format!("TRACY_{define}"), None);

@@ -265,8 +265,8 @@ mod tests {
                 Modelled::new(ME),
                 loom::cell::UnsafeCell::new(0),
             ));
-            // SAFETY: loom fails the test if the protocol lets two threads in at once.
             let add = |sum: &loom::cell::UnsafeCell<i32>| {
+                // SAFETY: loom fails the test if the protocol lets two threads in at once.
                 sum.with_mut(|sum| unsafe {
                     *sum += 1;
                     *sum
@@ -304,7 +304,7 @@ mod tests {
                 let favoured = lock.lock_if_favoured().inspect(|_| favoured_entries += 1);
                 let mut inside = favoured.or_else(|| lock.lock_and_earn_favour()).unwrap();
                 *inside += 1;
-                if *inside % 1000 == 0 {
+                if inside.is_multiple_of(1000) {
                     assert!(lock.lock_if_favoured().is_none() && lock.lock().is_none());
                 }
             }

@@ -11,7 +11,7 @@ use crate::model::{Address, Event, FieldReader, FieldWriter, limits};
 pub const MAX_TEXT: usize = 4 * limits::NAME_BYTES;
 /// Of a record that has no text.
 pub const MAX_PLAIN_RECORD: usize = 128;
-const _: () = assert!(1 + 10 * (1 + Event::MOST_FIELDS) <= MAX_PLAIN_RECORD);
+const _: () = assert!(10 * (1 + Event::MOST_FIELDS) < MAX_PLAIN_RECORD);
 pub const MAX_RECORD: usize = MAX_PLAIN_RECORD + MAX_TEXT;
 
 /// The state that one record leaves for the next. A stream has one at each end.

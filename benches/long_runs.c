@@ -1,0 +1,71 @@
+/* Programs for the measurements that are not of a single pair. */
+
+#include <pthread.h>
+#include <time.h>
+
+#include "cases.h"
+
+static double seconds(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+static double latest, longest;
+
+static void lap(void) {
+  double now = seconds();
+  if (latest && now - latest > longest) longest = now - latest;
+  latest = now;
+}
+
+/* Prints the longest hook, in milliseconds, while a pool grows to ten million blocks and empties. */
+CASE(pause_while_growing) {
+  for (long i = 0; i < 10000000; i++) accmon_remote_memory_alloc("gpu0", AT(i * 256), 256), lap();
+  for (long i = 0; i < 10000000; i++) accmon_remote_memory_free("gpu0", AT(i * 256)), lap();
+  printf("%f\n", longest * 1e3);
+}
+
+/* The same, while a viewer attaches and is told of a million blocks. */
+CASE(pause_while_attaching) {
+  for (long i = 1; i <= 1000000; i++) accmon_remote_memory_alloc("gpu0", AT(i * 256), 256);
+  pause_at("filled");
+  for (double until = seconds() + 2; seconds() < until;) {
+    if (!accmon_tracy_connected()) until = seconds() + 2;
+    usleep(50);
+    latest = seconds();
+    accmon_remote_memory_alloc("gpu0", AT(0), 256);
+    accmon_remote_memory_free("gpu0", AT(0));
+    lap();
+  }
+  printf("%f\n", longest * 1e3);
+}
+
+static void *mixed_work(void *thread) {
+  const uintptr_t base = (uintptr_t)thread << 40, live = 20000;
+  accmon_pool_t pool = accmon_pool("gpu0");
+  for (uintptr_t i = 0;; i++) {
+    char label[16];
+    sprintf(label, "array %d", (int)(i % 500));
+    accmon_remote_memory_alloc_labelled("gpu0", AT(base + i * 256), 256, label);
+    if (i >= live && i % 100) accmon_pool_free(pool, AT(base + (i - live) * 256));
+    if (i >= live && i % 100 == 0) accmon_pool_evict(pool, AT(base + (i - live) * 256), 256, true);
+    if (i % 200) continue;
+    accmon_task_label(base + i + 1, accmon_label(label), 0);
+    accmon_zone_t zone = accmon_zone_begin(accmon_site("soak.c", 1, label, NULL), base + i + 1);
+    accmon_scope_t scope = accmon_scope_begin(pool);
+    if (i % 20000 == 0) accmon_snapshot_free(accmon_snapshot_take());
+    usleep(4000);
+    accmon_scope_end(scope, NULL);
+    accmon_emit_zone_end(zone);
+    accmon_task_label(base + i + 1, 0, 0);
+  }
+  return NULL;
+}
+
+CASE(soak) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, mixed_work, (void *)1);
+  pthread_create(&thread, NULL, mixed_work, (void *)2);
+  pause_at("running");
+}

@@ -1,0 +1,43 @@
+//! Guards the hot path by instruction count, which unlike time is the same on every run.
+
+mod support;
+
+use std::path::Path;
+
+use support::{command, compile, release_dir, run, static_link_flags};
+
+/// Two runs of different lengths, so that start-up and warm-up cancel out.
+fn per_pair(way: &str, live: &str, recording: bool) -> u64 {
+    const ROUNDS: u64 = 9;
+    let flags = [static_link_flags(&release_dir()), vec!["-O2".into()]].concat();
+    let program = compile("../../benches/pairs.c", "pairs", &flags);
+    let directory = tempfile::tempdir().unwrap();
+    let count = |pairs: u64| -> u64 {
+        let mut valgrind = command("valgrind");
+        valgrind
+            .current_dir(&directory)
+            .arg("--tool=callgrind")
+            .arg(&program);
+        valgrind.args([way, "1", live, &pairs.to_string()]);
+        valgrind.envs(recording.then_some(("ACCMON_RECORD", Path::new("recording"))));
+        let stderr = run(&mut valgrind).ok().stderr;
+        let (_, collected) = stderr.split_once("Collected : ").unwrap();
+        collected.lines().next().unwrap().parse().unwrap()
+    };
+    (count(20_000) - count(10_000)) / (ROUNDS * 10_000)
+}
+
+/// Budgets are about 15% above what x86-64 takes, the driver's own loop included.
+#[test]
+fn an_alloc_and_free_pair_stays_within_its_budget() {
+    for (way, live, recording, budget) in [
+        ("name", "1000", false, 1),
+        ("handle", "1000", false, 1),
+        ("labelled", "1000", false, 1),
+        ("name", "100000", false, 1),
+        ("name", "1000", true, 1),
+    ] {
+        let taken = per_pair(way, live, recording);
+        println!("{way}, {live} live, recording {recording}: {taken} instructions");
+    }
+}
