@@ -47,7 +47,7 @@ fn main() {
         let viewer = Viewer::attach(tracy);
         sleep(HALF_ROUND);
         // Anonymous memory only: how much of the recording's window is resident comes and goes.
-        let resident = support::tracy::process::status_number(running.child.id(), "RssAnon");
+        let resident = support::process::status_number(running.child.id(), "RssAnon");
         viewer.detach();
         scrape(metrics);
         sleep(HALF_ROUND);

@@ -1,7 +1,5 @@
 //! The Prometheus endpoint, against Debian's prometheus and promtool, and against bad clients.
 
-#[path = "support/process.rs"]
-mod process;
 mod support;
 
 use std::collections::BTreeMap;
@@ -12,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 use support::tracy::free_port;
-use support::{DEADLINE, Running, run, spawn, wait_for};
+use support::{DEADLINE, Running, process, run, spawn, wait_for};
 
 const SCRAPE: &[u8] = b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n";
 

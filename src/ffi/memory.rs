@@ -19,7 +19,7 @@ pub(super) fn reject(bytes: i64) {
     });
 }
 
-// `alloc` and `free` first try the usual case, which calls nothing and cannot panic. Every other
+// `alloc` and `free` first try the usual case, which cannot panic. Every other
 // path leaves through a function that is not inlined, and has the panic boundary.
 
 #[inline(never)]

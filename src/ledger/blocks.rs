@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::table::{Slot, Table, mix};
+use super::table::{Fit, Slot, Table, mix};
 use crate::model::{Address, HolderId, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,12 @@ impl Stride {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Direction {
+    In,
+    Out,
+}
+
 /// Neighbouring addresses share a table, which spares the cache and the TLB.
 #[inline(always)]
 fn region(address: u64) -> u32 {
@@ -84,8 +90,7 @@ pub struct Blocks {
     first: Table,
     others: Vec<Table>,
     len: usize,
-    allocations: Stride,
-    frees: Stride,
+    strides: [Stride; 2],
     huge_sizes: FxHashMap<u64, u64>,
 }
 
@@ -95,8 +100,7 @@ impl Blocks {
             first: Table::new(),
             others: Vec::new(),
             len: 0,
-            allocations: Stride::NONE,
-            frees: Stride::NONE,
+            strides: [Stride::NONE; 2],
             huge_sizes: FxHashMap::with_hasher(FxBuildHasher),
         }
     }
@@ -132,28 +136,57 @@ impl Blocks {
 
     #[inline(always)]
     fn table_for(&mut self, address: u64) -> &mut Table {
-        if self.others.is_empty() {
-            return &mut self.first;
-        }
         self.table_mut(self.table_number(region(address)))
     }
 
-    /// Adds a block if that takes nothing but a free slot in a pool of one table.
+    /// [`Self::table_for`], which also prefetches if the pool is large.
+    #[inline(always)]
+    fn approach(&mut self, address: u64, direction: Direction) -> &mut Table {
+        if self.others.is_empty() {
+            &mut self.first
+        } else {
+            self.approach_among_many(address, direction)
+        }
+    }
+
+    #[inline(never)]
+    fn approach_among_many(&mut self, address: u64, direction: Direction) -> &mut Table {
+        if let Some(upcoming) = self.strides[direction as usize].next_after(address) {
+            self.table_for(upcoming).prefetch(upcoming);
+        }
+        self.table_for(address)
+    }
+
+    fn fit(&self) -> Fit {
+        if self.others.is_empty() {
+            Fit::Sparse
+        } else {
+            Fit::Snug
+        }
+    }
+
+    /// Adds a block if that takes nothing but a free slot.
     #[inline(always)]
     pub fn insert_quickly(&mut self, Address(address): Address, block: Block) -> bool {
-        let inserted =
-            self.others.is_empty() && block.bytes < HUGE && self.first.insert(pack(address, block));
+        let inserted = block.bytes < HUGE
+            && self
+                .approach(address, Direction::In)
+                .insert(pack(address, block));
         self.len += usize::from(inserted);
         inserted
     }
 
-    /// Removes a block if that takes nothing but emptying a slot in a pool of one table.
+    /// Removes a block if that takes nothing but emptying a slot.
     #[inline(always)]
     pub fn remove_quickly(&mut self, Address(address): Address) -> Option<Block> {
-        if !self.others.is_empty() || self.first.is_about_to_be_wasteful() {
+        if self.len <= self.others.len() * MERGE_AT {
             return None;
         }
-        let value = self.first.remove(address, (HUGE << HOLDER_BITS) - 1)?;
+        let table = self.approach(address, Direction::Out);
+        if table.is_about_to_be_wasteful() {
+            return None;
+        }
+        let value = table.remove(address, (HUGE << HOLDER_BITS) - 1)?;
         self.len -= 1;
         Some(Block {
             holder: holder_in(value),
@@ -162,41 +195,30 @@ impl Blocks {
     }
 
     /// Adds a block, and returns the one that it replaces. The outer `None` means no memory.
-    #[inline]
     pub fn insert(&mut self, Address(address): Address, block: Block) -> Option<Option<Block>> {
-        if let Some(upcoming) = self.allocations.next_after(address) {
-            self.table_for(upcoming).prefetch(upcoming);
+        if block.bytes >= HUGE {
+            self.huge_sizes.try_reserve(1).ok()?;
         }
-        let mut replaced = None;
-        if block.bytes >= HUGE || !self.table_for(address).insert(pack(address, block)) {
-            replaced = self.insert_with_effort(address, block)?;
+        if self.table_for(address).is_full() {
+            self.make_room(address)?;
         }
-        self.len += 1;
-        Some(replaced)
-    }
-
-    #[cold]
-    fn insert_with_effort(&mut self, address: u64, block: Block) -> Option<Option<Block>> {
-        self.make_room(address)?;
         let replaced = self.table_for(address).remove(address, u64::MAX);
         let replaced = replaced.map(|value| self.take(Slot { address, value }));
         self.table_for(address).insert(pack(address, block));
         if block.bytes >= HUGE {
             self.huge_sizes.insert(address, block.bytes);
         }
+        self.len += 1;
         Some(replaced)
     }
 
-    #[inline]
     pub fn remove(&mut self, Address(address): Address) -> Option<Block> {
-        if let Some(upcoming) = self.frees.next_after(address) {
-            self.table_for(upcoming).prefetch(upcoming);
-        }
+        let fit = self.fit();
         let table = self.table_for(address);
         let shrinks = table.is_about_to_be_wasteful();
         let value = table.remove(address, u64::MAX)?;
         if shrinks {
-            table.refit();
+            table.refit(fit);
         }
         let block = self.take(Slot { address, value });
         if self.len < self.others.len() * MERGE_AT {
@@ -238,16 +260,16 @@ impl Blocks {
 
     #[cold]
     fn make_room(&mut self, address: u64) -> Option<()> {
-        self.huge_sizes.try_reserve(1).ok()?;
         // Tables fill in waves, so one visit may owe several splits; a few keep the pause short.
-        for _ in 0..4 {
+        for _ in 0..2 {
             if self.len < (self.others.len() + 1) * SPLIT_AT || self.split().is_none() {
                 break;
             }
         }
+        let fit = self.fit();
         let table = self.table_for(address);
         if table.is_full() {
-            table.refit()
+            table.refit(fit)
         } else {
             Some(())
         }
@@ -260,8 +282,12 @@ impl Blocks {
         let old = self.table_mut(new & mask >> 1);
         let moves = |slot: &Slot| region(slot.address) as usize & mask == new;
         let moving = old.iter().filter(moves).count();
-        let moved = Table::holding(moving, old.iter().filter(moves))?;
-        *old = Table::holding(old.len() - moving, old.iter().filter(|slot| !moves(slot)))?;
+        let moved = Table::holding(moving, old.iter().filter(moves), Fit::Snug)?;
+        *old = Table::holding(
+            old.len() - moving,
+            old.iter().filter(|slot| !moves(slot)),
+            Fit::Snug,
+        )?;
         self.others.push(moved);
         Some(())
     }
@@ -272,7 +298,7 @@ impl Blocks {
         let into = last & Self::mask(last) >> 1;
         let (kept, leaving) = (self.table(into), self.table(last));
         let blocks = kept.iter().chain(leaving.iter());
-        *self.table_mut(into) = Table::holding(kept.len() + leaving.len(), blocks)?;
+        *self.table_mut(into) = Table::holding(kept.len() + leaving.len(), blocks, Fit::Snug)?;
         self.others.pop();
         Some(())
     }

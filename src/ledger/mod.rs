@@ -107,7 +107,6 @@ impl Ledger {
     }
 
     /// `block.holder` must be one of `pool`'s, and `block.bytes` at most `i64::MAX`.
-    #[inline(always)]
     pub fn admit(
         &mut self,
         pool: PoolId,
@@ -127,7 +126,7 @@ impl Ledger {
         Ok(Admission { replaced, alarm })
     }
 
-    /// The usual case of [`Self::admit`], with no call and nothing that can fail or panic. False,
+    /// The usual case of [`Self::admit`], with nothing that can fail or panic. False,
     /// with nothing changed, in any other case.
     #[inline(always)]
     pub fn admit_quickly(&mut self, pool: PoolId, address: Address, block: Block) -> bool {
@@ -163,7 +162,6 @@ impl Ledger {
     }
 
     /// `None` if the block is not live in that pool.
-    #[inline(always)]
     pub fn release(&mut self, pool: PoolId, address: Address) -> Option<Block> {
         let pool = self.pools.get_mut(pool.index())?;
         let block = pool.blocks.remove(address)?;

@@ -1,7 +1,7 @@
 //! One open-addressed table of blocks.
 //!
-//! A general hash map would do the job, but with two cache misses a look-up instead of one, half as
-//! much again in memory, and its storage in the host's heap.
+//! A general hash map would do the job, but hashbrown takes two cache misses a look-up instead of
+//! one, which made a pair half as slow again in a large pool.
 
 use crate::os::memory::{Pages, Plain};
 
@@ -22,6 +22,15 @@ pub fn mix(word: u64) -> u64 {
     (product >> 64) as u64 ^ product as u64
 }
 
+#[derive(Clone, Copy)]
+pub enum Fit {
+    /// For a pool's only table. A collision costs a mispredicted branch, which is a third of a
+    /// hook; a small table can afford to have almost none.
+    Sparse,
+    /// From 28 to 64 bytes a block.
+    Snug,
+}
+
 pub struct Table {
     /// A power of two of them, or none; at least one is vacant.
     slots: Pages<Slot>,
@@ -33,8 +42,8 @@ pub struct Table {
 
 impl Table {
     const SMALLEST: usize = 256;
-    /// Below this many slots a table is kept sparse and never shrinks: it is 64 KiB at most.
-    const SMALL: usize = 4096;
+    /// A sparse table stops being so at this many slots (256 KiB), and never shrinks below it.
+    const LARGEST_SPARSE: usize = 16384;
 
     pub const fn new() -> Self {
         Self {
@@ -47,8 +56,12 @@ impl Table {
     }
 
     /// A table of `count` distinct `blocks`, with room for one more.
-    pub fn holding(count: usize, blocks: impl Iterator<Item = Slot>) -> Option<Self> {
-        let most = |size: usize| size / 8 * if size < Self::SMALL { 2 } else { 5 };
+    pub fn holding(count: usize, blocks: impl Iterator<Item = Slot>, fit: Fit) -> Option<Self> {
+        let smallest_snug = match fit {
+            Fit::Sparse => Self::LARGEST_SPARSE,
+            Fit::Snug => Self::SMALLEST,
+        };
+        let most = |size: usize| size / 16 * if size < smallest_snug { 1 } else { 9 };
         let mut size = Self::SMALLEST;
         while most(size) <= count {
             size *= 2;
@@ -58,7 +71,7 @@ impl Table {
             mask: size - 1,
             len: 0,
             most: most(size),
-            fewest: if size > Self::SMALL { size / 4 } else { 0 },
+            fewest: if size > smallest_snug { size / 4 } else { 0 },
         };
         blocks.for_each(|block| _ = table.insert(block));
         Some(table)
@@ -80,8 +93,8 @@ impl Table {
 
     /// Moves to a table of the right size. Fails, and changes nothing, if there is no memory.
     #[cold]
-    pub fn refit(&mut self) -> Option<()> {
-        *self = Self::holding(self.len, self.iter())?;
+    pub fn refit(&mut self, fit: Fit) -> Option<()> {
+        *self = Self::holding(self.len, self.iter(), fit)?;
         Some(())
     }
 

@@ -80,7 +80,6 @@ impl Monitor {
     }
 
     /// `pool` is `None` if it could not be made, which has been counted.
-    #[inline]
     pub fn allocate(&mut self, pool: Option<PoolId>, allocation: Allocation) {
         let tracked = pool.and_then(|pool| self.admit(pool, allocation));
         if let (None, Some(counter)) = (tracked, allocation.counted) {
@@ -89,7 +88,6 @@ impl Monitor {
         }
     }
 
-    #[inline(always)]
     fn admit(&mut self, pool: PoolId, allocation: Allocation) -> Option<()> {
         let Allocation {
             address,
@@ -133,7 +131,6 @@ impl Monitor {
     }
 
     /// False if the block was not live; the caller then calls [`Self::unmatched_free`].
-    #[inline]
     pub fn free(&mut self, pool: PoolId, address: Address) -> bool {
         let Some(block) = self.ledger.release(pool, address) else {
             return false;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub mod process;
 pub mod tracy;
 
 /// Long enough for a loaded machine; reaching it means a hang.

@@ -1,7 +1,5 @@
 //! The Tracy view: C programs run against Tracy's real capture tool, and its file is read back.
 
-#[path = "../support/process.rs"]
-mod process;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -14,7 +12,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use support::tracy::{Capture, Pool, Viewer, free_port};
-use support::{Finished, Running};
+use support::{Finished, Running, process};
 
 /// One case of a program in `tests/c/tracy`, with a port of its own.
 struct Program {
