@@ -3,7 +3,7 @@
 //! A general hash map would do the job, but hashbrown takes two cache misses a look-up instead of
 //! one, which made a pair half as slow again in a large pool.
 
-use crate::os::memory::{Pages, Plain};
+use crate::os::memory::{Pages, Plain, prefetch};
 
 /// `value` is 0 in a vacant slot, so fresh pages are an empty table and any address is a valid key.
 #[derive(Clone, Copy)]
@@ -180,12 +180,8 @@ impl Table {
             .slots
             .as_ptr()
             .wrapping_add(mix(address) as usize & self.mask);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch cannot fault.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(slot.cast());
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = slot;
+        prefetch(slot);
+        // Its run often goes on in the next line.
+        prefetch(slot.wrapping_add(3));
     }
 }

@@ -111,3 +111,15 @@ pub fn try_push<T>(list: &mut Vec<T>, item: T) -> Option<()> {
     list.push(item);
     Some(())
 }
+
+/// Starts fetching a cache line. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

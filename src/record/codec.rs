@@ -6,6 +6,7 @@
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use crate::model::{Address, Event, FieldReader, FieldWriter, limits};
+use crate::os::memory::prefetch;
 
 /// Escaping can make a name four times as long.
 pub const MAX_TEXT: usize = 4 * limits::NAME_BYTES;
@@ -114,6 +115,8 @@ impl Codec {
     #[inline(always)]
     pub fn encode(&mut self, time: u64, event: Event, bytes: &mut [u8]) -> usize {
         let start = bytes[..MAX_PLAIN_RECORD + event.text_length()].as_mut_ptr();
+        // The next hook's atomic add would otherwise wait for these stores to miss.
+        prefetch(start.wrapping_add(512));
         let mut writer = Writer {
             next: start.wrapping_add(1),
             address: &mut self.address,
