@@ -61,9 +61,28 @@ impl RecordingFile {
         (self.checked().and_then(File::metadata)).is_ok_and(|now| now.len() < self.length)
     }
 
-    /// Writes zeros up to `length`, or as far as it can. Real writes reserve the space, so a full
-    /// disk is an error here and not a SIGBUS later.
+    /// Reserves disk space up to `length`, or as far as it can, so that a full disk is an error
+    /// here and not a fault later.
     pub fn extend(&mut self, length: u64) -> io::Result<()> {
+        let (file, missing) = (
+            self.checked()?.as_raw_fd(),
+            length.saturating_sub(self.length),
+        );
+        // SAFETY: the descriptor is open.
+        let allocate = || match unsafe { libc::fallocate(file, 0, self.length as _, missing as _) }
+        {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        };
+        if without_write_signals(allocate).is_ok() {
+            self.length = length;
+            return Ok(());
+        }
+        self.write_zeros(length)
+    }
+
+    /// Slower, but every file system can do it, and it takes what room is left.
+    fn write_zeros(&mut self, length: u64) -> io::Result<()> {
         let zeros = Pages::<u8>::lazily_zeroed(length.saturating_sub(self.length).max(1) as usize);
         let zeros = zeros.ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
         while self.length < length {

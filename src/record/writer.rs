@@ -115,7 +115,7 @@ impl Recorder {
     fn make_room(&mut self, text_length: usize) -> Result<(), Stop> {
         if self.was_truncated() {
             say(format_args!(
-                "ACCMON_RECORD stopped: the file was truncated; further events are counted as dropped"
+                "ACCMON_RECORD stopped: the file was truncated or its disk failed; further events are counted as dropped"
             ));
             return Err(Stop::WriteError);
         }
@@ -188,7 +188,7 @@ impl Recorder {
                 .truncate(self.window_offset + self.position as u64);
         } else if self.stop.is_none() {
             say(format_args!(
-                "ACCMON_RECORD is lost: the file was truncated"
+                "ACCMON_RECORD is lost: the file was truncated or its disk failed"
             ));
         }
         if self.dropped > 0 {
