@@ -15,7 +15,8 @@ use crate::os::{SavedErrno, clock};
 
 /// For the numbers of one more record, and then the counters, the checksum and the exit record.
 const KEPT_FREE: usize = 4 * MAX_PLAIN_RECORD;
-const LARGEST_STEP: u64 = 1 << 20;
+/// Larger steps are cheaper for each event, but make one hook pause for longer.
+const LARGEST_STEP: u64 = 2 << 20;
 const SMALLEST_STEP: u64 = 1 << 16;
 
 pub struct Recorder {
