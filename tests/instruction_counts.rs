@@ -1,5 +1,7 @@
 //! Guards the hot path by instruction count, which unlike time is the same on every run.
 
+#![cfg(target_arch = "x86_64")]
+
 mod support;
 
 use std::path::Path;
@@ -31,13 +33,16 @@ fn per_pair(way: &str, live: &str, recording: bool) -> u64 {
 #[test]
 fn an_alloc_and_free_pair_stays_within_its_budget() {
     for (way, live, recording, budget) in [
-        ("name", "1000", false, 1),
-        ("handle", "1000", false, 1),
-        ("labelled", "1000", false, 1),
-        ("name", "100000", false, 1),
-        ("name", "1000", true, 1),
+        ("name", "1000", false, 365),
+        ("handle", "1000", false, 330),
+        ("labelled", "1000", false, 445),
+        ("name", "100000", false, 610),
+        ("name", "1000", true, 750),
     ] {
         let taken = per_pair(way, live, recording);
-        println!("{way}, {live} live, recording {recording}: {taken} instructions");
+        assert!(
+            (100..=budget).contains(&taken),
+            "{way}, {live} live, recording {recording}: {taken}"
+        );
     }
 }
