@@ -1,7 +1,121 @@
-//! The process-wide state of: device counters.
+//! The process's counting service and sampler, and their way into the views.
 
-pub(super) fn start_if_asked() {}
+use std::panic::catch_unwind;
+use std::time::{Duration, Instant};
 
-pub(super) fn stop() {}
+use portable_atomic::{AtomicBool, AtomicU32, Ordering};
 
-pub(super) fn forked() {}
+use super::{MONITOR, start};
+use crate::config::Setting;
+use crate::gpu::counters::{
+    Failure, Name, Problem, Request, Sampler, Service, Shared, Signalled, Sink,
+};
+use crate::model::{Anomaly, Event, TextId};
+use crate::os::thread;
+
+pub type Counting = Service<Signalled<Shared>>;
+
+static SERVICE: Counting = Service::new(Signalled::new(Shared::new()), &Views, spawn_worker);
+static SAMPLER: Sampler = Sampler::new(&Views);
+static IS_USED: AtomicBool = AtomicBool::new(false);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+fn spawn_worker() -> std::io::Result<()> {
+    thread::spawn("accmon-counters", || SERVICE.work()).map(drop)
+}
+
+/// The service, for a call from the host.
+pub fn service() -> Result<&'static Counting, Failure> {
+    if IS_FORKED.load(Ordering::Relaxed) {
+        return Err(Failure::plain(
+            Problem::Exited,
+            "device counters belong to the parent of this forked process",
+        ));
+    }
+    start::ensure_started();
+    IS_USED.store(true, Ordering::SeqCst);
+    Ok(&SERVICE)
+}
+
+pub(super) fn start_if_asked() {
+    if let Some(Some(request)) =
+        Setting::read("ACCMON_SAMPLE").and_then(|it| it.parse(Request::parse))
+    {
+        IS_USED.store(true, Ordering::SeqCst);
+        SAMPLER.start(request);
+    }
+}
+
+pub(super) fn stop() {
+    stop_within(Duration::from_secs(1));
+}
+
+fn stop_within(patience: Duration) {
+    static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
+    // A child that was made without the fork handlers has no settings.
+    let is_ours = !IS_FORKED.load(Ordering::Relaxed) && start::settings().is_some();
+    if is_ours && !HAS_STOPPED.swap(true, Ordering::SeqCst) {
+        let start = Instant::now();
+        SAMPLER.stop(patience);
+        _ = SERVICE.finalise(Some(patience.saturating_sub(start.elapsed())));
+    }
+}
+
+/// A child of a process that has not counted yet is free to.
+pub(super) fn forked() {
+    if IS_USED.load(Ordering::SeqCst) {
+        IS_FORKED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// It takes the monitor's lock directly: our own threads must not do what the host's first call owes.
+struct Views;
+
+impl Sink for Views {
+    fn intern(&self, text: &str) -> Option<Name> {
+        let mut monitor = MONITOR.lock()?;
+        let id = monitor.intern(text.as_bytes());
+        let name = Name {
+            id,
+            text: monitor.ledger.names.text(id),
+        };
+        (id != TextId::NONE || text.is_empty()).then_some(name)
+    }
+
+    fn reserve(&self, counters: usize) {
+        if let Some(mut monitor) = MONITOR.lock() {
+            monitor.reserve_gauges(counters);
+        }
+    }
+
+    fn report(&self, event: Event) {
+        match MONITOR.lock() {
+            Some(mut monitor) => monitor.report_device_event(event),
+            None => super::note_unseen(Anomaly::LostSample),
+        }
+    }
+
+    fn count_lost(&self, records: u64) {
+        if records > 0
+            && let Some(mut monitor) = MONITOR.lock()
+        {
+            monitor.count_anomalies(Anomaly::LostSample, records);
+        }
+    }
+
+    /// Exit handlers run newest first, and all before [`stop`].
+    fn stop_before_profiler_exits(&self) {
+        const MOST_HANDLERS: u32 = 64;
+        /// Long enough for a profiler's set-up, which must not be left running into its teardown.
+        const PATIENCE: Duration = Duration::from_secs(5);
+        static HANDLERS: AtomicU32 = AtomicU32::new(0);
+        extern "C" fn at_exit() {
+            _ = catch_unwind(|| stop_within(PATIENCE));
+        }
+        if HANDLERS.load(Ordering::Relaxed) < MOST_HANDLERS {
+            HANDLERS.add(1, Ordering::Relaxed);
+            // SAFETY: the handler stays loaded, because the image is pinned.
+            unsafe { libc::atexit(at_exit) };
+        }
+    }
+}

@@ -1,5 +1,87 @@
-//! GPU counters.
+//! The device counting service: one implementation over a back end for each vendor library.
+//!
+//! A `Set` is compiled against a `Device`, and a `Run` reads it. The `Service` drives runs for
+//! callers, and the `Sampler` drives its own on a timer. Both report to a `Sink`.
 
-pub(super) fn diagnose() -> Vec<super::Diagnosis> {
-    Vec::new()
+/// Declares a table of a vendor's functions under their own names. Those after `optional` may be
+/// missing. A function is typed as safe where references can state all that it needs.
+macro_rules! vendor_functions {
+    ($($name:ident: $type:ty,)* $(; optional $($maybe:ident: $maybe_type:ty,)*)?) => {
+        #[allow(non_snake_case)]
+        pub struct Api {
+            $(pub $name: $type,)*
+            $($(pub $maybe: Option<$maybe_type>,)*)?
+        }
+
+        impl Api {
+            pub fn load(library: &crate::os::library::Library) -> Result<Self, String> {
+                // SAFETY: each type is the one in the vendor's header.
+                unsafe {
+                    Ok(Self {
+                        $($name: library.function(stringify!($name))?,)*
+                        $($($maybe: library.function(stringify!($maybe)).ok(),)*)?
+                    })
+                }
+            }
+        }
+    };
+}
+
+mod amd_sysfs;
+mod back_end;
+mod device;
+mod expression;
+mod failure;
+mod nvidia;
+mod nvml;
+mod pm_sampling;
+mod rocprofiler;
+mod run;
+mod sample_setting;
+mod sampler;
+mod service;
+mod set;
+mod sysman;
+mod vendors;
+mod waitable;
+
+pub(crate) use back_end::{Cause, Counter, Kind};
+pub(crate) use failure::{Failure, Problem};
+pub(crate) use run::{Name, Record, Sink};
+pub(crate) use sample_setting::Request;
+pub(crate) use sampler::Sampler;
+pub(crate) use service::{Service, Shared, State};
+pub(crate) use vendors::{all_devices, device_named};
+pub(crate) use waitable::Signalled;
+
+use super::Diagnosis;
+
+/// Parses a set of counters, and the same text as `ACCMON_SAMPLE`. The error is the byte offset
+/// and the message of the set's first mistake. For the fuzzer.
+#[doc(hidden)]
+pub fn parse(text: &str) -> Result<usize, (usize, String)> {
+    _ = Request::parse(text);
+    (expression::parse_set(text).map(|items| items.len()))
+        .map_err(|failure| (failure.offset.unwrap_or(0), failure.message.into_owned()))
+}
+
+/// Whether PM sampling has initialised CUPTI, which must then not be finalised.
+#[allow(dead_code)]
+pub(crate) fn uses_cupti() -> bool {
+    pm_sampling::uses_cupti()
+}
+
+pub(super) fn diagnose() -> Vec<Diagnosis> {
+    let findings = [
+        (nvml::NAME, nvml::diagnose()),
+        (pm_sampling::NAME, pm_sampling::diagnose()),
+        (rocprofiler::NAME, rocprofiler::diagnose()),
+        (amd_sysfs::NAME, amd_sysfs::diagnose()),
+        (sysman::NAME, sysman::diagnose()),
+    ];
+    let diagnosis = |(name, finding): (&'static std::ffi::CStr, _)| Diagnosis {
+        back_end: name.to_str().unwrap_or_default(),
+        finding,
+    };
+    findings.into_iter().map(diagnosis).collect()
 }

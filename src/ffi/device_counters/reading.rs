@@ -1,0 +1,112 @@
+//! Reading device counters.
+
+use std::ffi::c_char;
+use std::time::Duration;
+
+use super::super::error::*;
+use super::{ACCMON_ERROR_NOT_YET, ACCMON_ERROR_READ_CANCELLED, Rows, with_rows, with_service};
+use crate::gpu::counters::{Cause, Record};
+
+/// One counter of one read. Its strings live as long as the process.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct accmon_device_record_t {
+    pub device: *const c_char,
+    pub counter: *const c_char,
+    /// What the caller gave for this read.
+    pub tag: u64,
+    /// On CLOCK_MONOTONIC.
+    pub time_ns: u64,
+    /// NaN unless `status` is `ACCMON_OK`.
+    pub value: f64,
+    /// Why there is no value, or "".
+    pub cause: *const c_char,
+    /// `ACCMON_OK`, or `ACCMON_ERROR_` `UNAVAILABLE`, `VENDOR`, `NOT_YET` or `READ_CANCELLED`.
+    pub status: accmon_status_t,
+    pub vendor_code: i32,
+}
+
+fn described(record: Record) -> accmon_device_record_t {
+    let missing = record.reading.err();
+    accmon_device_record_t {
+        device: record.device.text.as_ptr().cast(),
+        counter: record.counter.text.as_ptr().cast(),
+        tag: record.tag,
+        time_ns: record.time,
+        value: record.reading.unwrap_or(f64::NAN),
+        cause: missing.map_or(c"", |it| it.cause.text()).as_ptr(),
+        status: match missing.map(|it| it.cause) {
+            None => ACCMON_OK,
+            Some(Cause::Waiting | Cause::TooEarly) => ACCMON_ERROR_NOT_YET,
+            Some(Cause::Cancelled) => ACCMON_ERROR_READ_CANCELLED,
+            Some(Cause::Failed | Cause::DeviceLost) => ACCMON_ERROR_VENDOR,
+            Some(_) => ACCMON_ERROR_UNAVAILABLE,
+        },
+        vendor_code: missing.map_or(0, |it| it.vendor_code),
+    }
+}
+
+/// Reads every chosen counter into `records`, in the order of choosing, without allocating. `size`
+/// is the sizeof one record. If `capacity` is too small nothing is read, and `count` is what it needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_device_counters_read(
+    tag: u64,
+    records: *mut accmon_device_record_t,
+    size: usize,
+    capacity: usize,
+    count: *mut usize,
+    error: *mut accmon_error_t,
+) -> accmon_status_t {
+    // SAFETY: the ABI's contract.
+    unsafe {
+        with_rows(
+            Rows::new(records, size, capacity),
+            count,
+            error,
+            &mut |service, rows, count| {
+                service.read(tag, capacity, count, &mut |record| {
+                    rows.push(described(record))
+                })
+            },
+        )
+    }
+}
+
+/// Asks for a read and returns at once. Its records go to a buffer, all together.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_device_counters_read_async(
+    tag: u64,
+    error: *mut accmon_error_t,
+) -> accmon_status_t {
+    // SAFETY: the ABI's contract.
+    unsafe { with_service(error, &mut |service| service.read_later(tag)) }
+}
+
+/// Takes up to `capacity` of the oldest records from the buffer, also after a stop. If it is empty
+/// and a read is on its way, waits for that for at most `timeout_ms`. `count` may be 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_device_counters_take(
+    timeout_ms: u32,
+    records: *mut accmon_device_record_t,
+    size: usize,
+    capacity: usize,
+    count: *mut usize,
+    error: *mut accmon_error_t,
+) -> accmon_status_t {
+    let patience = Duration::from_millis(timeout_ms.into());
+    // SAFETY: the ABI's contract.
+    unsafe {
+        with_rows(
+            Rows::new(records, size, capacity),
+            count,
+            error,
+            &mut |service, rows, count| {
+                service.take(capacity, patience, &mut |record| {
+                    rows.push(described(record))
+                })?;
+                *count = rows.written;
+                Ok(())
+            },
+        )
+    }
+}

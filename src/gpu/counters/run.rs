@@ -1,0 +1,286 @@
+//! One device's set, from a start to a stop. Everything that a read needs is allocated up front.
+
+use super::back_end::{BackEnd, Cause, Missing, Pace, Reading, Session};
+use super::expression::Step;
+use super::set::{Formula, Input, Set};
+use super::{Failure, Problem};
+use crate::model::{Event, TextId};
+use crate::os::clock;
+
+/// An interned text, which is followed by a NUL.
+#[derive(Clone, Copy)]
+pub struct Name {
+    pub id: TextId,
+    pub text: &'static str,
+}
+
+/// Where samples go.
+pub trait Sink: Sync {
+    fn intern(&self, text: &str) -> Option<Name>;
+    /// Makes room for this many more counters, so that reporting them allocates nothing.
+    fn reserve(&self, counters: usize);
+    fn report(&self, event: Event);
+    fn count_lost(&self, records: u64);
+    /// A profiler may have registered exit handlers, and counting must stop before they run.
+    fn stop_before_profiler_exits(&self);
+
+    fn report_unavailable(&self, device: &str, what: &str, cause: &str) {
+        if let [Some(device), Some(what), Some(cause)] =
+            [device, what, cause].map(|it| self.intern(it))
+        {
+            let (device, what, cause) = (device.id, what.id, cause.id);
+            self.report(Event::Unavailable {
+                device,
+                what,
+                cause,
+            });
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub device: Name,
+    pub counter: Name,
+    pub tag: u64,
+    pub time: u64,
+    pub reading: Reading,
+}
+
+/// What the set needs from one back end.
+struct Source {
+    back_end: &'static dyn BackEnd,
+    counters: Vec<String>,
+    is_profiler: bool,
+    session: Option<Box<dyn Session>>,
+    is_waiting: bool,
+    readings: Vec<Reading>,
+}
+
+/// A source, and a place among its readings.
+type Slot = (usize, usize);
+
+struct Output {
+    name: Name,
+    steps: Vec<Step<Slot>>,
+    /// For each `rate` among the steps, the time and value that it last saw.
+    previous: Vec<Option<(u64, f64)>>,
+    /// What the views were last told, so that a cause is not repeated.
+    shown: Option<Result<(), Cause>>,
+}
+
+pub struct Run {
+    sink: &'static dyn Sink,
+    device: Name,
+    causes: Vec<TextId>,
+    sources: Vec<Source>,
+    outputs: Vec<Output>,
+    stack: Vec<Reading>,
+}
+
+impl Run {
+    /// Touches no back end: [`Self::start_what_can`] does.
+    pub fn new(set: &Set, sink: &'static dyn Sink) -> Result<Self, Failure> {
+        const NO_ROOM: Failure = Failure::plain(Problem::OverLimit, "no room for more names");
+        let intern = |text: &str| sink.intern(text).ok_or(NO_ROOM);
+        let source = |&back_end| Source {
+            back_end,
+            counters: Vec::new(),
+            is_profiler: false,
+            session: None,
+            is_waiting: false,
+            readings: Vec::new(),
+        };
+        let most_steps = set.formulas.iter().map(|it| it.steps.len()).max();
+        let mut run = Self {
+            sink,
+            device: intern(set.device.name())?,
+            causes: Vec::new(),
+            sources: set.device.back_ends.iter().map(source).collect(),
+            outputs: Vec::new(),
+            stack: Vec::with_capacity(most_steps.unwrap_or(0)),
+        };
+        for cause in Cause::ALL {
+            run.causes.push(intern(&cause.text().to_string_lossy())?.id);
+        }
+        for formula in &set.formulas {
+            run.add_output(intern(&formula.name)?, formula);
+        }
+        Ok(run)
+    }
+
+    fn add_output(&mut self, name: Name, formula: &Formula) {
+        let steps = formula.steps.iter().map(|step| match *step {
+            Step::Name(ref input) => {
+                Step::Name((input.back_end, self.sources[input.back_end].slot(input)))
+            }
+            Step::Number(number) => Step::Number(number),
+            Step::Binary(operator) => Step::Binary(operator),
+            Step::Negate => Step::Negate,
+            Step::Rate => Step::Rate,
+        });
+        let steps: Vec<_> = steps.collect();
+        let rates = steps.iter().filter(|&step| *step == Step::Rate).count();
+        self.outputs.push(Output {
+            name,
+            steps,
+            previous: vec![None; rates],
+            shown: None,
+        });
+    }
+
+    /// The number of records in a read.
+    pub fn width(&self) -> usize {
+        self.outputs.len()
+    }
+
+    /// The back ends whose runtime has not loaded yet.
+    pub fn awaited(&self) -> impl Iterator<Item = &'static dyn BackEnd> {
+        (self.sources.iter().filter(|source| source.is_waiting)).map(|source| source.back_end)
+    }
+
+    /// Starts the back ends that need not wait any longer. A failure is also told to the views.
+    pub fn start_what_can(&mut self) -> Result<(), Failure> {
+        for (place, source) in self.sources.iter_mut().enumerate() {
+            if let Err(failure) = source.start_if_due(self.sink) {
+                let uses =
+                    |step: &Step<Slot>| matches!(step, Step::Name((used, _)) if *used == place);
+                for output in self.outputs.iter().filter(|it| it.steps.iter().any(uses)) {
+                    (self.sink).report_unavailable(
+                        self.device.text,
+                        output.name.text,
+                        &failure.message,
+                    );
+                }
+                let message = format!("{}: {failure}", self.device.text).into();
+                return Err(Failure { message, ..failure });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn stop(&mut self) {
+        for source in &mut self.sources {
+            source.session = None;
+        }
+    }
+
+    /// Reads every counter, tells the views, and gives each record to `deliver`.
+    pub fn read(&mut self, tag: u64, deliver: &mut dyn FnMut(Record)) {
+        for source in &mut self.sources {
+            if let Some(session) = &mut source.session {
+                session.read(&mut source.readings);
+            }
+        }
+        let time = clock::now();
+        for output in &mut self.outputs {
+            let reading = output.evaluate(&self.sources, time, &mut self.stack);
+            let (device, counter) = (self.device, output.name);
+            let outcome = reading.map(drop).map_err(|missing| missing.cause);
+            let is_news = output.shown.replace(outcome) != Some(outcome);
+            match reading {
+                Ok(value) => self.sink.report(Event::Sample {
+                    device: device.id,
+                    counter: counter.id,
+                    value,
+                }),
+                Err(Missing { cause, .. }) if is_news => self.sink.report(Event::Unavailable {
+                    device: device.id,
+                    what: counter.id,
+                    cause: self.causes[cause as usize],
+                }),
+                Err(_) => {}
+            }
+            if outcome.is_err_and(Cause::is_a_loss) {
+                self.sink.count_lost(1);
+            }
+            deliver(Record {
+                device,
+                counter,
+                tag,
+                time,
+                reading,
+            });
+        }
+    }
+
+    /// The records of a read that will not be made.
+    pub fn cancelled(&self, tag: u64) -> impl Iterator<Item = Record> {
+        let (device, time) = (self.device, clock::now());
+        self.outputs.iter().map(move |output| Record {
+            device,
+            counter: output.name,
+            tag,
+            time,
+            reading: Err(Cause::Cancelled.into()),
+        })
+    }
+}
+
+impl Source {
+    fn slot(&mut self, input: &Input) -> usize {
+        let known = self.counters.iter().position(|name| *name == input.name);
+        known.unwrap_or_else(|| {
+            self.counters.push(input.name.clone());
+            self.readings.push(Err(Cause::Waiting.into()));
+            self.is_profiler |= input.pace == Pace::Profiler;
+            self.is_waiting = true;
+            self.counters.len() - 1
+        })
+    }
+
+    fn start_if_due(&mut self, sink: &dyn Sink) -> Result<(), Failure> {
+        if !self.is_waiting {
+            return Ok(());
+        }
+        if self.session.is_none() {
+            if !self.back_end.defers_by_itself() && !self.back_end.runtime_is_loaded() {
+                return Ok(());
+            }
+            // Before, for an exit during the set-up; after, for the handlers that it registers.
+            let guard_exit = || self.is_profiler.then(|| sink.stop_before_profiler_exits());
+            guard_exit();
+            let names: Vec<_> = self.counters.iter().map(String::as_str).collect();
+            let session = self.back_end.start(&names)?;
+            guard_exit();
+            self.session = Some(session);
+        }
+        self.is_waiting = self.back_end.defers_by_itself() && !self.back_end.runtime_is_loaded();
+        Ok(())
+    }
+}
+
+impl Output {
+    fn evaluate(&mut self, sources: &[Source], time: u64, stack: &mut Vec<Reading>) -> Reading {
+        const UNDEFINED: Reading = Err(Missing {
+            cause: Cause::Undefined,
+            vendor_code: 0,
+        });
+        let mut previous = self.previous.iter_mut();
+        for step in &self.steps {
+            let mut pop = || stack.pop().unwrap_or(UNDEFINED);
+            let value = match *step {
+                Step::Number(number) => Ok(number),
+                Step::Name((source, slot)) => sources[source].readings[slot],
+                Step::Negate => pop().map(|value| -value),
+                Step::Binary(operator) => {
+                    let (right, left) = (pop(), pop());
+                    left.and_then(|left| Ok(operator.apply(left, right?)))
+                }
+                Step::Rate => {
+                    let (value, previous) = (pop(), previous.next());
+                    value.and_then(|value| {
+                        match previous.and_then(|it| it.replace((time, value))) {
+                            Some((then, before)) if time > then => {
+                                Ok((value - before) * 1e9 / (time - then) as f64)
+                            }
+                            _ => Err(Cause::TooEarly.into()),
+                        }
+                    })
+                }
+            };
+            stack.push(value.and_then(|it| if it.is_finite() { Ok(it) } else { UNDEFINED }));
+        }
+        stack.pop().unwrap_or(UNDEFINED)
+    }
+}

@@ -1,0 +1,163 @@
+//! A set of counters, with its names resolved against one device.
+
+use super::back_end::{Kind, Pace};
+use super::device::{Device, Found};
+use super::expression::{Item, MOST_ITEMS, Step, Word, parse_set};
+use super::{Failure, Problem};
+
+/// In one counter's expression, once the names of derived counters are replaced by theirs.
+const MOST_STEPS: usize = 256;
+
+/// A value that a back end reads.
+#[derive(Clone)]
+pub struct Input {
+    pub back_end: usize,
+    pub name: String,
+    pub pace: Pace,
+}
+
+#[derive(Clone)]
+pub struct Formula {
+    pub name: String,
+    pub steps: Vec<Step<Input>>,
+}
+
+impl Formula {
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Name(input) => Some(input),
+            _ => None,
+        })
+    }
+
+    /// That of its slowest input.
+    pub fn pace(&self) -> Pace {
+        (self.inputs().map(|input| input.pace).max()).unwrap_or(Pace::Microseconds)
+    }
+}
+
+pub struct Set {
+    pub device: &'static Device,
+    pub formulas: Vec<Formula>,
+}
+
+impl Set {
+    pub fn empty(device: &'static Device) -> Self {
+        Self {
+            device,
+            formulas: Vec::new(),
+        }
+    }
+
+    pub fn compile(device: &'static Device, text: &str) -> Result<Self, Failure> {
+        let mut set = Self::empty(device);
+        for item in parse_set(text)? {
+            set.add(text, &item)?;
+        }
+        Ok(set)
+    }
+
+    pub fn formula(&self, name: &str) -> Option<&Formula> {
+        let named = |formula: &&Formula| formula.name.eq_ignore_ascii_case(name);
+        self.formulas.iter().find(named)
+    }
+
+    /// Adds an item that was parsed from `text`.
+    pub fn add(&mut self, text: &str, item: &Item) -> Result<(), Failure> {
+        let refuse = |problem, message| {
+            Err(Failure::new(problem, message).pointing_at(text, item.name.offset))
+        };
+        let name = item.name.text;
+        if self.formulas.len() == MOST_ITEMS {
+            return refuse(
+                Problem::OverLimit,
+                format!("a set has at most {MOST_ITEMS} counters"),
+            );
+        }
+        if self.formula(name).is_some() {
+            return refuse(
+                Problem::BadExpression,
+                "this counter is in the set already".into(),
+            );
+        }
+        if item.is_definition && self.device.has(name) {
+            return refuse(
+                Problem::BadExpression,
+                format!("{name} is one of the device's counters"),
+            );
+        }
+        let mut formula = Formula {
+            name: name.into(),
+            steps: Vec::new(),
+        };
+        let listed = (self.expand(&item.steps, &mut formula.steps))
+            .map_err(|(failure, at)| failure.pointing_at(text, at.unwrap_or(item.name.offset)))?;
+        if let Some(spelling) = listed.filter(|it| it.eq_ignore_ascii_case(name)) {
+            formula.name = spelling.into();
+        }
+        self.formulas.push(formula);
+        Ok(())
+    }
+
+    /// Resolves the names in `steps`, and gives the device's own spelling of the last.
+    fn expand(
+        &self,
+        steps: &[Step<Word>],
+        into: &mut Vec<Step<Input>>,
+    ) -> Result<Option<&'static str>, (Failure, Option<usize>)> {
+        let mut listed = None;
+        for step in steps {
+            match *step {
+                Step::Name(word) => {
+                    listed =
+                        (self.resolve(word.text, into)).map_err(|it| (it, Some(word.offset)))?;
+                }
+                Step::Number(number) => into.push(Step::Number(number)),
+                Step::Binary(operator) => into.push(Step::Binary(operator)),
+                Step::Negate => into.push(Step::Negate),
+                Step::Rate => into.push(Step::Rate),
+            }
+            if into.len() > MOST_STEPS {
+                let message =
+                    format!("an expression has at most {MOST_STEPS} operands and operators");
+                return Err((Failure::new(Problem::OverLimit, message), None));
+            }
+        }
+        Ok(listed)
+    }
+
+    fn resolve(
+        &self,
+        name: &str,
+        into: &mut Vec<Step<Input>>,
+    ) -> Result<Option<&'static str>, Failure> {
+        if let Some(earlier) = self.formula(name) {
+            into.extend_from_slice(&earlier.steps);
+            return Ok(None);
+        }
+        let input = |back_end, name: &str, pace| {
+            Step::Name(Input {
+                back_end,
+                name: name.into(),
+                pace,
+            })
+        };
+        let (counter, back_end) = match self.device.find(name)? {
+            Found::Listed(counter, back_end) => (counter, back_end),
+            Found::Provisional(back_end) => {
+                into.push(input(back_end, name, Pace::Profiler));
+                return Ok(None);
+            }
+        };
+        match counter.kind {
+            Kind::Level | Kind::Total => into.push(input(back_end, counter.name(), counter.pace)),
+            Kind::Constant(value) => into.push(Step::Number(value)),
+            Kind::Derived(definition) => {
+                for item in parse_set(definition)? {
+                    (Self::empty(self.device).expand(&item.steps, into)).map_err(|it| it.0)?;
+                }
+            }
+        }
+        Ok(Some(counter.name()))
+    }
+}
