@@ -1,0 +1,89 @@
+/* AMD's back ends, on a stand-in sysfs and rocprofiler. The argument is the file of hip0's memory. */
+#include "calls.h"
+#include "strict.h"
+
+extern int rocprofiler_registrations, rocprofiler_configs_live, rocprofiler_deferred_starts;
+extern long rocprofiler_events;
+void fake_hsa_init(void);
+
+static void set_used_memory(const char *text) {
+  FILE *file = fopen(arguments[0], "w");
+  CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+CASE(sysfs_needs_no_profiler) {
+  accmon_device_t devices[4];
+  OK(accmon_devices_list(devices, sizeof *devices, 4, &count, &error));
+  CHECK(count == 2 && !strcmp(devices[0].model, "Fake Instinct") && !strcmp(devices[1].model, "gfx90a"));
+  OK(choose("hip0", "memory_used_bytes, memory_free_bytes, gpu_busy_percent, cu_count, wave_front_size"));
+  EXPECT(ACCMON_ERROR_UNKNOWN_COUNTER, choose("hip1", "power_watts"));
+  OK(start());
+  OK(read_now(0));
+  CHECK(value(0) == 128 && value(1) == 1000 - 128 && value(2) == 42 && value(3) == 304 && value(4) == 64);
+  set_used_memory("999\n");
+  OK(read_now(0));
+  CHECK(value(0) == 999 && value(1) == 1);
+  set_used_memory("");
+  OK(read_now(0));
+  CHECK(lacks_value(0, ACCMON_ERROR_VENDOR, "failed") && rocprofiler_registrations == 0);
+}
+
+CASE(which_is_hip0) {
+  OK(choose("hip0", "memory_used_bytes"));
+  OK(start());
+  OK(read_now(0));
+  printf("%g", value(0));
+}
+
+CASE(rocprofiler_begins_when_hsa_loads) {
+  CHECK(listed_as("hip0", "SQ_WAVES")->kind == ACCMON_DEVICE_COUNTER_TOTAL && !listed_as("hip0", "CU_NUM"));
+  CHECK(listed_as("hip0", "GPU_UTIL")->kind == ACCMON_DEVICE_COUNTER_LEVEL);
+  EXPECT(ACCMON_ERROR_UNKNOWN_COUNTER, choose("hip0", "SQ_WAVE"));
+  SAYS(error.message, "did you mean SQ_WAVES?");
+  OK(choose("hip0", "sq_waves, GRBM_COUNT, each = SQ_WAVES / wave_front_size"));
+  OK(choose("hip1", "TCC_HIT"));
+  OK(start());
+  OK(read_now(0));
+  CHECK(lacks_value(0, ACCMON_ERROR_NOT_YET, "runtime"));
+  fake_hsa_init();
+  OK(wait_started());
+  OK(read_now(0));
+  CHECK(value(0) == 32 * 20 && value(1) == 20 && value(2) == 10 && value(3) == 16 * 10);
+  OK(stop());
+  CHECK(rocprofiler_configs_live == 0);
+
+  OK(choose("hip0", "SQ_WAVES, GRBM_COUNT, GPU_UTIL, TCC_HIT"));
+  EXPECT(ACCMON_ERROR_UNAVAILABLE, start());
+  SAYS(error.message, "choose fewer");
+  OK(choose("hip0", ""));
+  OK(start());
+  OK(accmon_device_counters_wait_started(0, &error));
+  OK(read_later(3));
+  OK(take());
+  CHECK(count == 1 && value(0) == 160 && records[0].tag == 3 && rocprofiler_registrations == 1);
+}
+
+CASE(rocprofiler_is_too_late_after_hsa) {
+  fake_hsa_init();
+  EXPECT(ACCMON_ERROR_UNKNOWN_COUNTER, choose("hip0", "SQ_WAVES"));
+  SAYS(error.message, "before the first HIP call");
+  OK(choose("hip0", "memory_used_bytes"));
+}
+
+CASE(rocprofiler_without_permission) {
+  OK(choose("hip0", "SQ_WAVES"));
+  fake_hsa_init();
+  for (int i = 0; i < 2; i++) EXPECT(ACCMON_ERROR_UNAVAILABLE, start());
+  SAYS(error.message, "CAP_PERFMON");
+  CHECK(error.vendor_code == 40 && state() == ACCMON_COUNTERS_DISABLED && rocprofiler_configs_live == 0);
+}
+
+/* Prints whether rocprofiler was registered before main. */
+CASE(sampled) {
+  accmon_emit_remote_gc();
+  printf("%d", LOAD(rocprofiler_registrations));
+  if (!rocprofiler_registrations) return;
+  while (!LOAD(rocprofiler_deferred_starts)) usleep(500);
+  fake_hsa_init();
+  STORE(rocprofiler_events, 50);
+}
