@@ -44,11 +44,6 @@ typedef struct accmon_snapshot_t accmon_snapshot_t;
 typedef int32_t accmon_status_t;
 
 /**
- * One of the `ACCMON_CUDA_TRACE_` values.
- */
-typedef int32_t accmon_cuda_trace_mode_t;
-
-/**
  * Filled in by a call that fails. Set `size` first; pass null if the status is enough.
  */
 typedef struct accmon_error_t {
@@ -60,6 +55,79 @@ typedef struct accmon_error_t {
   int32_t vendor_code;
   char message[496];
 } accmon_error_t;
+
+/**
+ * One of the `ACCMON_COUNTERS_` values.
+ */
+typedef int32_t accmon_counters_state_t;
+
+/**
+ * Its strings live as long as the process.
+ */
+typedef struct accmon_device_t {
+  /**
+   * Such as "cuda0", "hip0" or "ze0".
+   */
+  const char *name;
+  const char *model;
+} accmon_device_t;
+
+/**
+ * One of the `ACCMON_DEVICE_COUNTER_` values.
+ */
+typedef int32_t accmon_device_counter_kind_t;
+
+/**
+ * Its strings live as long as the process.
+ */
+typedef struct accmon_device_counter_t {
+  const char *name;
+  const char *description;
+  /**
+   * As `accmon doctor` calls it; "" for what the device has by itself, such as a constant.
+   */
+  const char *back_end;
+  /**
+   * A constant's value, or NaN.
+   */
+  double value;
+  accmon_device_counter_kind_t kind;
+  int32_t reserved;
+} accmon_device_counter_t;
+
+/**
+ * One counter of one read. Its strings live as long as the process.
+ */
+typedef struct accmon_device_record_t {
+  const char *device;
+  const char *counter;
+  /**
+   * What the caller gave for this read.
+   */
+  uint64_t tag;
+  /**
+   * On CLOCK_MONOTONIC.
+   */
+  uint64_t time_ns;
+  /**
+   * NaN unless `status` is `ACCMON_OK`.
+   */
+  double value;
+  /**
+   * Why there is no value, or "".
+   */
+  const char *cause;
+  /**
+   * `ACCMON_OK`, or `ACCMON_ERROR_` `UNAVAILABLE`, `VENDOR`, `NOT_YET` or `READ_CANCELLED`.
+   */
+  accmon_status_t status;
+  int32_t vendor_code;
+} accmon_device_record_t;
+
+/**
+ * One of the `ACCMON_CUDA_TRACE_` values.
+ */
+typedef int32_t accmon_cuda_trace_mode_t;
 
 /**
  * An interned label, for the life of the process. 0 is no label.
@@ -174,6 +242,80 @@ typedef struct accmon_source_location_t {
   uint32_t color;
 } accmon_source_location_t;
 
+/**
+ * The call needs counting to be started.
+ */
+#define ACCMON_ERROR_COUNTERS_DISABLED 200
+
+/**
+ * The call needs counting to be stopped.
+ */
+#define ACCMON_ERROR_COUNTERS_ENABLED 201
+
+/**
+ * A start, stop or read is in progress.
+ */
+#define ACCMON_ERROR_COUNTERS_LOCKED 202
+
+/**
+ * The service has been finalised, or belongs to the parent of this forked process.
+ */
+#define ACCMON_ERROR_COUNTERS_EXITED 203
+
+#define ACCMON_ERROR_UNKNOWN_DEVICE 204
+
+#define ACCMON_ERROR_UNKNOWN_COUNTER 205
+
+#define ACCMON_ERROR_BAD_EXPRESSION 206
+
+/**
+ * The array is too short, and `count` says how long it must be.
+ */
+#define ACCMON_ERROR_SHORT_ARRAY 207
+
+/**
+ * The buffer of asynchronous reads has no room until records are taken from it.
+ */
+#define ACCMON_ERROR_BUFFER_FULL 208
+
+/**
+ * In a record: a later read will have a value.
+ */
+#define ACCMON_ERROR_NOT_YET 209
+
+/**
+ * In a record: counting stopped before this asynchronous read was made.
+ */
+#define ACCMON_ERROR_READ_CANCELLED 210
+
+#define ACCMON_COUNTERS_DISABLED 0
+
+#define ACCMON_COUNTERS_ENABLED 1
+
+/**
+ * During a start, stop or read.
+ */
+#define ACCMON_COUNTERS_LOCKED 2
+
+#define ACCMON_COUNTERS_EXITED 3
+
+/**
+ * Read from the hardware: the value now, or over the recent past.
+ */
+#define ACCMON_DEVICE_COUNTER_LEVEL 0
+
+/**
+ * Read from the hardware: the sum since the start.
+ */
+#define ACCMON_DEVICE_COUNTER_TOTAL 1
+
+#define ACCMON_DEVICE_COUNTER_CONSTANT 2
+
+/**
+ * Worked out from others.
+ */
+#define ACCMON_DEVICE_COUNTER_DERIVED 3
+
 #define ACCMON_OK 0
 
 #define ACCMON_ERROR_BAD_ARGUMENT 1
@@ -232,6 +374,90 @@ extern "C" {
  * The library's version, such as "0.1.0".
  */
 const char *accmon_version(void);
+
+/**
+ * Chooses what a device counts from the next start on, while the service is disabled. `set` is a
+ * list such as "power_watts, gib = memory_used_bytes / 1073741824"; null or "" skips the device.
+ * A failure leaves the previous set, and `offset` gets the mistake's place in bytes, or SIZE_MAX.
+ */
+accmon_status_t accmon_device_counters_choose(const char *device,
+                                              const char *set,
+                                              size_t *offset,
+                                              struct accmon_error_t *error);
+
+/**
+ * Starts counting on every device that has a set. A failure leaves the service disabled. Counters
+ * that need a GPU runtime which the program has not started begin when it does.
+ */
+accmon_status_t accmon_device_counters_start(struct accmon_error_t *error);
+
+/**
+ * Waits until every counter has begun. If a start that was deferred has failed, this says why.
+ */
+accmon_status_t accmon_device_counters_wait_started(uint32_t timeout_ms,
+                                                    struct accmon_error_t *error);
+
+/**
+ * Stops counting; stopping twice is fine. An asynchronous read that has begun arrives whole, and
+ * those that have not arrive cancelled.
+ */
+accmon_status_t accmon_device_counters_stop(struct accmon_error_t *error);
+
+/**
+ * Waits for calls and asynchronous reads in flight, stops, and refuses every call from then on.
+ * Exit does this by itself.
+ */
+accmon_status_t accmon_device_counters_finalise(struct accmon_error_t *error);
+
+accmon_counters_state_t accmon_device_counters_state(void);
+
+/**
+ * Lists the GPUs. As in each call that fills an array, `size` is the sizeof one element, and
+ * `count` gets the number that there are, even if that is more than `capacity`.
+ */
+accmon_status_t accmon_devices_list(struct accmon_device_t *devices,
+                                    size_t size,
+                                    size_t capacity,
+                                    size_t *count,
+                                    struct accmon_error_t *error);
+
+/**
+ * Lists a device's counters. NVIDIA's own metrics are among them once CUDA is initialised. For
+ * AMD's, this registers with rocprofiler, which must happen before the first HIP call.
+ */
+accmon_status_t accmon_device_counters_list(const char *device,
+                                            struct accmon_device_counter_t *counters,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
+
+/**
+ * Reads every chosen counter into `records`, in the order of choosing, without allocating. `size`
+ * is the sizeof one record. If `capacity` is too small nothing is read, and `count` is what it needs.
+ */
+accmon_status_t accmon_device_counters_read(uint64_t tag,
+                                            struct accmon_device_record_t *records,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
+
+/**
+ * Asks for a read and returns at once. Its records go to a buffer, all together.
+ */
+accmon_status_t accmon_device_counters_read_async(uint64_t tag, struct accmon_error_t *error);
+
+/**
+ * Takes up to `capacity` of the oldest records from the buffer, also after a stop. If it is empty
+ * and a read is on its way, waits for that for at most `timeout_ms`. `count` may be 0.
+ */
+accmon_status_t accmon_device_counters_take(uint32_t timeout_ms,
+                                            struct accmon_device_record_t *records,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
 
 /**
  * Starts tracing the whole process's CUDA kernels, copies and device memory. Starts nest, and the
