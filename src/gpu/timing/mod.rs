@@ -1,5 +1,46 @@
-//! GPU timing.
+//! Timing GPU work with events, without waiting for it: one event cache and one timer over the
+//! [`Vendor`] trait. docs/gpu-timing.md has the method and its limits.
 
-pub(super) fn diagnose() -> Vec<super::Diagnosis> {
-    Vec::new()
+mod alignment;
+mod cache;
+pub(crate) mod cuda;
+mod failure;
+mod harvester;
+pub(crate) mod hip;
+mod inventory;
+pub(crate) mod level_zero;
+mod sampling;
+mod station;
+mod table;
+mod timer;
+mod vendor;
+mod work;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use failure::{Failure, Result};
+pub(crate) use inventory::MOST_EVENTS;
+pub(crate) use timer::Timer;
+pub(crate) use vendor::{Arguments, Handle, Kernel, Queue, Vendor};
+pub(crate) use work::{Listener, Request, Sink, Span};
+
+use super::Diagnosis;
+
+pub(super) fn diagnose() -> Vec<Diagnosis> {
+    let findings = [
+        ("CUDA", cuda::Cuda::load().and_then(|cuda| cuda.survey())),
+        ("HIP", hip::Hip::load().and_then(|hip| hip.survey())),
+        (
+            "Level Zero",
+            level_zero::LevelZero::load().and_then(|level_zero| level_zero.survey()),
+        ),
+    ];
+    (findings.into_iter())
+        .map(|(back_end, finding)| Diagnosis { back_end, finding })
+        .collect()
+}
+
+/// A panic is counted at the C ABI, and must not make every later call fail too.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

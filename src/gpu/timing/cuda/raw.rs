@@ -1,0 +1,35 @@
+//! The CUDA driver's functions and constants.
+
+use std::ffi::c_char;
+
+use crate::gpu::timing::Handle;
+use crate::gpu::timing::table::functions;
+
+pub const ERROR_NOT_READY: i32 = 600;
+pub const ERROR_STREAM_CAPTURE_IMPLICIT: i32 = 906;
+pub const STREAM_CAPTURE_STATUS_NONE: i32 = 0;
+pub const STREAM_CAPTURE_MODE_RELAXED: i32 = 2;
+pub const LAUNCH_PARAM_END: usize = 0;
+
+functions! {
+    cuInit(u32);
+    cuDriverGetVersion(*mut i32);
+    cuGetErrorName(i32, *mut *const c_char);
+    cuDeviceGetCount(*mut i32);
+    cuDeviceGet(*mut i32, i32);
+    cuDeviceGetName(*mut u8, i32, i32);
+    cuCtxGetCurrent(*mut Handle);
+    cuCtxGetDevice(*mut i32);
+    cuCtxGetId(Handle, *mut u64);
+    cuCtxPushCurrent(Handle) = "cuCtxPushCurrent_v2";
+    cuCtxPopCurrent(*mut Handle) = "cuCtxPopCurrent_v2";
+    cuStreamGetCtx(Handle, *mut Handle);
+    cuStreamGetId(Handle, *mut u64);
+    cuStreamIsCapturing(Handle, *mut i32);
+    cuThreadExchangeStreamCaptureMode(*mut i32);
+    cuEventCreate(*mut Handle, u32);
+    cuEventDestroy(Handle) = "cuEventDestroy_v2";
+    cuEventRecord(Handle, Handle);
+    cuEventElapsedTime(*mut f32, Handle, Handle) = "cuEventElapsedTime_v2" | "cuEventElapsedTime";
+    cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, Handle, *const usize);
+}

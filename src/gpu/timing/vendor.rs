@@ -1,0 +1,235 @@
+//! What the cache and the timer need of a vendor.
+
+use std::ffi::c_void;
+
+use super::Result;
+
+/// One of a vendor's objects. Only the vendor's library dereferences it.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Handle(pub(super) usize);
+
+impl Handle {
+    pub const NULL: Self = Self(0);
+
+    /// # Safety
+    /// The vendor's library may be given `pointer` as the kind of object that it is passed as.
+    pub unsafe fn new(pointer: *const c_void) -> Self {
+        Self(pointer as usize)
+    }
+
+    pub fn pointer(self) -> *mut c_void {
+        self.0 as *mut c_void
+    }
+}
+
+/// One life of a context: vendors reuse a dead one's handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContextKey {
+    pub api: &'static str,
+    pub handle: Handle,
+    pub generation: u64,
+}
+
+/// A stream or command list. Only Level Zero needs to be told its context and device.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    pub handle: Handle,
+    pub context: Handle,
+    pub device: Handle,
+}
+
+/// Where a queue's work runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Place {
+    pub context: ContextKey,
+    /// Null unless a context can span several.
+    pub device: Handle,
+    pub lane: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Device {
+    pub handle: Handle,
+    pub ordinal: u32,
+    pub ticks: Ticks,
+}
+
+/// A device's timer, which counts modulo `mask + 1`.
+#[derive(Clone, Copy)]
+pub struct Ticks {
+    pub nanoseconds: f64,
+    pub mask: u64,
+}
+
+impl Ticks {
+    /// For vendors that hide their timer.
+    pub const UNWRAPPED: Self = Self {
+        nanoseconds: 1.0,
+        mask: u64::MAX,
+    };
+
+    pub fn wrap_period(self) -> u64 {
+        (self.mask as f64 * self.nanoseconds) as u64
+    }
+
+    pub fn forwards(self, from: u64, to: u64) -> f64 {
+        (to.wrapping_sub(from) & self.mask) as f64 * self.nanoseconds
+    }
+
+    /// Negative if `to` is nearer going backwards.
+    pub fn nearest(self, from: u64, to: u64) -> f64 {
+        let (ahead, behind) = (self.forwards(from, to), self.forwards(to, from));
+        if ahead <= behind { ahead } else { -behind }
+    }
+}
+
+/// The moment at which some timed work began.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub event: Handle,
+    /// The event is a mark before the work, rather than the work's own.
+    pub is_mark: bool,
+}
+
+pub struct Conventions {
+    /// As in `cuda0`.
+    pub prefix: &'static str,
+    pub queue_noun: &'static str,
+    /// Lanes are numbered by the vendor, rather than by their handles.
+    pub numbers_lanes: bool,
+    /// The flags of events that can be timed.
+    pub timing_flags: u32,
+    /// A queue is a stream: its work finishes in order, and a new record replaces an event's last.
+    pub has_streams: bool,
+}
+
+/// No method waits for the GPU or disturbs a stream capture.
+pub trait Vendor: Sync {
+    fn conventions(&self) -> &'static Conventions;
+
+    /// The context that a caller means by `context`.
+    fn resolve(&self, context: Handle) -> Handle {
+        context
+    }
+
+    fn identify(&self, context: Handle) -> Result<ContextKey>;
+
+    /// False only if the vendor can tell that the context is gone.
+    fn is_alive(&self, _context: ContextKey) -> bool {
+        true
+    }
+
+    /// Runs `call` with `context` current on this thread.
+    fn within(&self, _context: ContextKey, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        call()
+    }
+
+    /// Null if the vendor has no pools.
+    fn create_pool(&self, _context: ContextKey, _flags: u32, _count: u32) -> Result<Handle> {
+        Ok(Handle::NULL)
+    }
+
+    fn destroy_pool(&self, _pool: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn create_event(&self, pool: Handle, index: u32, flags: u32) -> Result<Handle>;
+
+    fn destroy_event(&self, event: Handle) -> Result<()>;
+
+    fn reset_event(&self, _event: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the event needs a reset before it can be used again.
+    fn is_signalled(&self, _event: Handle) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// `None` while the queue is being captured into a graph.
+    fn locate(&self, queue: Queue) -> Result<Option<Place>>;
+
+    fn describe(&self, place: Place) -> Result<Device>;
+
+    /// Has `event` stamped when the queue's earlier work is done.
+    fn mark(&self, queue: Queue, event: Handle) -> Result<()>;
+
+    /// Nanoseconds from `start` to `end`, or `None` until both have happened.
+    fn duration(&self, device: Device, start: Handle, end: Handle) -> Result<Option<f64>>;
+
+    /// Signed nanoseconds between two moments that have passed.
+    fn offset(&self, device: Device, from: Origin, to: Origin) -> Result<Option<f64>> {
+        self.duration(device, from.event, to.event)
+    }
+
+    /// A recent moment on the host's clock, if the vendor can say.
+    fn host_time(&self, _device: Device, _origin: Origin) -> Option<u64> {
+        None
+    }
+}
+
+/// Who stamps the events around a launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stamps {
+    /// The timer marks the queue before and after.
+    Marks,
+    /// The launch takes a start and an end event.
+    OwnPair,
+    /// The launch takes one event, which holds both times.
+    OwnSingle,
+}
+
+pub trait Launch {
+    fn stamps(&self) -> Stamps;
+
+    /// `events` are the start and the end, if the launch is timed and stamps its own.
+    fn submit(&self, events: Option<[Handle; 2]>) -> Result<()>;
+}
+
+/// A CUDA or HIP kernel launch.
+pub struct Kernel {
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Handle,
+    pub arguments: Arguments,
+}
+
+#[derive(Clone, Copy)]
+pub enum Arguments {
+    /// An array with a pointer to each argument, or null for none.
+    Pointers(Handle),
+    Buffer {
+        start: Handle,
+        bytes: usize,
+    },
+}
+
+impl Arguments {
+    /// Gives `launch` its `kernelParams` and `extra`. Vendors end `extra` with different markers.
+    #[inline]
+    pub(super) fn pass<T>(self, end: usize, launch: impl FnOnce(Handle, *const usize) -> T) -> T {
+        const BUFFER_POINTER: usize = 1;
+        const BUFFER_SIZE: usize = 2;
+        match self {
+            Self::Pointers(pointers) => launch(pointers, std::ptr::null()),
+            Self::Buffer { start, bytes } => {
+                let size = &raw const bytes as usize;
+                let extra = [BUFFER_POINTER, start.0, BUFFER_SIZE, size, end];
+                launch(Handle::NULL, extra.as_ptr())
+            }
+        }
+    }
+}
+
+impl Queue {
+    pub fn stream(handle: Handle) -> Self {
+        Self {
+            handle,
+            context: Handle::NULL,
+            device: Handle::NULL,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The event cache and the timer, on strict test drivers. The cases are in `tests/c/gpu_timing`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod faults;
+mod layouts;
+mod rig;
+mod unavailable;
+mod views;
+
+use rig::{Rig, assert_no_leak, kernel, losses};
+use support::{run, run_with_snapshot};
+
+/// A test for each case that checks everything itself and cleans up.
+macro_rules! cases {
+    ($rig:expr; $($case:ident)*) => {$(
+        #[test]
+        fn $case() {
+            assert_no_leak(&run(&mut $rig.case(stringify!($case))).ok());
+        }
+    )*};
+}
+
+macro_rules! every_vendor {
+    ($rig:expr) => {
+        use super::*;
+
+        cases!($rig;
+            grows_by_pools_and_reuses_events
+            keeps_events_apart_by_their_flags
+            leaves_foreign_events_alone
+            a_double_release_never_gives_an_event_two_owners
+            a_release_waits_for_events_that_are_out
+            a_release_waits_for_unfinished_timings
+            failed_growth_leaks_nothing
+            a_failed_launch_returns_the_vendors_error_and_its_events
+            past_the_cap_kernels_run_untimed
+            unwatched_work_makes_no_events
+            starts_are_on_the_hosts_clock
+            zones_nest_and_end_once
+            a_zone_may_end_on_a_thread_with_no_context
+            callbacks_run_under_no_lock
+            the_parked_harvester_wakes_for_new_work
+            results_can_be_kept_for_later
+            bad_arguments_are_named_and_the_callback_hears
+        );
+
+        #[test]
+        fn a_slow_stream_does_not_hold_up_another() {
+            run(&mut $rig.case("a_slow_stream_does_not_hold_up_another")).ok();
+        }
+
+        #[test]
+        fn a_forgotten_context_is_never_called_again() {
+            let (_, snapshot) = run_with_snapshot(&mut $rig.case("a_forgotten_context_is_never_called_again"));
+            assert_eq!(losses(&snapshot), [2, 0]);
+        }
+
+        #[test]
+        fn overlapping_kernels_reach_every_view() {
+            views::overlapping_kernels($rig);
+        }
+
+        #[test]
+        fn one_in_n_is_timed_and_weighted() {
+            views::one_in_n($rig);
+        }
+
+        #[test]
+        fn impossible_intervals_are_never_averaged_in() {
+            views::impossible_intervals(&mut $rig.case(views::IMPOSSIBLE), $rig);
+        }
+
+        #[test]
+        fn a_wait_that_times_out_still_reaches_the_views() {
+            let (_, snapshot) = run_with_snapshot(&mut $rig.case("a_wait_that_times_out_still_reaches_the_views"));
+            assert_eq!(kernel(&snapshot, "late")["count"], 1);
+        }
+
+        #[test]
+        fn threads_share_a_few_events() {
+            let mut command = $rig.case("threads_share_a_few_events");
+            // The validation layer's list of handles is not safe for threads.
+            let (_, snapshot) = run_with_snapshot(command.env_remove("ZE_ENABLE_HANDLE_LIFETIME"));
+            assert_eq!(kernel(&snapshot, "many")["count"], 8000);
+        }
+
+        #[test]
+        fn the_exit_collects_what_it_can_and_never_hangs() {
+            views::exits($rig);
+        }
+
+        #[test]
+        fn a_forked_child_leaves_the_gpu_alone() {
+            run(&mut $rig.case("a_forked_child_leaves_the_gpu_alone")).ok();
+        }
+
+        #[test]
+        fn any_one_call_may_fail() {
+            faults::sweep($rig);
+        }
+    };
+}
+
+mod cuda {
+    every_vendor!(Rig::Cuda);
+
+    cases!(Rig::Cuda;
+        stream_capture_is_never_disturbed
+        arguments_may_be_pointers_and_grids_huge
+        contexts_have_their_own_events_up_to_a_cap
+    );
+
+    #[test]
+    fn a_primary_context_reset_loses_only_what_was_pending() {
+        let mut command = Rig::Cuda.case("a_primary_context_reset_loses_only_what_was_pending");
+        let (_, snapshot) = run_with_snapshot(&mut command);
+        assert_eq!(losses(&snapshot), [600, 0]);
+        assert_eq!(kernel(&snapshot, "(unnamed kernel)")["count"], 300);
+    }
+
+    #[test]
+    fn timings_of_a_context_that_is_gone_before_exit_count_as_lost() {
+        let (_, snapshot) =
+            run_with_snapshot(&mut Rig::Cuda.case("the_context_is_gone_before_exit"));
+        assert_eq!(losses(&snapshot), [3, 0]);
+    }
+}
+
+mod hip {
+    every_vendor!(Rig::Hip);
+
+    cases!(Rig::Hip;
+        stream_capture_is_never_disturbed
+        arguments_may_be_pointers_and_grids_huge
+    );
+
+    #[test]
+    fn the_extended_launch_is_used_under_either_symbol_and_done_without() {
+        for (rig, records) in [
+            (Rig::Hip, "0"),
+            (Rig::HipMangled, "0"),
+            (Rig::HipWithoutExtLaunch, "2"),
+        ] {
+            run(rig.case("counts_event_records").arg(records)).ok();
+        }
+    }
+}
+
+mod level_zero {
+    every_vendor!(Rig::LevelZero);
+
+    cases!(Rig::LevelZero; the_callers_events_are_signalled_and_waited_for);
+
+    #[test]
+    fn a_signalled_event_is_not_reused() {
+        let (finished, snapshot) =
+            run_with_snapshot(&mut Rig::LevelZero.case("a_signalled_event_is_not_reused"));
+        assert_no_leak(&finished);
+        assert!(finished.stderr.contains("signalled after its release"));
+        assert_eq!(snapshot["anomalies"]["bad_arguments"], 3);
+    }
+
+    #[test]
+    fn timestamps_may_have_all_64_bits() {
+        let mut command = Rig::LevelZero.case(views::IMPOSSIBLE);
+        views::impossible_intervals(command.env("SIM_TIMESTAMP_BITS", "64"), Rig::LevelZero);
+    }
+
+    #[test]
+    fn a_driver_that_counts_in_nanoseconds_is_understood() {
+        let mut command = Rig::LevelZero.case("a_driver_that_counts_in_nanoseconds_is_understood");
+        run(command.env("SIM_OLD_DRIVER", "1")).ok();
+    }
+
+    #[test]
+    #[should_panic(expected = "LEAK")]
+    fn the_validation_layer_objects() {
+        let finished = run(&mut Rig::LevelZero.case("the_validation_layer_objects"));
+        if finished.status.success() {
+            assert_no_leak(&finished);
+        }
+    }
+}
