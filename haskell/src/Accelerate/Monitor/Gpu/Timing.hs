@@ -1,1 +1,0 @@
-module Accelerate.Monitor.Gpu.Timing () where
