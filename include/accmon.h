@@ -125,6 +125,120 @@ typedef struct accmon_device_record_t {
 } accmon_device_record_t;
 
 /**
+ * One of the `ACCMON_GPU_` values below. The vendor's library is loaded at its first use.
+ */
+typedef uint32_t accmon_gpu_api_t;
+
+/**
+ * What became of one launch or zone. The times are 0 unless `status` is `ACCMON_OK`.
+ */
+typedef struct accmon_gpu_result_t {
+  size_t size;
+  void *user_data;
+  accmon_status_t status;
+  int32_t vendor_code;
+  /**
+   * On the host's `CLOCK_MONOTONIC`.
+   */
+  uint64_t start_ns;
+  uint64_t duration_ns;
+  /**
+   * The launches that this one stands for.
+   */
+  uint64_t weight;
+} accmon_gpu_result_t;
+
+/**
+ * A stream or command list.
+ */
+typedef struct accmon_gpu_queue_t {
+  size_t size;
+  accmon_gpu_api_t api;
+  /**
+   * A `CUstream`, `hipStream_t` or `ze_command_list_handle_t`.
+   */
+  void *handle;
+  /**
+   * Level Zero only: the list's context and device.
+   */
+  void *context;
+  void *device;
+} accmon_gpu_queue_t;
+
+/**
+ * A CUDA or HIP kernel launch. Give its arguments in one of the two ways, or in neither.
+ */
+typedef struct accmon_gpu_launch_t {
+  size_t size;
+  /**
+   * A `CUfunction` or `hipFunction_t`.
+   */
+  void *function;
+  /**
+   * In blocks.
+   */
+  uint32_t grid[3];
+  uint32_t block[3];
+  size_t shared_bytes;
+  /**
+   * The arguments, laid out as the kernel expects them.
+   */
+  const void *arguments;
+  size_t argument_bytes;
+  /**
+   * A pointer to each argument.
+   */
+  void **parameters;
+} accmon_gpu_launch_t;
+
+/**
+ * Called exactly once for each call that was given it, even one that fails, unless the program
+ * exits first. It runs on the library's thread or inside one of your calls, under no lock.
+ */
+typedef void (*accmon_gpu_callback_t)(const struct accmon_gpu_result_t *result);
+
+/**
+ * How to time one launch or zone. Zero is the default of every field but `size`.
+ */
+typedef struct accmon_gpu_timing_t {
+  size_t size;
+  const char *name;
+  /**
+   * With no callback and no view on, nothing is timed.
+   */
+  accmon_gpu_callback_t callback;
+  void *user_data;
+  /**
+   * Unless 0, timed work is waited for this long, and the callback runs before the call returns.
+   */
+  uint64_t wait_ns;
+  /**
+   * Times one call in this many. 0 leaves it to `ACCMON_GPU_ONE_IN`, or else times them all.
+   */
+  uint64_t one_in;
+} accmon_gpu_timing_t;
+
+/**
+ * A Level Zero kernel launch, as `zeCommandListAppendLaunchKernel` takes it.
+ */
+typedef struct accmon_gpu_append_t {
+  size_t size;
+  void *kernel;
+  uint32_t groups[3];
+  uint32_t wait_event_count;
+  void **wait_events;
+  /**
+   * May be null. After a timed launch it is signalled by a barrier.
+   */
+  void *signal_event;
+} accmon_gpu_append_t;
+
+/**
+ * An open zone on a GPU queue; 0 if it is not being timed.
+ */
+typedef uint64_t accmon_gpu_zone_t;
+
+/**
  * One of the `ACCMON_CUDA_TRACE_` values.
  */
 typedef int32_t accmon_cuda_trace_mode_t;
@@ -341,6 +455,44 @@ typedef struct accmon_source_location_t {
  */
 #define ACCMON_ERROR_INTERNAL 7
 
+#define ACCMON_GPU_CUDA 1
+
+#define ACCMON_GPU_HIP 2
+
+#define ACCMON_GPU_LEVEL_ZERO 3
+
+/**
+ * The event is not the cache's, or its context is gone. It was left alone.
+ */
+#define ACCMON_ERROR_FOREIGN_EVENT 100
+
+/**
+ * The event has been released already.
+ */
+#define ACCMON_ERROR_EVENT_RELEASED 101
+
+/**
+ * The event must be reset before it is used again.
+ */
+#define ACCMON_ERROR_EVENT_SIGNALLED 102
+
+/**
+ * The context is being released, and waits for events that are still out.
+ */
+#define ACCMON_ERROR_EVENTS_OUT 103
+
+#define ACCMON_ERROR_CONTEXT_GONE 104
+
+/**
+ * In a result: the work was not sampled, or was captured into a graph.
+ */
+#define ACCMON_ERROR_NOT_TIMED 105
+
+/**
+ * In a result: the device's timer gave an impossible interval.
+ */
+#define ACCMON_ERROR_INVALID_INTERVAL 106
+
 /**
  * Another profiler holds CUPTI.
  */
@@ -458,6 +610,110 @@ accmon_status_t accmon_device_counters_take(uint32_t timeout_ms,
                                             size_t capacity,
                                             size_t *count,
                                             struct accmon_error_t *error);
+
+/**
+ * Lends an unsignalled event. `context` is a `CUcontext` (null for the current one), a HIP device's
+ * ordinal or a `ze_context_handle_t`. `flags` are the vendor's event flags; on Level Zero they are
+ * the pool's, and host visibility is added. `lease`, unless null, receives a number that no other
+ * loan has. A context has at most 65,536 events.
+ */
+accmon_status_t accmon_gpu_event_get(accmon_gpu_api_t api,
+                                     void *context,
+                                     uint32_t flags,
+                                     void **event,
+                                     uint64_t *lease,
+                                     struct accmon_error_t *error);
+
+/**
+ * Whether the cache made this event, in a context that is still there.
+ */
+bool accmon_gpu_event_is_ours(const void *event);
+
+/**
+ * Makes a lent event unsignalled. CUDA and HIP have nothing to do: the next record replaces the
+ * last. `lease` is as for `accmon_gpu_event_release`.
+ */
+accmon_status_t accmon_gpu_event_reset(void *event, uint64_t lease, struct accmon_error_t *error);
+
+/**
+ * Resets a lent event and takes it back. With its `lease`, a second release is refused even if the
+ * event has since been lent again; 0 matches any loan.
+ */
+accmon_status_t accmon_gpu_event_release(void *event, uint64_t lease, struct accmon_error_t *error);
+
+/**
+ * Sets how many events the cache makes at a time from now on: 1 to 65,536, at first 1,024.
+ */
+accmon_status_t accmon_gpu_set_event_pool_size(uint32_t events, struct accmon_error_t *error);
+
+/**
+ * Collects a context's finished timings and destroys its events. If some are lent, or are timing
+ * unfinished work, it returns `ACCMON_ERROR_EVENTS_OUT`, and completes when the last comes back.
+ */
+accmon_status_t accmon_gpu_context_release(accmon_gpu_api_t api,
+                                           void *context,
+                                           struct accmon_error_t *error);
+
+/**
+ * For a context that must go although events are out: they are dropped without a call to the
+ * vendor, and its pending timings count as lost.
+ */
+accmon_status_t accmon_gpu_context_forget(accmon_gpu_api_t api,
+                                          void *context,
+                                          struct accmon_error_t *error);
+
+/**
+ * Waits until all the timed work submitted so far has finished and been delivered.
+ */
+accmon_status_t accmon_gpu_flush(uint64_t timeout_ns, struct accmon_error_t *error);
+
+/**
+ * A ready-made callback, for hosts that must not be called from another thread: it keeps the result
+ * for `accmon_gpu_result_take`. Past 131,072 kept results, more count as lost.
+ */
+void accmon_gpu_result_keep(const struct accmon_gpu_result_t *result);
+
+/**
+ * Removes the oldest kept result, and says whether there was one.
+ */
+bool accmon_gpu_result_take(struct accmon_gpu_result_t *result);
+
+/**
+ * A descriptor that is readable while results are kept, or -1. Poll it; do not read or close it.
+ */
+int accmon_gpu_result_descriptor(void);
+
+/**
+ * Launches a CUDA or HIP kernel and times it. `timing` may be null. If only the timing fails, the
+ * kernel still runs and the call succeeds. After `ACCMON_ERROR_TIMEOUT` the kernel is still running.
+ */
+accmon_status_t accmon_gpu_launch(const struct accmon_gpu_queue_t *queue,
+                                  const struct accmon_gpu_launch_t *launch,
+                                  const struct accmon_gpu_timing_t *timing,
+                                  struct accmon_error_t *error);
+
+/**
+ * Appends a Level Zero kernel launch and times it, as `accmon_gpu_launch` does. A list that holds
+ * timed work must be executed once, and reset before it is executed again.
+ */
+accmon_status_t accmon_gpu_append(const struct accmon_gpu_queue_t *queue,
+                                  const struct accmon_gpu_append_t *append,
+                                  const struct accmon_gpu_timing_t *timing,
+                                  struct accmon_error_t *error);
+
+/**
+ * Begins to time whatever is put on `queue` until `accmon_gpu_zone_end`. Zones may nest or overlap.
+ * `zone` is always set, so the end may be called even if this fails.
+ */
+accmon_status_t accmon_gpu_zone_begin(const struct accmon_gpu_queue_t *queue,
+                                      const struct accmon_gpu_timing_t *timing,
+                                      accmon_gpu_zone_t *zone,
+                                      struct accmon_error_t *error);
+
+/**
+ * Ends a zone, from any thread. This is the call that waits, if the zone's timing asked for that.
+ */
+accmon_status_t accmon_gpu_zone_end(accmon_gpu_zone_t zone, struct accmon_error_t *error);
 
 /**
  * Starts tracing the whole process's CUDA kernels, copies and device memory. Starts nest, and the
