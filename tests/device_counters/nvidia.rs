@@ -11,6 +11,11 @@ fn nvml() -> PathBuf {
 }
 
 fn with_stand_ins(mut command: Command) -> Command {
+    stand_in(
+        "fake_nvperf.c",
+        "libnvperf_host.so",
+        &["-Wl,-soname,libnvperf_host.so"],
+    );
     let cupti = stand_in(
         "fake_pm_sampling.cpp",
         "libfake-pm-sampling.so",

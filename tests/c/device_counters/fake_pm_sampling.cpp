@@ -3,6 +3,7 @@
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
 #include <cupti_target.h>
+#include <dlfcn.h>
 
 #include "fake_nvidia.h"
 
@@ -59,7 +60,9 @@ CUptiResult cuptiGetResultString(CUptiResult, const char **text) {
 }
 
 CALL(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) {
-  // As in the real library, an exit handler destroys what later calls would need.
+  // As in the real library, a helper is opened by its bare name, and an exit handler destroys
+  // what later calls would need.
+  if (!dlopen("libnvperf_host.so", RTLD_NOW)) return CUPTI_ERROR_NOT_INITIALIZED;
   if (!initialised) atexit([] { STORE(torn_down, true); });
   initialised = true;
   CHECKED(CUpti_Profiler_Initialize_Params);

@@ -4,7 +4,9 @@ mod host;
 mod raw;
 mod stream;
 
-use std::ffi::{CStr, c_int, c_uint};
+use std::ffi::{CStr, OsStr, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -14,7 +16,7 @@ use super::nvidia::{devices_of, running_devices};
 use super::waitable::{Signalled, Waitable};
 use super::{Failure, Problem};
 use crate::gpu::trace::library::open_cupti;
-use crate::os::thread;
+use crate::os::{library::Library, thread};
 use host::Host;
 use raw::Api;
 use stream::{INTERVAL, Stream};
@@ -43,7 +45,28 @@ fn api() -> Result<&'static Api, Failure> {
     let api = Api::load(&open_cupti().map_err(Failure::unavailable)?).map_err(|cause| {
         Failure::unavailable(format!("PM sampling needs CUPTI 12.6 or later: {cause}"))
     })?;
+    load_helpers_beside(api.cuptiGetResultString as *const c_void);
     Ok(API.get_or_init(|| api))
+}
+
+/// CUPTI opens these by their bare names, which fails in a Python environment or any other folder
+/// that is not on the library path, unless they are loaded already.
+fn load_helpers_beside(function: *const c_void) {
+    // SAFETY: every field is a raw pointer, and the name that dladdr gives is a C string.
+    let cupti = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(function, &mut found) == 0 || found.dli_fname.is_null() {
+            return;
+        }
+        Path::new(OsStr::from_bytes(
+            CStr::from_ptr(found.dli_fname).to_bytes(),
+        ))
+    };
+    for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
+        if Library::already_loaded(&[helper.into()]).is_none() {
+            _ = Library::open(&[cupti.with_file_name(helper).into()]);
+        }
+    }
 }
 
 pub fn uses_cupti() -> bool {
