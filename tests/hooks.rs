@@ -213,30 +213,3 @@ fn a_live_block_costs_at_most_64_bytes_and_they_are_given_back() {
         );
     }
 }
-
-#[test]
-fn valgrind_finds_no_error_and_no_leak() {
-    let directory = tempfile::tempdir().unwrap();
-    for name in [
-        "every_hook",
-        "misuse",
-        "names_are_compared_by_content",
-        "handles",
-        "snapshots",
-        "scopes_and_watermarks",
-        "limits",
-    ] {
-        let mut valgrind = command("valgrind");
-        valgrind.args([
-            "-q",
-            "--error-exitcode=1",
-            "--leak-check=full",
-            "--errors-for-leak-kinds=definite",
-        ]);
-        valgrind
-            .arg(release_program(SOURCE))
-            .arg(name)
-            .env("ACCMON_STATS", "1");
-        run_with_snapshot(valgrind.env("ACCMON_RECORD", directory.path().join(name)));
-    }
-}

@@ -157,6 +157,23 @@ fn a_program_that_is_run_with_the_same_settings_records_beside_its_parent() {
 }
 
 #[test]
+fn exec_keeps_the_recording_from_before_it() {
+    let watched = Watched::case("become_another");
+    let before = replayed(&watched.path("record"));
+    assert_eq!(
+        (&pool(&before, "before")["live_bytes"], &before["complete"]),
+        (&100.into(), &false.into())
+    );
+    let process = Header::parse(&fs::read(watched.path("record")).unwrap())
+        .unwrap()
+        .process;
+    assert_agree(
+        &watched.path(&format!("record.{process}")),
+        &watched.snapshot(),
+    );
+}
+
+#[test]
 fn hooks_work_before_start_up_in_destructors_and_after_the_exit_hook() {
     let watched = Watched::run(
         case(SOURCE, "hooks_at_odd_times").env("EARLY_HOOK", "1"),

@@ -114,8 +114,11 @@ impl<'a> Snapshot<'a> {
         for (anomaly, count) in other.anomalies.iter() {
             add(&mut self.anomalies[anomaly], count);
         }
-        for pool in &other.pools {
-            let found = self.pools.iter().position(|sum| sum.name == pool.name);
+        for (usual, pool) in other.pools.iter().enumerate() {
+            // Snapshots of one process list their pools in the same order.
+            let mut places = std::iter::once(usual).chain(0..self.pools.len());
+            let found =
+                places.find(|&at| self.pools.get(at).is_some_and(|sum| sum.name == pool.name));
             let index = found.unwrap_or(self.pools.len());
             if found.is_none() {
                 try_push(&mut self.pools, PoolSnapshot::default())?;

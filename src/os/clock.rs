@@ -19,6 +19,21 @@ pub fn unix_now() -> u64 {
     read(libc::CLOCK_REALTIME)
 }
 
+/// When this process was made, rounded down; `exec` does not change it. After a suspend it reads late.
+pub fn process_start() -> Option<u64> {
+    const FIELDS_AFTER_THE_NAME: usize = 19;
+    let status = std::fs::read("/proc/self/stat").ok()?;
+    let fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let ticks: u64 = fields
+        .split_whitespace()
+        .nth(FIELDS_AFTER_THE_NAME)?
+        .parse()
+        .ok()?;
+    // SAFETY: no preconditions.
+    let ticks_a_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) };
+    Some(ticks * 1_000_000_000u64.checked_div(ticks_a_second.try_into().ok()?)?)
+}
+
 #[inline(always)]
 fn cycles() -> u64 {
     #[cfg(target_arch = "x86_64")]

@@ -7,6 +7,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use super::header::{self, Header};
+use crate::os::clock;
 use crate::os::memory::Pages;
 use crate::os::output::{above_standard_streams, without_write_signals};
 
@@ -16,8 +18,23 @@ pub struct RecordingFile {
     length: u64,
 }
 
+fn is_from_before_exec(file: &File) -> bool {
+    let mut start = [0; header::SIZE];
+    let header = file
+        .read_exact_at(&mut start, 0)
+        .ok()
+        .and_then(|()| Header::parse(&start).ok());
+    header
+        .filter(|header| header.process == std::process::id())
+        .is_some_and(|header| {
+            let age = clock::unix_now().saturating_sub(header.unix_start);
+            clock::process_start().is_some_and(|start| age <= clock::now().saturating_sub(start))
+        })
+}
+
 impl RecordingFile {
-    /// Empties or creates the file. `WouldBlock` means that a live process is recording to it.
+    /// Empties or creates the file. `WouldBlock` means that it holds the recording of a live process:
+    /// another one, or this one before it called `exec`.
     pub fn create(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).truncate(false);
@@ -33,6 +50,9 @@ impl RecordingFile {
             if error.kind() == io::ErrorKind::WouldBlock {
                 return Err(error);
             }
+        }
+        if is_from_before_exec(&file) {
+            return Err(io::ErrorKind::WouldBlock.into());
         }
         file.set_len(0)?;
         Ok(Self {

@@ -1,7 +1,7 @@
 //! Starting the recording that `ACCMON_RECORD` asks for.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{MONITOR, Monitor, counters};
 use crate::config::{FileName, Setting, parse_size};
@@ -37,19 +37,23 @@ pub(super) fn start(name: &FileName, limit: u64) {
     }
 }
 
-fn create(path: &Path, limit: u64) -> io::Result<Recorder> {
-    match Recorder::create(path, limit) {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-            let mut own = path.as_os_str().to_owned();
-            own.push(format!(".{}", std::process::id()));
-            let own = PathBuf::from(own);
-            let recorder = Recorder::create(&own, limit)?;
-            say(format_args!(
-                "ACCMON_RECORD: another process is writing {path:?}, so this one writes {own:?}"
-            ));
-            Ok(recorder)
+/// Takes `PATH`, or if that is in use `PATH.PID`, `PATH.PID.PID` and so on.
+fn create(wanted: &Path, limit: u64) -> io::Result<Recorder> {
+    let mut path = wanted.to_owned();
+    loop {
+        match Recorder::create(&path, limit) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                path.as_mut_os_string()
+                    .push(format!(".{}", std::process::id()));
+            }
+            Ok(recorder) if path != wanted => {
+                say(format_args!(
+                    "ACCMON_RECORD: {wanted:?} is in use, so this program writes {path:?}"
+                ));
+                return Ok(recorder);
+            }
+            result => return result,
         }
-        result => result,
     }
 }
 

@@ -81,7 +81,8 @@ struct Pump<'a, S> {
     app_infos_sent: usize,
 }
 
-/// Returns once the program is exiting and there is nothing more to send.
+/// Sets `control.finished` once the program is exiting and there is nothing more to send. It
+/// returns only if Tracy cannot start.
 pub fn run_pump(source: &impl Source, control: &Control, listener: TcpListener, port: u16) {
     if !has_headroom(HEADROOM_TO_START) {
         return say(format_args!(
@@ -119,11 +120,18 @@ pub fn run_pump(source: &impl Source, control: &Control, listener: TcpListener, 
                 }
             }
             if control.is_exiting() {
-                return;
+                break;
             }
         }
         ticks_of_grace = u32::saturating_sub(ticks_of_grace, 1);
         sleep(2 * TICK);
+    }
+    control.finished.store(true, Ordering::Relaxed);
+    // Ending the thread would run Tracy's destructors during the exit, and would make the names
+    // that Tracy points to look like leaks to the user's memory checker.
+    loop {
+        std::thread::park();
+        std::hint::black_box((&pump, &statics));
     }
 }
 

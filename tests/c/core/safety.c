@@ -90,6 +90,11 @@ CASE(run_another) {
   for (int i = 0; i < 20000; i++) pair(i);
 }
 
+CASE(become_another) {
+  accmon_remote_memory_alloc("before", AT(1), 100);
+  execl("/proc/self/exe", "after", "idle", NULL);
+}
+
 static pthread_key_t key;
 static int hooks_at_the_end;
 

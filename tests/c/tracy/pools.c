@@ -53,12 +53,15 @@ CASE(unshowable) {
 }
 
 CASE(names) {
+  char *kept[34];
   for (int i = 1; i <= 100; i++) {
     char *name = strdup(i % 2 ? "one pool" : "%s%n \x1b[2J \xff");
     accmon_remote_memory_alloc(name, AT(i), 1);
     memset(name, 'x', strlen(name));
     if (i % 3) free(name);
+    else kept[i / 3] = name;
   }
+  for (int i = 1; i <= 33; i++) free(kept[i]);
   static char longest[4097];
   accmon_remote_memory_alloc(memset(longest, 0xfe, 4096), AT(1), 1);
 }
