@@ -112,6 +112,11 @@ fn rocprofiler_is_too_late_after_hsa() {
 }
 
 #[test]
+fn a_child_forked_during_a_read_can_exit() {
+    run(&mut Machine::new().case("a_child_forked_during_a_read_can_exit")).ok();
+}
+
+#[test]
 fn rocprofiler_without_permission_is_unavailable() {
     let machine = Machine::new();
     let (_, snapshot) = run_with_snapshot(

@@ -65,12 +65,6 @@ pub fn parse(text: &str) -> Result<usize, (usize, String)> {
         .map_err(|failure| (failure.offset.unwrap_or(0), failure.message.into_owned()))
 }
 
-/// Whether PM sampling has initialised CUPTI, which must then not be finalised.
-#[allow(dead_code)]
-pub(crate) fn uses_cupti() -> bool {
-    pm_sampling::uses_cupti()
-}
-
 pub(super) fn diagnose() -> Vec<Diagnosis> {
     let findings = [
         (nvml::NAME, nvml::diagnose()),

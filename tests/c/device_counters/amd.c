@@ -1,8 +1,11 @@
 /* AMD's back ends, on a stand-in sysfs and rocprofiler. The argument is the file of hip0's memory. */
+#include <sys/wait.h>
+
 #include "calls.h"
 #include "strict.h"
 
 extern int rocprofiler_registrations, rocprofiler_configs_live, rocprofiler_deferred_starts;
+extern int rocprofiler_hold;
 extern long rocprofiler_events;
 void fake_hsa_init(void);
 
@@ -76,6 +79,19 @@ CASE(rocprofiler_without_permission) {
   for (int i = 0; i < 2; i++) EXPECT(ACCMON_ERROR_UNAVAILABLE, start());
   SAYS(error.message, "CAP_PERFMON");
   CHECK(error.vendor_code == 40 && state() == ACCMON_COUNTERS_DISABLED && rocprofiler_configs_live == 0);
+}
+
+CASE(a_child_forked_during_a_read_can_exit) {
+  OK(choose("hip0", "SQ_WAVES"));
+  fake_hsa_init();
+  OK(start());
+  STORE(rocprofiler_hold, 1);
+  OK(read_later(0));
+  while (LOAD(rocprofiler_hold) != 2) usleep(500);
+  if (fork() == 0) exit(0);
+  int status;
+  CHECK(wait(&status) > 0 && status == 0);
+  STORE(rocprofiler_hold, 0);
 }
 
 /* Prints whether rocprofiler was registered before main. */

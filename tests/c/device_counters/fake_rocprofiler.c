@@ -32,6 +32,8 @@ static void *tool;
 int rocprofiler_registrations, rocprofiler_configs_live, rocprofiler_deferred_starts;
 /* What each instance has counted, times the agent's number. */
 long rocprofiler_events = 10;
+/* Once the test sets it to 1, a read sets it to 2 and does not return until it is 0. */
+int rocprofiler_hold;
 
 static struct context *context_of(id context) {
   REQUIRE(!LOAD(is_finalised) && context.handle - FIRST_CONTEXT < (uint64_t)context_count);
@@ -169,6 +171,8 @@ int rocprofiler_sample_device_counting_service(id handle, uint64_t data, int fla
   struct context *context = context_of(handle);
   REQUIRE(context->is_active && flags == 0 && data == 0 && records);
   if (!LOAD(hsa_is_loaded)) return HSA_NOT_LOADED;
+  if (LOAD(rocprofiler_hold)) STORE(rocprofiler_hold, 2);
+  while (LOAD(rocprofiler_hold)) usleep(500);
   size_t room = *count;
   *count = 0;
   for (uint64_t counter = COUNTER_COUNT; counter--;) {

@@ -147,6 +147,7 @@ CASE(each_wrong_state_has_its_own_error) {
   EXPECT(ACCMON_ERROR_COUNTERS_LOCKED, read_later(0));
   EXPECT(ACCMON_ERROR_COUNTERS_LOCKED, start());
   EXPECT(ACCMON_ERROR_COUNTERS_LOCKED, stop());
+  OK(accmon_device_counters_wait_started(0, &error));
   STORE(nvidia.hold_pcie, 0);
   pthread_join(reader, NULL);
   OK(stop());

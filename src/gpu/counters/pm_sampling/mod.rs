@@ -36,9 +36,8 @@ static COUNTERS: [Counter; 4] = [
     Counter::new(c"sm_elapsed_cycles", Kind::Derived("sm__cycles_elapsed.sum"), c"cycles, over all multiprocessors, since the start"),
 ];
 
-static API: OnceLock<Api> = OnceLock::new();
-
 fn api() -> Result<&'static Api, Failure> {
+    static API: OnceLock<Api> = OnceLock::new();
     if let Some(api) = API.get() {
         return Ok(api);
     }
@@ -67,10 +66,6 @@ fn load_helpers_beside(function: *const c_void) {
             _ = Library::open(&[cupti.with_file_name(helper).into()]);
         }
     }
-}
-
-pub fn uses_cupti() -> bool {
-    API.get().is_some()
 }
 
 /// Every metric of NVIDIA's has two underscores after the name of its unit.

@@ -4,13 +4,15 @@
 //! and collide with a tool of its own. `rocprofiler_force_configure` is called when it is needed.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{OnceLock, RwLock, TryLockError};
+use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
 use super::super::back_end::{Counter, Kind, Pace, leak_text, open_library, vendor_text};
 use super::super::{Failure, Problem};
 use super::raw::{self, Api, ClientId, CounterInfo, Id, SetConfig, Status};
+use crate::os::thread::wait_until;
 
 /// A GPU, with a context of its own so that it starts and stops alone.
 pub struct Agent {
@@ -27,13 +29,14 @@ pub struct Agent {
 
 static API: OnceLock<Api> = OnceLock::new();
 static AGENTS: OnceLock<Result<Vec<Agent>, Failure>> = OnceLock::new();
-/// False once rocprofiler has finalised us, after which it destroys its own state.
-static IS_ALIVE: RwLock<bool> = RwLock::new(true);
+/// Set when rocprofiler finalises us, after which it destroys its own state.
+static IS_FINALISED: AtomicBool = AtomicBool::new(false);
+static CALLING: RwLock<()> = RwLock::new(());
 
-/// Makes calls, unless rocprofiler has finalised us; it waits for those that have begun.
+/// Makes calls, unless rocprofiler has finalised us.
 pub fn with_api<T>(calls: impl FnOnce(&Api) -> T) -> Option<T> {
-    let is_alive = IS_ALIVE.read().unwrap_or_else(PoisonError::into_inner);
-    API.get().filter(|_| *is_alive).map(calls)
+    let _calling = CALLING.read();
+    API.get().filter(|_| !IS_FINALISED.load(SeqCst)).map(calls)
 }
 
 pub const FINALISED: Failure = Failure::plain(Problem::Unavailable, "rocprofiler has shut down");
@@ -91,8 +94,12 @@ extern "C" fn initialise(_: *const c_void, _: usize) -> c_int {
     if agents.is_ok() { 0 } else { -1 }
 }
 
+/// Waits for calls that have begun, but not for ever: in a forked child their threads are gone.
 extern "C" fn finalise(_: usize) {
-    *IS_ALIVE.write().unwrap_or_else(PoisonError::into_inner) = false;
+    IS_FINALISED.store(true, SeqCst);
+    wait_until(Duration::from_secs(1), || {
+        !matches!(CALLING.try_write(), Err(TryLockError::WouldBlock))
+    });
 }
 
 fn make_agents(api: &Api) -> Result<Vec<Agent>, Failure> {

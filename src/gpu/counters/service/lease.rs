@@ -55,6 +55,7 @@ impl<W: Waitable<Shared>> Drop for Lease<'_, W> {
             }
         }
         shared.state = self.then;
+        shared.starting = false;
         shared.worker_has_lease = false;
         self.service.shared.wake_all();
     }

@@ -41,6 +41,8 @@ pub struct Shared {
     state: State,
     /// The lease is the worker's: a stop waits for it, and more reads may be queued.
     worker_has_lease: bool,
+    /// The lease is for a start.
+    starting: bool,
     /// A stop is waiting for the worker, and is next.
     stopping: bool,
     finalising: bool,
@@ -65,6 +67,7 @@ impl Shared {
         Self {
             state: State::Disabled,
             worker_has_lease: false,
+            starting: false,
             stopping: false,
             finalising: false,
             visitors: 0,
@@ -173,6 +176,7 @@ impl<W: Waitable<Shared>> Service<W> {
             .collect::<Result<_, _>>()?;
         shared.width = shared.runs.iter().map(Run::width).sum();
         self.sink.reserve(shared.width);
+        shared.starting = true;
         let mut lease = Lease::begin(self, shared, State::Disabled);
         lease.start_what_can()?;
         if lease.is_waiting() {
@@ -184,8 +188,7 @@ impl<W: Waitable<Shared>> Service<W> {
 
     /// Waits until a deferred start has taken effect, and gives its failure if it did not.
     pub fn wait_for_start(&self, patience: Duration) -> Result<(), Failure> {
-        let settled =
-            |it: &Shared| it.finalising || it.awaited.is_empty() && it.state != State::Locked;
+        let settled = |it: &Shared| it.finalising || it.awaited.is_empty() && !it.starting;
         let shared = self
             .shared
             .wait_until(self.shared.lock(), Some(patience), settled);

@@ -23,6 +23,7 @@ impl<W: Waitable<Shared>> Service<W> {
             if is_free && runtime_has_loaded && !shared.finalising {
                 runtime_has_loaded = false;
                 if !shared.awaited.is_empty() {
+                    shared.starting = true;
                     shared.worker_has_lease = true;
                     let mut lease = Lease::begin(self, shared, State::Disabled);
                     match lease.start_what_can() {
