@@ -7,7 +7,7 @@
 module Main (main) where
 
 import Control.Monad (unless, when)
-import Data.List (isPrefixOf, isSuffixOf)
+import Data.List (find, isPrefixOf, isSuffixOf)
 import Data.Maybe (catMaybes, listToMaybe)
 import Distribution.Simple
 import Distribution.Simple.BuildPaths (autogenPackageModulesDir)
@@ -78,8 +78,8 @@ runCargo target = do
   (messages, status) <- withCreateProcess command $ \_ output _ process ->
     (,) <$> maybe (pure "") hGetContents' output <*> waitForProcess process
   when (status /= ExitSuccess) $ stop "cargo failed; it needs Rust 1.88 or later and a C++ compiler"
-  maybe (stop "cargo made no libaccmon.a") pure . listToMaybe $
-    filter ("/libaccmon.a" `isSuffixOf`) (quoted messages)
+  maybe (stop "cargo made no libaccmon.a") pure $
+    find ("/libaccmon.a" `isSuffixOf`) (quoted messages)
 
 -- | The text between each pair of double quotes, and between pairs.
 quoted :: String -> [String]

@@ -7,21 +7,20 @@ import Accelerate.Monitor.Snapshot (Snapshot, diffSnapshots, snapshotHolders, ta
 import Control.Concurrent (newEmptyMVar, putMVar, takeMVar, threadDelay)
 import Control.Exception (Exception, throwIO)
 import Control.Monad (unless, void)
-import Data.Char (isPrint, showLitChar)
 import Data.IORef (mkWeakIORef, newIORef)
 import Data.List (intercalate, isSuffixOf, sortOn)
 import Data.Ord (Down (..))
 import GHC.Clock (getMonotonicTime)
+import GHC.Show (showLitString)
 import System.Mem (performMajorGC)
 import System.Timeout (timeout)
 
 -- | The holders that grew, and by how much, largest first.
 newtype Leaks = Leaks [Holder] deriving (Eq)
 
+-- | In ASCII, so that a label can neither drive the terminal nor fail to print in the C locale.
 instance Show Leaks where
-  show (Leaks holders) = intercalate "\n  " ("memory leaked:" : map (concatMap printable . describe) holders)
-    where
-      printable character = if isPrint character then [character] else showLitChar character ""
+  show (Leaks holders) = intercalate "\n  " ("memory leaked:" : map ((`showLitString` "") . describe) holders)
 
 instance Exception Leaks
 
@@ -37,7 +36,7 @@ describe (Holder pool name site bytes blocks) =
 --
 -- It keeps collecting for as long as finalizers make progress, and gives up after
 -- a second without any. Other threads' blocks count too, so do not run such tests
--- in parallel.
+-- in parallel (for tasty, pass @-j1@).
 withLeakCheck :: IO a -> IO a
 withLeakCheck action = do
   needHooks

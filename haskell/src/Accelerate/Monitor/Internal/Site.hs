@@ -41,8 +41,8 @@ enclosingFunction callers = case thawed callers of
   PushCallStack function _ _ -> function
   _ -> ""
 
--- | File, line, function, name, and their handle.
-data Entry = Vacant | Entry !String !Int !String !String !Word32
+-- | File, line, function, name, and their handle, which is boxed so that returning it allocates nothing.
+data Entry = Vacant | Entry !String !Int !String !String {-# NOUNPACK #-} !Word32
 
 -- | Encoding a site's strings costs ten times as much as a hook, so recent sites are kept.
 recent :: IOArray Int Entry

@@ -1,0 +1,9 @@
+-- | Calls a function that the test adds to the Rust sources.
+module Main (main) where
+
+import Foreign
+
+foreign import ccall "accmon_added" added :: IO Int32
+
+main :: IO ()
+main = added >>= print

@@ -1,0 +1,20 @@
+module Main (main) where
+
+import qualified Hooks
+import qualified Labels
+import qualified Model
+import qualified Scenarios
+import System.Environment (getArgs, setEnv)
+import Test.Tasty
+import qualified Watches
+
+main :: IO ()
+main = do
+  arguments <- getArgs
+  if arguments == [Scenarios.fillDeviceArgument]
+    then Scenarios.fillDevice
+    else do
+      -- There is one monitor in a process, so tests take turns.
+      setEnv "TASTY_NUM_THREADS" "1"
+      defaultMain . localOption (mkTimeout 120000000) $
+        testGroup "accelerate-monitor" [Hooks.tests, Labels.tests, Model.tests, Watches.tests, Scenarios.tests]

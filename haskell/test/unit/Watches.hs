@@ -1,0 +1,65 @@
+module Watches (tests) where
+
+import Accelerate.Monitor
+import Control.Concurrent
+import Control.Exception
+import Control.Monad (forM_, forever, replicateM_)
+import Data.IORef
+import Foreign
+import Support
+import Test.Tasty
+import Test.Tasty.HUnit
+
+tests :: TestTree
+tests =
+  testGroup
+    "scopes and watermarks"
+    [ testCase "nested scopes have their own peak, total and net" nestedScopes
+    , testCase "an exception closes them" noneLeftOpen
+    , testCase "a watermark fires above its level, and again" firing
+    , testCase "a handler's exception reaches the caller" failingHandler
+    , testCase "a negative level is refused" $ refusedAs BadArgument (withWatermark localPool (-1) (pure ()) (pure ()))
+    , testCase "a negative size is refused" $
+        try (mallocTrackedBytes (-1) :: IO (ForeignPtr ())) >>= either ignore (const (assertFailure "it was accepted"))
+    ]
+  where
+    ignore :: IOException -> IO ()
+    ignore _ = pure ()
+
+nestedScopes :: Assertion
+nestedScopes = do
+  pool <- namedPool "scopes"
+  recordAlloc pool (address 1) 1000
+  (inner, outer) <- measure pool $ do
+    recordAlloc pool (address 2) 100 >> recordFree pool (address 2)
+    recordAlloc pool (address 3) 10
+    snd <$> measure pool (recordAlloc pool (address 4) 1 >> recordFree pool (address 3))
+  (inner, outer) @?= (Usage 1 1 (-9), Usage 100 111 1)
+  poolStats pool >>= (@?= 1100) . peakBytes
+
+noneLeftOpen :: Assertion
+noneLeftOpen = do
+  pool <- namedPool "reopened"
+  let pastTheLimit = 5000
+  replicateM_ pastTheLimit $
+    withWatermark pool 0 (pure ()) (fst <$> measure pool (throwIO Overflow)) `catch` (@?= Overflow)
+
+firing :: Assertion
+firing = do
+  pool <- namedPool "watermark"
+  fired <- newEmptyMVar
+  count <- newIORef (0 :: Int)
+  withWatermark pool 100 (modifyIORef count (+ 1) >> putMVar fired ()) $ do
+    recordAlloc pool (address 0) 100
+    threadDelay 50000
+    readIORef count >>= (@?= 0)
+    forM_ [1 .. 3] $ \n ->
+      -- An allocation that comes before the handler has returned does not count.
+      let provoke = recordAlloc pool (address n) 1 >> recordFree pool (address n) >> threadDelay 1000
+       in bracket (forkIO (forever provoke)) killThread (const (takeMVar fired))
+
+failingHandler :: Assertion
+failingHandler = do
+  pool <- namedPool "failing handler"
+  outcome <- try . withWatermark pool 0 (throwIO Overflow) $ recordAlloc pool nullPtr 1 >> threadDelay 100000000
+  outcome @?= Left Overflow
