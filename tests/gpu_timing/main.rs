@@ -43,6 +43,7 @@ macro_rules! every_vendor {
             callbacks_run_under_no_lock
             the_parked_harvester_wakes_for_new_work
             results_can_be_kept_for_later
+            a_child_forked_before_any_gpu_work_can_time_its_own
             bad_arguments_are_named_and_the_callback_hears
         );
 
@@ -101,6 +102,12 @@ macro_rules! every_vendor {
             faults::sweep($rig);
         }
     };
+}
+
+#[test]
+fn kept_results_are_bounded_and_the_rest_counted() {
+    let (_, snapshot) = run_with_snapshot(&mut Rig::Cuda.case("kept_results_are_bounded"));
+    assert_eq!(losses(&snapshot), [5, 0]);
 }
 
 mod cuda {
@@ -175,11 +182,11 @@ mod level_zero {
     }
 
     #[test]
-    #[should_panic(expected = "LEAK")]
     fn the_validation_layer_objects() {
-        let finished = run(&mut Rig::LevelZero.case("the_validation_layer_objects"));
-        if finished.status.success() {
-            assert_no_leak(&finished);
+        let finished = run(&mut Rig::LevelZero.case("the_validation_layer_objects")).ok();
+        // Debian's layer has no leak checker.
+        if rig::loader_dir().exists() {
+            assert!(format!("{}{}", finished.stdout, finished.stderr).contains("LEAK"));
         }
     }
 }

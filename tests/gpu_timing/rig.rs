@@ -23,12 +23,9 @@ fn text(path: &Path) -> String {
     path.display().to_string()
 }
 
-fn loader_dir() -> PathBuf {
+/// Where the newer loader is, if it could be had. Otherwise Debian's is found, as for any program.
+pub fn loader_dir() -> PathBuf {
     tools_dir().join("level-zero/lib")
-}
-
-fn loader() -> PathBuf {
-    loader_dir().join("libze_loader.so.1")
 }
 
 impl Rig {
@@ -86,7 +83,7 @@ impl Rig {
         let mut flags = self.header_flags();
         flags.push(format!("-DRIG_{}", self.vendor().to_uppercase()));
         if self == Self::LevelZero {
-            flags.extend([text(&loader()), "-Wl,--allow-shlib-undefined".into()]);
+            flags.push("-lze_loader".into());
         }
         flags.push(text(&self.driver()));
         flags.extend(static_link_flags(&library_dir()));

@@ -240,16 +240,17 @@ impl Station {
 }
 
 impl Finished {
-    /// `told` is the start according to the vendor, which is believed if it is possible.
-    fn sighting(&self, told: Option<u64>) -> Option<Sighting> {
+    /// `told` are the vendor's bounds on the start, which are believed if they are possible.
+    fn sighting(&self, told: Option<(u64, u64)>) -> Option<Sighting> {
         let span = self.outcome.ok()?;
-        let latest = self.seen_at.saturating_sub(span.duration);
-        let told = told.filter(|told| (span.start..=latest).contains(told));
+        let seen = (span.start, self.seen_at.saturating_sub(span.duration));
+        let both = told.map(|told| (told.0.max(seen.0), told.1.min(seen.1)));
+        let (earliest, latest) = both.filter(|both| both.0 <= both.1).unwrap_or(seen);
         Some(Sighting {
             offset: self.offset?,
             duration: span.duration as i64,
-            earliest: told.unwrap_or(span.start) as i64,
-            latest: told.unwrap_or(latest) as i64,
+            earliest: earliest as i64,
+            latest: latest as i64,
         })
     }
 }

@@ -163,8 +163,8 @@ pub trait Vendor: Sync {
         self.duration(device, from.event, to.event)
     }
 
-    /// A recent moment on the host's clock, if the vendor can say.
-    fn host_time(&self, _device: Device, _origin: Origin) -> Option<u64> {
+    /// The earliest and latest that a recent moment can be on the host's clock, if the vendor can say.
+    fn host_time(&self, _device: Device, _origin: Origin) -> Option<(u64, u64)> {
         None
     }
 }

@@ -50,6 +50,7 @@ impl<T> Mailbox<T> {
     pub fn descriptor(&self) -> Option<RawFd> {
         let mut contents = lock(&self.0);
         if contents.flag.is_none() {
+            super::claim_for_this_process();
             // SAFETY: no preconditions.
             let made = unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) };
             // SAFETY: the descriptor is new, so nothing else owns it.

@@ -19,21 +19,23 @@ use crate::model::{Anomaly, Event, TextId};
 use crate::os::c_text::CText;
 
 static TIMER: Timer = Timer::new(&Views);
-/// The process that first used the timer, or 0.
+/// The process that first used a vendor or the mailbox's descriptor, or 0.
 static USER: AtomicU32 = AtomicU32::new(0);
 static IS_ORPHANED: AtomicBool = AtomicBool::new(false);
 
-/// Fails in a child forked after the first use, where the vendors do not work either.
+/// Fails in a child forked after the first use of a vendor, where that does not work either.
 #[inline]
 pub fn timer() -> Result<&'static Timer> {
-    if USER.load(Ordering::Relaxed) == 0 {
-        super::start::ensure_started();
-        USER.store(std::process::id(), Ordering::Relaxed);
-    }
     if IS_ORPHANED.load(Ordering::Relaxed) {
         return Err(Failure::Unavailable("the GPU cannot be used after fork"));
     }
     Ok(&TIMER)
+}
+
+/// From now on there is state that a forked child must not touch.
+fn claim_for_this_process() {
+    super::start::ensure_started();
+    USER.store(std::process::id(), Ordering::Relaxed);
 }
 
 /// A vendor's library, loaded at its first use.
@@ -59,7 +61,10 @@ impl<V> Loaded<V> {
     #[inline]
     pub fn get(&'static self) -> Result<&'static V> {
         timer()?;
-        let load = || (self.load)().inspect_err(|cause| report_unavailable(self.name, cause));
+        let load = || {
+            claim_for_this_process();
+            (self.load)().inspect_err(|cause| report_unavailable(self.name, cause))
+        };
         let outcome = self.outcome.get_or_init(load).as_ref();
         outcome.map_err(|cause| Failure::Unavailable(cause))
     }

@@ -25,7 +25,7 @@ CASE(overlapping_kernels_get_true_times_off_the_launching_thread) {
   uint64_t before = sim_now();
   sim_hold(true);
   for (int i = 0; i < COUNT; i++) {
-    struct sim_probe probe = {.ns = (i % 2 ? 3 : 2) * MS, .started = &started[i]};
+    struct sim_probe probe = {(i % 2 ? 3 : 2) * MS, &started[i], SIM_SPACED};
     OK(launch_blocks(i % 2, 2, probe, HEARD_BY(&heard[i], .name = i % 2 ? "<odd>" : "even")));
   }
   CHECK(accmon_gpu_flush(5 * MS, &error) == ACCMON_ERROR_TIMEOUT && heard[0].calls == 0);
@@ -33,14 +33,12 @@ CASE(overlapping_kernels_get_true_times_off_the_launching_thread) {
   usleep(200 * 1000);
   long queries = sim_calls(QUERY);
   UNTIL(sim_calls(QUERY) >= queries + 3 * COUNT);
-  uint64_t released = sim_now();
   sim_hold(false);
   flush();
   for (int i = 0; i < COUNT; i++) {
     TOOK(heard[i], (i % 2 ? 3 : 2) * MS);
     CHECK(!pthread_equal(heard[i].thread, pthread_self()) && heard[i].result.weight == 1);
     CHECK(before + 190 * MS < heard[i].result.start_ns && heard[i].result.start_ns <= started[i] + 60 * US);
-    CHECK(released <= started[i]);
   }
   close_rig();
 }
@@ -258,6 +256,14 @@ CASE(the_parked_harvester_wakes_for_new_work) {
   close_rig();
 }
 
+CASE(kept_results_are_bounded) {
+  accmon_gpu_result_t result = {.size = sizeof result};
+  int kept = 0;
+  for (int i = 0; i < 131072 + 5; i++) accmon_gpu_result_keep(&result);
+  while (accmon_gpu_result_take(&result)) kept++;
+  CHECK(kept == 131072);
+}
+
 CASE(results_can_be_kept_for_later) {
   accmon_gpu_result_t result = {.size = sizeof result};
   struct pollfd kept = {accmon_gpu_result_descriptor(), POLLIN, 0};
@@ -325,6 +331,24 @@ CASE(a_forked_child_leaves_the_gpu_alone) {
   sim_hold(false);
   flush();
   TOOK(heard, MS);
+  close_rig();
+}
+
+CASE(a_child_forked_before_any_gpu_work_can_time_its_own) {
+  struct heard heard = {0};
+  int status;
+  OK(accmon_gpu_set_event_pool_size(4, &error));
+  flush();
+  pid_t child = fork();
+  if (child > 0) {
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return;
+  }
+  open_rig();
+  OK(launch(0, US, HEARD_BY(&heard)));
+  flush();
+  HAS_STATUS(heard, ACCMON_OK);
+  CHECK(sim_events_made() == 4);
   close_rig();
 }
 

@@ -159,11 +159,11 @@ CASE(a_driver_that_counts_in_nanoseconds_is_understood) {
   close_rig();
 }
 
-/* Shows that the validation layer is on, and that a test would notice it. */
+/* The driver would accept an empty pool and say nothing of a leak, so this shows that the layer is on. */
 CASE(the_validation_layer_objects) {
   ze_event_pool_handle_t pool;
   open_rig();
-  ze_event_pool_desc_t wrong = {ZE_STRUCTURE_TYPE_EVENT_DESC, NULL, ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 1};
+  ze_event_pool_desc_t wrong = {ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, NULL, ZE_EVENT_POOL_FLAG_HOST_VISIBLE, 0};
   CHECK(zeEventPoolCreate(context, &wrong, 0, NULL, &pool) != 0);
   borrow(0);
 }

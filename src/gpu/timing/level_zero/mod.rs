@@ -254,19 +254,14 @@ impl Vendor for LevelZero {
     }
 
     /// The host's half of the driver's answer is not on our clock, so we read our own.
-    fn host_time(&self, device: Device, origin: Origin) -> Option<u64> {
-        const MOST_DOUBT: u64 = 50_000;
+    fn host_time(&self, device: Device, origin: Origin) -> Option<(u64, u64)> {
         let began = self.beginning(origin).ok()??;
         let (mut unused, mut ticks) = (0, 0);
         let before = clock::now();
         call!(self.zeDeviceGetGlobalTimestamps(device.handle, &mut unused, &mut ticks)).ok()?;
-        let (doubt, age) = (
-            (clock::now() - before) / 2,
-            device.ticks.forwards(began, ticks),
-        );
-        (before + doubt)
-            .checked_sub(age as u64)
-            .filter(|_| doubt < MOST_DOUBT)
+        let after = clock::now();
+        let age = device.ticks.forwards(began, ticks) as u64;
+        Some((before.checked_sub(age)?, after - age))
     }
 }
 

@@ -233,11 +233,17 @@ TABLE(zeGetEvent, ze_event, t->pfnCreate = event_create, t->pfnDestroy = event_d
 TABLE(zeGetModule, ze_module, t->pfnCreate = module_create, t->pfnDestroy = module_destroy)
 TABLE(zeGetKernel, ze_kernel, t->pfnCreate = kernel_create, t->pfnDestroy = kernel_destroy,
       t->pfnSetArgumentValue = kernel_argument)
-TABLE(zeGetCommandQueue, ze_command_queue)
-TABLE(zeGetFence, ze_fence)
-TABLE(zeGetImage, ze_image)
-TABLE(zeGetMem, ze_mem)
-TABLE(zeGetModuleBuildLog, ze_module_build_log)
-TABLE(zeGetPhysicalMem, ze_physical_mem)
-TABLE(zeGetSampler, ze_sampler)
-TABLE(zeGetVirtualMem, ze_virtual_mem)
+
+/* Older loaders insist on every table. The symbols are set by hand, to avoid naming each table's type. */
+#define EMPTY(name)                                                            \
+  ze_result_t empty_##name(ze_api_version_t version, void *table) __asm__(#name "ProcAddrTable"); \
+  ze_result_t empty_##name(ze_api_version_t version, void *table) { return ZE_RESULT_SUCCESS; }
+
+EMPTY(zeGetCommandQueue) EMPTY(zeGetFence) EMPTY(zeGetImage) EMPTY(zeGetMem) EMPTY(zeGetModuleBuildLog)
+EMPTY(zeGetPhysicalMem) EMPTY(zeGetSampler) EMPTY(zeGetVirtualMem) EMPTY(zesGetDriver) EMPTY(zesGetDevice)
+EMPTY(zesGetScheduler) EMPTY(zesGetPerformanceFactor) EMPTY(zesGetPower) EMPTY(zesGetFrequency) EMPTY(zesGetEngine)
+EMPTY(zesGetStandby) EMPTY(zesGetFirmware) EMPTY(zesGetMemory) EMPTY(zesGetFabricPort) EMPTY(zesGetTemperature)
+EMPTY(zesGetPsu) EMPTY(zesGetFan) EMPTY(zesGetLed) EMPTY(zesGetRas) EMPTY(zesGetDiagnostics) EMPTY(zetGetDevice)
+EMPTY(zetGetContext) EMPTY(zetGetCommandList) EMPTY(zetGetModule) EMPTY(zetGetKernel) EMPTY(zetGetMetricGroup)
+EMPTY(zetGetMetric) EMPTY(zetGetMetricStreamer) EMPTY(zetGetMetricQueryPool) EMPTY(zetGetMetricQuery)
+EMPTY(zetGetTracerExp) EMPTY(zetGetDebug)

@@ -85,10 +85,12 @@ static uint64_t run_kernel(struct stream *stream, const struct operation *operat
   struct sim_probe probe;
   memcpy(&probe, operation->arguments, sizeof probe);
   if (probe.started) *probe.started = stream->free_at;
-  int64_t errors[] = {[SIM_ZERO] = -probe.ns, [SIM_BACKWARDS] = -2 * probe.ns, [SIM_HUGE] = 200e9, [SIM_WRAPPED] = 0};
+  uint64_t space = probe.distortion == SIM_SPACED ? 5000 : 0;
+  int64_t errors[] = {[SIM_SPACED] = -space, [SIM_ZERO] = -probe.ns, [SIM_BACKWARDS] = -2 * probe.ns,
+                      [SIM_HUGE] = 200e9, [SIM_WRAPPED] = 0};
   stream->end_error = errors[probe.distortion];
   if (probe.distortion == SIM_WRAPPED) clock_offset = -(int64_t)(stream->free_at + probe.ns / 2);
-  return probe.ns;
+  return probe.ns + space;
 }
 
 static void stamp(struct event *event, uint64_t begin, uint64_t end, int64_t error) {

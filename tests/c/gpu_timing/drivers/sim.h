@@ -10,7 +10,8 @@
 
 /* Controls for the test programs. */
 
-enum sim_distortion { SIM_TRUE, SIM_ZERO, SIM_BACKWARDS, SIM_HUGE, SIM_WRAPPED };
+/* SIM_SPACED has a true time, and leaves its queue idle for a moment afterwards. */
+enum sim_distortion { SIM_TRUE, SIM_SPACED, SIM_ZERO, SIM_BACKWARDS, SIM_HUGE, SIM_WRAPPED };
 
 /* The arguments of the kernel called "probe": it lasts `ns`, and stores its start on the host's clock. */
 struct sim_probe {
