@@ -28,8 +28,10 @@ wheel_headers() {
 level_zero_loader() {
     local destination=$TOOLS/level-zero
     [[ -e $destination/lib/libze_validation_layer.so.1 ]] && return
-    have micromamba || die "the Level Zero tests need version 1.33 of the loader. Put micromamba on the PATH, \
-or put libze_loader.so.1 and libze_validation_layer.so.1 in $destination/lib"
+    if ! have micromamba; then
+        echo "no micromamba, so the Level Zero tests use Debian's loader, whose validation layer checks less" >&2
+        return
+    fi
     echo "fetching the Level Zero loader" >&2
     micromamba create --quiet --yes --prefix "$destination" --channel conda-forge level-zero=1.33 >/dev/null
 }
