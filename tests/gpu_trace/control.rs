@@ -104,6 +104,12 @@ fn versions_other_than_12_and_13_are_refused_by_name() {
 #[test]
 fn other_failures_name_their_cause() {
     for (name, value, status, cause) in [
+        (
+            "CUDA_INJECTION64_PATH",
+            "/absent/theirs.so",
+            "300 0 ",
+            "another profiler",
+        ),
         ("TEST_CUPTI_VERSION", "0", "3 999 ", "cuptiGetVersion"),
         (
             "TEST_CUPTI_FORBIDDEN",

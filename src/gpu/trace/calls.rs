@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::cupti::{Cupti, Handle};
 use super::virtual_memory::VirtualMemoryCall;
+use crate::os::clock;
 
 const DRIVER: u32 = 1;
 const RESOURCE: u32 = 3;
@@ -16,6 +17,9 @@ const FATAL_ERROR: u32 = 1;
 /// Every form of `cuGraphInstantiate`. Each takes the place for the new handle first.
 const GRAPH_INSTANTIATE: [u32; 5] = [513, 578, 643, 656, 657];
 const GRAPH_EXEC_DESTROY: u32 = 516;
+/// `cuMemFree`, `cuMemFreeAsync`, `cuArrayDestroy` and `cuMipmappedArrayDestroy`. CUPTI records
+/// these only while it traces every API call, which would slow every launch.
+const FREE: [u32; 5] = [245, 600, 601, 89, 349];
 const MEM_CREATE: u32 = 549;
 const MEM_RELEASE: u32 = 550;
 const MEM_MAP: u32 = 551;
@@ -33,7 +37,7 @@ pub(super) fn needed() -> impl Iterator<Item = (u32, u32)> {
     ];
     let graphs = GRAPH_INSTANTIATE.into_iter().chain([GRAPH_EXEC_DESTROY]);
     let contexts = [CONTEXT_CREATED, CONTEXT_DESTROY_STARTING].map(|id| (RESOURCE, id));
-    (graphs.chain(memory).map(|id| (DRIVER, id))).chain(contexts)
+    (graphs.chain(memory).chain(FREE).map(|id| (DRIVER, id))).chain(contexts)
 }
 
 /// The first releases of CUDA 12 do not have it.
@@ -50,7 +54,7 @@ struct DriverCall {
     _symbol: *const c_char,
     _context: Handle,
     context_id: u32,
-    _shared_with_exit: *mut u64,
+    kept_for_return: *mut u64,
     correlation: u32,
 }
 
@@ -81,6 +85,16 @@ pub(super) enum Call<'a> {
     },
     GraphDestroyed {
         id: u32,
+    },
+    /// `at` is when the call began: by its return, the address may be another thread's.
+    Freed {
+        address: u64,
+        at: u64,
+    },
+    /// CUPTI may record this call as an allocation, though we follow that memory ourselves.
+    VirtualMemoryBegins {
+        correlation: u32,
+        bytes: u64,
     },
     VirtualMemory(VirtualMemoryCall),
     /// CUPTI has met a fatal error, and detached itself.
@@ -126,7 +140,14 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<
         let output = |index| (argument(index) as *const u64).read();
         // What is given up is followed on entry: on return it may be another thread's already.
         if call.has_returned == 0 {
+            if FREE.contains(&id) {
+                *call.kept_for_return.as_mut()? = clock::now();
+            }
             return match id {
+                MEM_CREATE | MEM_MAP => Some(Call::VirtualMemoryBegins {
+                    correlation: call.correlation,
+                    bytes: argument(1),
+                }),
                 GRAPH_EXEC_DESTROY if argument(0) != 0 => Some(Call::GraphDestroyed {
                     id: cupti.graph_id(argument(0) as Handle)?,
                 }),
@@ -142,6 +163,12 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<
         }
         if call.result.as_ref() != Some(&0) {
             return None;
+        }
+        if FREE.contains(&id) {
+            return Some(Call::Freed {
+                address: argument(0),
+                at: *call.kept_for_return.as_ref()?,
+            });
         }
         if GRAPH_INSTANTIATE.contains(&id) {
             return Some(Call::GraphMade {

@@ -86,6 +86,14 @@ impl Collector {
                 }
             }
             Call::GraphDestroyed { id } => self.graphs.destroyed(id, now),
+            Call::Freed { address, at } => {
+                self.memory.push(at, MemoryChange::Freed { address }, sink);
+            }
+            Call::VirtualMemoryBegins { correlation, bytes } => {
+                if self.memory.leave_out(correlation, bytes, now).is_none() {
+                    sink.count(Anomaly::Untracked, 1);
+                }
+            }
             Call::VirtualMemory(call) => {
                 let address = self.memory.addresses.next();
                 let mut changed = |change| self.memory.push(now, change, sink);

@@ -242,5 +242,19 @@ pub(super) fn diagnose() -> Result<String, Failure> {
     let status = (cupti.subscribe)(&mut subscriber, ignore, ptr::null_mut());
     cupti.check("cuptiSubscribe", status)?;
     cupti.unsubscribe(subscriber);
-    Ok(format!("{}, in {}", cupti.version, cupti.library.name()))
+    let file = file_of(cupti.subscribe as *const c_void);
+    let file = file.unwrap_or_else(|| cupti.library.name().into());
+    Ok(format!("{}, in {file}", cupti.version))
+}
+
+fn file_of(function: *const c_void) -> Option<String> {
+    let mut found = std::mem::MaybeUninit::uninit();
+    // SAFETY: on success dladdr fills `found`, with the name of a library that stays loaded.
+    unsafe {
+        (libc::dladdr(function, found.as_mut_ptr()) != 0).then(|| {
+            CStr::from_ptr(found.assume_init().dli_fname)
+                .to_string_lossy()
+                .into()
+        })
+    }
 }

@@ -6,9 +6,11 @@ use super::records::MemoryChange;
 use super::{Sink, names};
 use crate::model::text::format_into;
 use crate::model::{Address, Anomaly, Event, TextId};
+use crate::os::clock;
 use crate::os::memory::try_push;
 
 const MOST_WAITING: usize = 1 << 18;
+const LONGEST_CALL_NS: u64 = 5_000_000_000;
 const MOST_POOLS: usize = 1024;
 
 /// Memory that has no address of its own is given one that no pointer can have.
@@ -46,6 +48,8 @@ pub(super) struct DriverMemory {
     /// a free may arrive before its allocation.
     waiting: Vec<(u64, u64, MemoryChange)>,
     arrivals: u64,
+    /// When each recent call on virtual memory began, by its correlation id and size.
+    followed_elsewhere: FxHashMap<(u32, u64), u64>,
     blocks: FxHashMap<u64, Block>,
     pools: Vec<Pool>,
     pub addresses: MadeUpAddresses,
@@ -62,6 +66,14 @@ impl DriverMemory {
         }
     }
 
+    /// Leaves out an allocation that CUPTI records for this call.
+    pub fn leave_out(&mut self, correlation: u32, bytes: u64, now: u64) -> Option<()> {
+        (self.followed_elsewhere.len() < MOST_WAITING).then_some(())?;
+        self.followed_elsewhere.try_reserve(1).ok()?;
+        self.followed_elsewhere.insert((correlation, bytes), now);
+        Some(())
+    }
+
     /// Every record older than `settled` has arrived.
     pub fn apply_until(&mut self, settled: u64, sink: &dyn Sink) {
         let mut waiting = std::mem::take(&mut self.waiting);
@@ -73,16 +85,24 @@ impl DriverMemory {
             }
         }
         self.waiting = waiting;
+        let oldest_needed = settled.min(clock::now()).saturating_sub(LONGEST_CALL_NS);
+        (self.followed_elsewhere).retain(|_, began| *began >= oldest_needed);
     }
 
     fn apply(&mut self, time: u64, change: MemoryChange, sink: &dyn Sink) -> Option<()> {
         match change {
+            MemoryChange::Allocated {
+                correlation: Some(correlation),
+                bytes,
+                ..
+            } if self.followed_elsewhere.contains_key(&(correlation, bytes)) => {}
             MemoryChange::Allocated {
                 device,
                 context,
                 address,
                 bytes,
                 label,
+                ..
             } => {
                 self.blocks.try_reserve(1).ok()?;
                 let block = Block {

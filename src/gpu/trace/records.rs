@@ -70,7 +70,7 @@ struct Memory {
     _kind: u32,
     operation: u32,
     memory_kind: u32,
-    _correlation: u32,
+    correlation: u32,
     address: u64,
     bytes: u64,
     time: u64,
@@ -131,6 +131,8 @@ pub(super) enum MemoryChange {
         address: u64,
         bytes: u64,
         label: &'static str,
+        /// Of the call that CUPTI recorded, if that is how we know.
+        correlation: Option<u32>,
     },
     Freed {
         address: u64,
@@ -265,13 +267,18 @@ fn memory(record: &Memory) -> Option<Record<'static>> {
             address,
             bytes,
             label,
+            correlation: Some(record.correlation),
         },
         (NO_POOL, RELEASE) => MemoryChange::Freed { address },
-        (LOCAL_POOL, _) => MemoryChange::PoolIs {
+        (LOCAL_POOL, operation) => MemoryChange::PoolIs {
             device,
             pool: record.pool,
             bytes: record.pool_bytes,
-            used_bytes: record.pool_used_bytes,
+            // A free's record has the figure from before it.
+            used_bytes: match operation {
+                RELEASE => record.pool_used_bytes.saturating_sub(bytes),
+                _ => record.pool_used_bytes,
+            },
         },
         // An imported pool is another process's memory.
         _ => return None,

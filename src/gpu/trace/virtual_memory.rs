@@ -1,5 +1,5 @@
-//! Memory from `cuMemCreate`, for which CUPTI has no records. It lives until its handle has been
-//! released and its last mapping is gone, in either order.
+//! Memory from `cuMemCreate`, which CUPTI does not always record. It lives until its handle has
+//! been released and its last mapping is gone, in either order.
 
 use rustc_hash::FxHashMap;
 
@@ -67,6 +67,7 @@ impl VirtualMemory {
                     address: spare_address,
                     bytes,
                     label: "virtual memory",
+                    correlation: None,
                 });
             }
             VirtualMemoryCall::Release { handle } => {

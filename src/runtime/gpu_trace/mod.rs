@@ -4,7 +4,6 @@ mod callbacks;
 mod flusher;
 mod sink;
 
-use std::os::unix::ffi::OsStrExt;
 use std::panic::catch_unwind;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -95,7 +94,7 @@ fn start_for(asker: Asker, mode: Mode) -> Result<(), Failure> {
         {
             return Err(Failure::TooLate);
         }
-        _ => attach(mode).inspect_err(|failure| sink::unavailable(failure))?,
+        _ => attach(asker, mode).inspect_err(|failure| sink::unavailable(failure))?,
     };
     control.mode = Some(mode);
     if !reports_kernels() {
@@ -107,7 +106,14 @@ fn start_for(asker: Asker, mode: Mode) -> Result<(), Failure> {
     Ok(())
 }
 
-fn attach(mode: Mode) -> Result<&'static Tracer, Failure> {
+fn attach(asker: Asker, mode: Mode) -> Result<&'static Tracer, Failure> {
+    // The profiler that the program runs under has yet to claim CUPTI, and must find it free.
+    if asker != Asker::Injection
+        && injection_is_ours() == Some(false)
+        && !Tracer::cuda_has_started()
+    {
+        return Err(Failure::AnotherProfiler);
+    }
     if !memory::has_headroom(16 << 20) {
         return Err(Failure::Unavailable("no memory to load CUPTI".into()));
     }
@@ -169,17 +175,16 @@ fn mode_in(setting: &Setting) -> Option<Mode> {
     setting.parse(Mode::parse).flatten()
 }
 
-/// Whether CUDA is going to call [`injected`] when it starts, or is about to.
-fn injection_is_coming() -> bool {
-    Setting::read("CUDA_INJECTION64_PATH").is_some_and(|path| {
-        let name = Path::new(path.value()).file_name().unwrap_or_default();
-        name.as_bytes().starts_with(b"libaccmon")
-    })
+/// Whether the library that CUDA loads as it starts is ours, if there is one.
+fn injection_is_ours() -> Option<bool> {
+    let path = Setting::read("CUDA_INJECTION64_PATH")?;
+    let name = Path::new(path.value()).file_name().unwrap_or_default();
+    Some(name.to_string_lossy().contains("accmon"))
 }
 
 pub(super) fn start_if_asked() {
     if let Some(setting) = Setting::read(SETTING)
-        && !injection_is_coming()
+        && injection_is_ours() != Some(true)
         && let Some(mode) = mode_in(&setting)
     {
         start_or_say(Asker::Setting, mode);

@@ -44,9 +44,11 @@ static void next_call(void) { correlation += place.call_step; }
     next_call();                                                               \
     name##_params arguments = {__VA_ARGS__};                                   \
     CUresult result = CUDA_ERROR_UNKNOWN;                                      \
+    uint64_t kept = 0;                                                         \
     CUpti_CallbackData call = {.callbackSite = CUPTI_API_ENTER,                \
                                .functionParams = &arguments,                   \
                                .functionReturnValue = &result,                 \
+                               .correlationData = &kept,                       \
                                .contextUid = place.context,                    \
                                .correlationId = correlation};                  \
     notify(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &call); \
@@ -176,12 +178,28 @@ void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
       [DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,   [ARRAY] = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
       [MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED, [STATIC] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC,
       [PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED};
+  next_call();
   CUpti_ActivityMemory4 record = memory_record(true, address, bytes);
   record.memoryKind = kinds[kind];
   add_record(&record, sizeof record, 0, 0);
 }
 
+/* As on hardware, these leave no record. */
 void device_free(uint64_t address) {
+  static int frees;
+  switch (frees++ % 4) {
+  case 0: DRIVER_CALL(cuMemFree_v2, CUDA_SUCCESS, , .dptr = address); break;
+  case 1: DRIVER_CALL(cuMemFreeAsync, CUDA_SUCCESS, , .dptr = address); break;
+  case 2: DRIVER_CALL(cuArrayDestroy, CUDA_SUCCESS, , .hArray = (CUarray)address); break;
+  case 3: DRIVER_CALL(cuMemFreeAsync_ptsz, CUDA_SUCCESS, , .dptr = address);
+  }
+}
+
+void device_fail_to_free(uint64_t address) {
+  DRIVER_CALL(cuMemFree_v2, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, , .dptr = address);
+}
+
+void device_unload_static(uint64_t address) {
   CUpti_ActivityMemory4 record = memory_record(false, address, 0);
   add_record(&record, sizeof record, 0, 0);
 }
@@ -193,6 +211,15 @@ void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool importe
   record.memoryPoolConfig.address = pool;
   record.memoryPoolConfig.pool.size = size;
   record.memoryPoolConfig.utilizedSize = used;
+  add_record(&record, sizeof record, 0, 0);
+}
+
+void device_pool_free(uint64_t pool, uint64_t size, uint64_t used_before, uint64_t bytes) {
+  CUpti_ActivityMemory4 record = memory_record(false, pool, bytes);
+  record.memoryPoolConfig.memoryPoolType = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
+  record.memoryPoolConfig.address = pool;
+  record.memoryPoolConfig.pool.size = size;
+  record.memoryPoolConfig.utilizedSize = used_before;
   add_record(&record, sizeof record, 0, 0);
 }
 
@@ -225,7 +252,9 @@ void device_mem_create(uint64_t handle, uint64_t bytes, bool on_device, bool suc
 }
 
 void device_mem_map(uint64_t handle, uint64_t address, uint64_t bytes) {
-  DRIVER_CALL(cuMemMap, CUDA_SUCCESS, , .ptr = address, .size = bytes, .handle = handle);
+  CUpti_ActivityMemory4 record;
+#define RECORD_IT (record = memory_record(true, address, bytes), add_record(&record, sizeof record, 0, 0))
+  DRIVER_CALL(cuMemMap, CUDA_SUCCESS, RECORD_IT, .ptr = address, .size = bytes, .handle = handle);
 }
 
 void device_mem_retain(uint64_t handle, uint64_t address) {

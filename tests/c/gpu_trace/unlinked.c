@@ -74,6 +74,9 @@ CASE(memory_kinds) {
   device_alloc(ARRAY, 0x2000, 20);
   device_alloc(MANAGED, 0x3000, 3);
   device_alloc(STATIC, 0x4000, 1);
+  device_alloc(STATIC, 0x4100, 9);
+  device_unload_static(0x4100);
+  device_fail_to_free(0x1000);
   device_alloc(PINNED, 0x5000, 5000);
   place.device = 1, place.context = 2;
   device_alloc(DEVICE, 0x6000, 600);
@@ -103,7 +106,8 @@ CASE(stream_ordered_pools) {
   device_pool_alloc(0x10000, 128, 100, false);
   device_pool_destroy(0x20000);
   device_pool_trim(0x10000, 32, 20);
-  device_pool_alloc(0x40000, 8, 5, false);
+  device_pool_alloc(0x40000, 8, 7, false);
+  device_pool_free(0x40000, 8, 7, 2);
 }
 
 CASE(virtual_memory) {

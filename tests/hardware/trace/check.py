@@ -3,11 +3,13 @@
 import glob
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -63,20 +65,42 @@ def traced(*command: str, **settings: str) -> Run:
     return recorded(["--cuda"], *command, **settings)
 
 
-def peak_against_pytorch(ours: Run) -> tuple[bool, str]:
+def outside_the_allocator(*arguments: str) -> Counter[str]:
+    """What other libraries than PyTorch's allocator take, by an independent CUPTI client."""
+    sources = run(sys.executable, "train.py", *arguments, CUDA_INJECTION64_PATH=f"{HERE}/allocation_sources.so")
+    taken: Counter[str] = Counter()
+    for size, file in re.findall(r"^allocated (\d+) (.*)$", sources.stderr, re.MULTILINE):
+        taken[Path(file).name] += int(size)
+    del taken["libc10_cuda.so"]
+    return taken
+
+
+def peak_against_pytorch(ours: Run, others: Counter[str]) -> tuple[bool, str]:
     peak, reserved = ours.pool()["peak_bytes"], ours.printed["reserved_peak"]
-    labels = {held["label"]: held["bytes"] for held in ours.pool()["at_peak"]}
-    text = f"driver peak {peak:,}, reserved peak {reserved:,}, difference {peak - reserved:,}: {labels}"
-    return 0 <= peak - reserved <= 0.02 * reserved, text
+    statics = sum(held["bytes"] for held in ours.pool()["at_peak"] if held["label"] == "static variables")
+    rest = peak - reserved - statics - others.total()
+    parts = f"reserved peak {reserved:,} + static variables {statics:,} + {dict(others)}"
+    return rest == 0, f"driver peak {peak:,} = {parts} + {rest:,} unexplained"
+
+
+def by_start_of_name(counts: dict[str, int]) -> Counter[str]:
+    """We cut the longest names."""
+    merged: Counter[str] = Counter()
+    for name, count in counts.items():
+        merged[name[:4000]] += count
+    return merged
 
 
 def against_profiler(*arguments: str) -> Findings:
-    ours = traced(sys.executable, "train.py", *arguments)
-    theirs = run(sys.executable, "under_profiler.py", "train.py", *arguments).printed
-    differing = set(ours.kernels().items()) ^ set(theirs.items())
-    counts = f"{sum(ours.kernels().values())} launches of {len(ours.kernels())} kernels"
-    yield bool(theirs) and not differing, f"{counts}; torch.profiler {sum(theirs.values())} {differing or ''}"
-    yield peak_against_pytorch(ours)
+    with ThreadPoolExecutor() as threads:
+        profiled = threads.submit(run, sys.executable, "under_profiler.py", "train.py", *arguments)
+        others = threads.submit(outside_the_allocator, *arguments)
+        ours = traced(sys.executable, "train.py", *arguments)
+    counts, theirs = by_start_of_name(ours.kernels()), by_start_of_name(profiled.result().printed)
+    differing = [(name[:40], len(name), name[-60:], n) for name, n in counts.items() ^ theirs.items()]
+    text = f"{counts.total()} launches of {len(counts)} kernels; torch.profiler {theirs.total()} of {len(theirs)}"
+    yield bool(theirs) and not differing, f"{text} {differing or ''}"
+    yield peak_against_pytorch(ours, others.result())
     launches = [graph["launches"] for graph in ours.report["graphs"]]
     yield launches == [ours.printed["steps"]] * len(arguments), f"launches of each graph: {launches}"
     moved = any(ours.report["counters"].values())
@@ -92,8 +116,12 @@ def pytorch_graphs() -> Findings:
 
 
 def pytorch_allocators() -> Findings:
-    for setting in ["expandable_segments:True", "backend:cudaMallocAsync"]:
-        agrees, text = peak_against_pytorch(traced(sys.executable, "train.py", PYTORCH_CUDA_ALLOC_CONF=setting))
+    settings = ["expandable_segments:True", "backend:cudaMallocAsync"]
+    with ThreadPoolExecutor() as threads:
+        runs = [threads.submit(traced, sys.executable, "train.py", PYTORCH_CUDA_ALLOC_CONF=s) for s in settings]
+        others = outside_the_allocator()
+    for setting, ours in zip(settings, runs):
+        agrees, text = peak_against_pytorch(ours.result(), others)
         yield agrees, f"{setting}: {text}"
 
 
@@ -115,12 +143,25 @@ def graph_rounds() -> Findings:
     yield len(graphs) == 2000, f"{ids}; {ours.printed['handles']} distinct handles"
 
 
+def device_memory(holders: list[Json]) -> int:
+    return sum(held["bytes"] for held in holders if held["label"] == "device memory")
+
+
 def memory() -> Findings:
     plain = traced("./workloads", "plain_memory")
-    seen = plain.pool()["peak_bytes"], plain.pool()["live_bytes"]
+    seen = tuple(device_memory(plain.pool()[moment]) for moment in ["at_peak", "at_exit"])
     yield seen == (64 * MIB, 8 * MIB) and not plain.anomalies(), f"peak and left {seen}"
+    kinds = traced("./workloads", "other_memory")
+    left = {held["label"]: held["bytes"] for held in kinds.pool()["at_exit"]}
+    freed = left.pop("static variables", 0) <= MIB and left == {"device memory": 8 * MIB}
+    freed &= kinds.pool()["total_bytes"] >= 15 * MIB
+    yield freed, f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}"
+    in_graph = traced("./workloads", "graph_memory")
+    left = {held["label"]: held["bytes"] for held in in_graph.pool()["at_exit"]}
+    yield not in_graph.anomalies(), f"a graph that allocates: peak {in_graph.pool()['peak_bytes']:,}, left {left}"
     pooled = traced("./workloads", "pooled_memory")
-    pool = {"peak": pooled.pool()["peak_bytes"], "left": pooled.pool()["live_bytes"]}
+    moments = {"peak": pooled.pool()["at_peak"], "left": pooled.pool()["at_exit"]}
+    pool = {moment: holders[0]["bytes"] for moment, holders in moments.items()}
     yield pool == pooled.printed, f"a stream-ordered pool: {pool}; CUDA says {pooled.printed}"
 
 
@@ -173,8 +214,10 @@ def under_nsys(*command: str, **settings: str) -> Run:
 
 
 def beside_nsys() -> Findings:
-    both = under_nsys("./linked", "exit_while_running", ACCMON_CUDA="1")
-    yield "another profiler holds CUPTI" in both.stderr, f"the program ran on: {both.stderr[:150]!r}"
+    with tempfile.NamedTemporaryFile() as snapshot:
+        under_nsys("./linked", "exit_while_running", ACCMON_CUDA="1", ACCMON_JSON=snapshot.name)
+        causes = [missing["cause"] for missing in json.loads(Path(snapshot.name).read_bytes())["unavailable"]]
+    yield any("another profiler" in cause for cause in causes), f"the program ran on: {causes}"
 
 
 def cost() -> Findings:

@@ -87,14 +87,14 @@ static void large_graph() {
   cudaStream_t stream = new_stream();
   empty<1><<<1, 1, 0, stream>>>();
   cudaGraphExec_t graph = capture(stream, empty<0>, 100, 350000);
-  double launching = 0;
+  std::multiset<double> times;
   for (int launch = 0; launch < launches; launch++) {
     double start = microseconds();
     OK(cudaGraphLaunch(graph, stream));
-    launching += microseconds() - start;
+    times.insert(microseconds() - start);
     OK(cudaStreamSynchronize(stream));
   }
-  printf("{\"us\": %f}\n", launching / launches);
+  printf("{\"us\": %f}\n", *std::next(times.begin(), launches / 2));
 }
 
 // Never more than 64 MiB at once, though each free is on another thread. 8 MiB is left.
@@ -108,6 +108,45 @@ static void plain_memory() {
   }
   OK(cudaMallocHost(&block, 128 * MIB));
   OK(cudaMalloc(&block, 8 * MIB));
+  puts("{}");
+}
+
+__device__ char variable[MIB];
+
+__global__ void touch() { variable[0] = 1; }
+
+// 1, 2, 4 and 8 MiB of different kinds. Only the last is left.
+static void other_memory() {
+  void *block;
+  cudaArray_t array;
+  cudaChannelFormatDesc floats = cudaCreateChannelDesc<float>();
+  touch<<<1, 1>>>();
+  OK(cudaDeviceReset());
+  OK(cudaMallocManaged(&block, 2 * MIB));
+  OK(cudaFree(block));
+  OK(cudaMallocArray(&array, &floats, 1024, 1024));
+  OK(cudaFreeArray(array));
+  OK(cudaMalloc(&block, 8 * MIB));
+  puts("{}");
+}
+
+static void graph_memory() {
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  void *block;
+  OK(cudaMalloc(&block, MIB));
+  OK(cudaFreeAsync(block, stream));
+  OK(cudaMallocAsync(&block, MIB, stream));
+  OK(cudaFree(block));
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  OK(cudaMallocAsync(&block, 100 * MIB, stream));
+  empty<0><<<1, 1, 0, stream>>>();
+  OK(cudaFreeAsync(block, stream));
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiate(&executable, graph));
+  for (int launch = 0; launch < 3; launch++) OK(cudaGraphLaunch(executable, stream));
+  OK(cudaDeviceSynchronize());
   puts("{}");
 }
 
@@ -147,6 +186,7 @@ int main(int argc, char **argv) {
   std::map<std::string, void (*)()> cases = {
       CASE(million_launches), CASE(graph_rounds),       CASE(large_graph),      CASE(plain_memory),
       CASE(pooled_memory),    CASE(exit_while_running), CASE(exit_while_stuck),
+      CASE(other_memory),     CASE(graph_memory),
 #ifdef LINKED
       CASE(scoped),           CASE(steady),             CASE(fork_first),
 #endif
