@@ -55,6 +55,25 @@ impl Installation {
     }
 }
 
+fn release_command() -> PathBuf {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--quiet"]);
+    // What cargo sets for a test would make it rebuild crates whose scripts watch those names.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    assert!(
+        cargo
+            .current_dir(support::root())
+            .status()
+            .unwrap()
+            .success()
+    );
+    library_dir().join("../../release/accmon")
+}
+
 #[test]
 fn the_flag_traces_a_program_that_was_never_linked_whatever_the_setting_says() {
     let installation = Installation::for_development();
@@ -66,9 +85,7 @@ fn the_flag_traces_a_program_that_was_never_linked_whatever_the_setting_says() {
 
 #[test]
 fn an_installed_command_carries_the_library_and_cleans_it_away() {
-    let release = library_dir().join("../../release/accmon");
-    assert!(release.exists(), "run cargo build --release first");
-    let installation = Installation::of(&release);
+    let installation = Installation::of(&release_command());
     fs::write(installation.file("libaccmon.so"), "of another version").unwrap();
     installation.trace_work(&[]).ok();
     assert_eq!(installation.recorded_count(), 8);

@@ -8,4 +8,7 @@ mod memory;
 mod rig;
 #[path = "../support/mod.rs"]
 mod support;
+#[allow(dead_code)]
+#[path = "../gpu_timing/rig.rs"]
+mod timing_rig;
 mod work;

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::rig::{BOTH, LATEST, anomalies, counts, recorded_work, trace};
 use crate::support::tracy::{Viewer, free_port};
 use crate::support::{run, run_with_snapshot, spawn, wait_for};
+use crate::timing_rig::Rig;
 
 const SAXPY: &str = "void saxpy<float>(int, float, float*)";
 
@@ -133,6 +134,17 @@ fn a_forked_child_leaves_cupti_to_its_parent() {
 fn what_a_forked_child_launches_is_counted_as_lost() {
     let finished = run(LATEST.injected("child_launches").env("ACCMON_STATS", "1")).ok();
     assert_eq!(finished.stderr.matches("lost_gpu_timings: 1 ").count(), 1);
+}
+
+/// The test CUPTI does not see the timer's test driver, so any row here would be a second count.
+#[test]
+fn a_timed_launch_is_left_to_cupti_while_it_traces() {
+    for (tracing, rows) in [("0", 1), ("1", 0)] {
+        let mut program = Rig::Cuda.case("a_wait_that_times_out_still_reaches_the_views");
+        program.env("ACCMON_CUPTI_LIBRARY", LATEST.cupti());
+        let (_, snapshot) = run_with_snapshot(program.env("ACCMON_CUDA", tracing));
+        assert_eq!(counts(&snapshot).len(), rows);
+    }
 }
 
 #[test]

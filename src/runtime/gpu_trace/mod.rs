@@ -27,7 +27,7 @@ static CONTROL: Lock<Control> = Lock::new(Control {
     for_whole_run: false,
 });
 static REPORTS_KERNELS: AtomicBool = AtomicBool::new(false);
-static REPORTS_MEMORY: AtomicBool = AtomicBool::new(false);
+static ATTACHED: AtomicBool = AtomicBool::new(false);
 /// After exit, a fork or a fatal error of CUPTI's, it is never called again.
 static CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -48,15 +48,8 @@ enum Asker {
 }
 
 /// Whether CUPTI will report a CUDA kernel that is launched now.
-#[allow(dead_code)]
 pub fn reports_kernels() -> bool {
     REPORTS_KERNELS.load(Ordering::Relaxed)
-}
-
-/// Whether CUPTI fills the pools `cudaN/driver`.
-#[allow(dead_code)]
-pub fn reports_driver_memory() -> bool {
-    REPORTS_MEMORY.load(Ordering::Relaxed)
 }
 
 fn open_tracer() -> Option<&'static Tracer> {
@@ -66,7 +59,7 @@ fn open_tracer() -> Option<&'static Tracer> {
 /// Says whether it was open.
 fn close() -> bool {
     REPORTS_KERNELS.store(false, Ordering::Relaxed);
-    REPORTS_MEMORY.store(false, Ordering::Relaxed);
+    ATTACHED.store(false, Ordering::Relaxed);
     !CLOSED.swap(true, Ordering::AcqRel)
 }
 
@@ -127,7 +120,7 @@ fn attach(asker: Asker, mode: Mode) -> Result<&'static Tracer, Failure> {
     flusher::start()?;
     tracer.attach(mode, callbacks::CALLBACKS)?;
     flusher::flush_steadily_and_at_exit();
-    REPORTS_MEMORY.store(true, Ordering::Relaxed);
+    ATTACHED.store(true, Ordering::Relaxed);
     Ok(tracer)
 }
 
@@ -148,7 +141,7 @@ pub fn end() {
 
 /// Waits until the work launched so far has been reported. False if `patience` ran out first.
 pub fn flush(patience: Duration) -> bool {
-    !reports_driver_memory() || flusher::flush(patience)
+    !ATTACHED.load(Ordering::Relaxed) || flusher::flush(patience)
 }
 
 /// Starts for the whole run, or says why not.
