@@ -40,7 +40,13 @@ fn the_real_loader_without_a_driver_says_so() {
         .env_remove(LIBRARY)
         .env("LD_LIBRARY_PATH", tools_dir().join("level-zero/lib"));
     let finished = run(command.env("ZE_ENABLE_ALT_DRIVERS", "/nonexistent/driver.so")).ok();
-    assert_says(&finished.stdout, "zesInit gave");
+    // Debian's own loader, which is the fallback, predates zesInit.
+    let causes = ["zesInit gave", "this loader has no zesInit"];
+    assert!(
+        causes.iter().any(|it| finished.stdout.contains(it)),
+        "{}",
+        finished.stdout
+    );
 }
 
 #[test]
