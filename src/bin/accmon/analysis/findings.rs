@@ -75,6 +75,16 @@ pub fn shortcoming(file: &FileSummary) -> Option<String> {
     })
 }
 
+/// The order of pools in a report: device memory is the scarcest.
+pub fn prominence(pool: &str) -> u8 {
+    match PoolRole::of(pool) {
+        PoolRole::Device => 0,
+        PoolRole::Driver(_) => 1,
+        PoolRole::Local => 2,
+        PoolRole::Nursery(_) => 3,
+    }
+}
+
 struct Findings {
     list: Vec<Finding>,
     most_rows: usize,
@@ -108,7 +118,7 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
         .iter()
         .zip(&summary.answers)
         .collect();
-    pools.sort_by_key(|(pool, _)| std::cmp::Reverse(pool.peak_bytes));
+    pools.sort_by_key(|(pool, _)| (prominence(pool.name), std::cmp::Reverse(pool.peak_bytes)));
     for (pool, answers) in pools {
         if let Some(last) = &answers.out_of_memory {
             findings.out_of_memory(Printable(pool.name), last);

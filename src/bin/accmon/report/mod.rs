@@ -1,7 +1,7 @@
 //! `accmon report`.
 
 pub mod html;
-mod json;
+pub mod json;
 mod tables;
 pub mod text;
 

@@ -12,6 +12,7 @@ use serde_derive::Serialize;
 
 use super::pool_chart::{PoolChart, PoolSketch};
 use super::spans::{Occurrence, Span, Spans};
+use crate::analysis::findings::prominence;
 use crate::analysis::gpu::{Source, encloses_work, row_name};
 use crate::analysis::process::Process;
 use crate::analysis::replay::{Replay, is_half_of_a_level};
@@ -224,6 +225,8 @@ impl Charts {
             ),
             false => Printable(name).to_string(),
         };
+        let mut pools: Vec<_> = pools.collect();
+        pools.sort_by_key(|&pool| prominence(names.pool(pool)));
         for pool in pools {
             let (sketch, title) = (sketches.pools[pool.index()].take(), title(names.pool(pool)));
             let finish = |sketch: PoolSketch| {

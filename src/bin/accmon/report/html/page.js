@@ -61,5 +61,13 @@ timeline.hidden = charts.length === 0;
 if (report.uncharted > 0) {
   timeline.append(element("p", "faint", `${number(report.uncharted)} smaller pools, lanes or series are only in the tables.`));
 }
+// Starting a GPU can take longer than all that the program then does.
+const firstActivity = Math.min(
+  ...report.pools.map((pool) => pool.states[0]?.time ?? WHOLE.max),
+  ...report.lanes.map((lane) => lane.spans[0][0]),
+);
+if (firstActivity > WHOLE.max / 2 && firstActivity < report.duration) {
+  requestAnimationFrame(() => zoomTo(firstActivity - (WHOLE.max - firstActivity) / 20, WHOLE.max));
+}
 document.getElementById("reset").addEventListener("click", resetZoom);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => charts.forEach(({ plot }) => plot.redraw(false)));

@@ -60,7 +60,7 @@ function happeningsOf(pool) {
       describe: (spans, count) => `${counted(count, "eviction")}, ${size(total(spans, "amount"))}${named(spans)}`,
     },
     {
-      name: "GC", symbol: "◆", tone: "collection", shape: diamond, spans: spansOf(collections),
+      name: "GC", symbol: "◆", tone: "collection", shape: diamond, spans: spansOf(pool.is_device ? collections : []),
       describe: (_spans, count) => counted(count, "remote GC"),
     },
     {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use accmon::model::{HolderId, PoolId, SiteId, TextId};
+use accmon::model::{HolderId, PoolId, PoolRole, SiteId, TextId};
 use rustc_hash::FxHashMap;
 use serde_derive::Serialize;
 
@@ -34,6 +34,8 @@ pub struct PoolChart {
     title: String,
     process: usize,
     is_thinned: bool,
+    /// Remote GCs are marked only on such pools.
+    is_device: bool,
     layers: Vec<usize>,
     states: Vec<State>,
     evictions: Vec<Span>,
@@ -210,6 +212,7 @@ impl<'a> PoolSketch<'a> {
         PoolChart {
             title,
             process,
+            is_device: PoolRole::of(self.names.pool(self.pool)) == PoolRole::Device,
             is_thinned: !self.thinner.keeps_every_point(),
             layers: self.layer_names,
             states: self.states,
