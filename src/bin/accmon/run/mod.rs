@@ -49,7 +49,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     command.env("ACCMON_RECORD", &destination.setting);
 
     let status = child::supervise(&mut command);
-    let _ = { injection };
+    drop(injection);
     let status = match status {
         Ok(status) => status,
         Err(error) => {
