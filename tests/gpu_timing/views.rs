@@ -1,4 +1,4 @@
-//! Results, followed into the exit table, the snapshot, the recording and Tracy.
+//! Results, followed into the exit table, the snapshot, the recording, its export and Tracy.
 
 use std::process::Command;
 
@@ -39,6 +39,10 @@ pub fn overlapping_kernels(rig: Rig) {
         .stdout
     };
     let replayed: Value = serde_json::from_str(&report("json")).unwrap();
+    let exported = run(command(env!("CARGO_BIN_EXE_accmon"))
+        .arg("export")
+        .arg(&recording));
+    let exported: Value = serde_json::from_str(&exported.ok().stdout).unwrap();
     assert!(report("html").contains("even"));
     assert_eq!(losses(&snapshot), [0, 0]);
 
@@ -54,6 +58,8 @@ pub fn overlapping_kernels(rig: Rig) {
             assert_near(row["total_ns"].as_i64().unwrap(), 3 * duration);
             assert_near(row["p99_ns"].as_i64().unwrap(), duration);
         }
+        let slices = exported["traceEvents"].as_array().unwrap().iter();
+        assert_eq!(slices.filter(|slice| slice["name"] == name).count(), 3);
         assert!(finished.stderr.lines().any(|line| line.ends_with(name)));
         let lane = (capture.gpu_lanes.iter())
             .find(|lane| lane.zones[0].name == name)
