@@ -129,8 +129,9 @@ mod cuda {
 
     #[test]
     fn timings_of_a_context_that_is_gone_before_exit_count_as_lost() {
-        let (_, snapshot) =
+        let (finished, snapshot) =
             run_with_snapshot(&mut Rig::Cuda.case("the_context_is_gone_before_exit"));
+        assert!(finished.stderr.contains("no time: the context is gone"));
         assert_eq!(losses(&snapshot), [3, 0]);
     }
 }

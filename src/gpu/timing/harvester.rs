@@ -212,8 +212,7 @@ impl Harvester {
                     });
                 }
                 (Ok(_), None) => {}
-                (Err(Failure::InvalidInterval), _) => self.sink.count(Anomaly::InvalidGpuTiming, 1),
-                (Err(_), _) => self.sink.count(Anomaly::LostGpuTiming, 1),
+                (Err(why), _) => self.sink.missed(why),
             }
         }
     }

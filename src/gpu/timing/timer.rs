@@ -13,7 +13,7 @@ use super::station::Station;
 use super::vendor::{Handle, Launch, Queue, Stamps, Vendor};
 use super::work::{Request, Sink, Work, notify};
 use super::{Failure, Result, lock, sampling};
-use crate::model::{Anomaly, GpuWorkKind};
+use crate::model::GpuWorkKind;
 use crate::os::clock;
 
 const MOST_OPEN_ZONES: usize = MOST_EVENTS as usize;
@@ -264,7 +264,7 @@ impl Timer {
 
     fn count_loss(&self, why: Failure) {
         if why != Failure::NotTimed {
-            self.sink.count(Anomaly::LostGpuTiming, 1);
+            self.sink.missed(why);
         }
     }
 

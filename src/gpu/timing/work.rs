@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inventory::Event;
 use super::vendor::Origin;
-use super::{Handle, Result};
+use super::{Failure, Handle, Result};
 use crate::model::{self, Anomaly, GpuWorkKind, TextId};
 use crate::os::c_text::CText;
 
@@ -14,6 +14,8 @@ pub trait Sink: Sync {
     fn name(&self, name: CText) -> TextId;
     fn lane(&self, name: fmt::Arguments) -> TextId;
     fn report(&self, work: model::Event);
+    /// Counts work that should have had a time.
+    fn missed(&self, why: Failure);
     fn count(&self, anomaly: Anomaly, count: u64);
     fn misused(&self, detail: &str);
     /// The timer has begun to use another device, so its vendor is initialised.

@@ -132,6 +132,16 @@ impl Sink for Views {
         }
     }
 
+    fn missed(&self, why: Failure) {
+        let kind = match why {
+            Failure::InvalidInterval => Anomaly::InvalidGpuTiming,
+            _ => Anomaly::LostGpuTiming,
+        };
+        if let Some(mut monitor) = enter() {
+            monitor.anomaly(kind, format_args!("GPU work got no time: {why}"));
+        }
+    }
+
     fn count(&self, anomaly: Anomaly, count: u64) {
         if let Some(mut monitor) = enter() {
             monitor.count_anomalies(anomaly, count);
