@@ -16,6 +16,8 @@ import Text.Printf (printf)
 
 foreign import ccall unsafe "pairs_in_c" pairsInC :: CString -> Int -> Int -> IO ()
 
+foreign import ccall unsafe "named_pairs_in_c" namedPairsInC :: CString -> Int -> Int -> IO ()
+
 foreign import ccall unsafe "thread_nanoseconds" threadNanoseconds :: IO Int64
 
 pairs, live :: Int
@@ -31,13 +33,16 @@ churn enter leave = from live
     from block = when (block < live + pairs) $ enter (address block) >> leave (address (block - live)) >> from (block + 1)
 {-# INLINE churn #-}
 
-cases :: CString -> MemoryPool -> Label -> [(String, IO ())]
+-- | The first of each group is its peer in C.
+cases :: CString -> MemoryPool -> Label -> [[(String, IO ())]]
 cases !name !pool !weights =
-  [ ("C", pairsInC name pairs live)
-  , ("Profile", byName)
-  , ("Profile, inside withLabel", withLabel "scope" byName)
-  , ("recordAlloc, with its call site", churn (\ptr -> recordAlloc pool ptr 64) (recordFree pool))
-  , ("recordAllocAs, with a label too", churn (\ptr -> recordAllocAs weights pool ptr 64) (recordFree pool))
+  [ [ ("C, by pool name", pairsInC name pairs live)
+    , ("  Profile", byName)
+    , ("  Profile, inside withLabel", withLabel "scope" byName)
+    ]
+  , [ ("C, with a label and a call site", namedPairsInC name pairs live)
+    , ("  recordAllocAs", churn (\ptr -> recordAllocAs weights pool ptr 64) (recordFree pool))
+    ]
   ]
   where
     byName = churn (\ptr -> remote_memory_alloc name ptr 64) (remote_memory_free name)
@@ -58,10 +63,10 @@ timeRound pool action = do
 main :: IO ()
 main = withCString "gpu0" $ \name -> do
   pool <- namedPool "gpu0"
-  let contenders = cases name pool (makeLabel "weights")
-  best <- map minimum . transpose <$> replicateM 20 (forM contenders (timeRound pool . snd))
+  printf "%-34s %8s %8s %12s\n" "an alloc and free pair" "ns" "over C" "heap bytes"
+  forM_ (cases name pool (makeLabel "weights")) $ \group -> do
+    best <- map minimum . transpose <$> replicateM 20 (forM group (timeRound pool . snd))
+    forM_ (zip group best) $ \((title, _), (time, heap)) ->
+      printf "%-34s %8.1f %+8.1f %12.2f\n" title time (time - sum (map fst (take 1 best))) heap
   anomalies <- allAnomalies . snapshotAnomalies <$> takeSnapshot
   unless (null anomalies) $ die ("the benchmark is wrong: " ++ show anomalies)
-  printf "%-34s %8s %8s %12s\n" "an alloc and free pair" "ns" "over C" "heap bytes"
-  forM_ (zip contenders best) $ \((title, _), (time, heap)) ->
-    printf "%-34s %8.1f %+8.1f %12.2f\n" title time (time - sum (map fst (take 1 best))) heap

@@ -119,9 +119,11 @@ beside_others() {
         ACCMON_STATS=1 says "gc: 8,000 bytes allocated locally" ./beside
     done
     # Nothing is left for another Tracy client to clash with, or to take over.
+    # CUDA looks for its entry point only in libaccmon.so.
     local object
     object=$(find "$HASKELL_BUILD/dist" -name accmon_runtime.o)
-    diff <(nm --defined-only --extern-only -j "$object" | grep -v ^accmon_private | LC_ALL=C sort) "$ROOT/tests/symbols.txt"
+    diff <(nm --defined-only --extern-only -j "$object" | grep -v ^accmon_private | LC_ALL=C sort) \
+        <(grep -vx InitializeInjection "$ROOT/tests/symbols.txt")
     if readelf --section-groups "$object" | grep COMDAT; then die "the merged object still has groups"; fi
     says .note.accmon readelf --sections --wide beside
 }

@@ -1,3 +1,6 @@
+{-# LANGUAGE MagicHash #-}
+{-# LANGUAGE UnliftedFFITypes #-}
+
 -- | Reporting to a pool through its handle.
 module Accelerate.Monitor.Pool
   ( MemoryPool (..)
@@ -20,7 +23,7 @@ module Accelerate.Monitor.Pool
 
 import Accelerate.Monitor.Internal.Flag (hook, hookOr)
 import Accelerate.Monitor.Internal.Site (siteOf)
-import Accelerate.Monitor.Internal.Task (currentTask)
+import Accelerate.Monitor.Internal.Task (withThread)
 import Accelerate.Monitor.Internal.Text (withUtf8)
 import Accelerate.Monitor.Label (Label (..), unlabelled)
 import Accelerate.Monitor.Profile (emit_remote_gc, memcpy_from_remote, memcpy_to_remote)
@@ -29,6 +32,7 @@ import Data.Word (Word32, Word64)
 import Foreign.C (CBool (..), CString)
 import Foreign.Marshal.Utils (fromBool)
 import Foreign.Ptr (Ptr)
+import GHC.Exts (ThreadId#)
 import GHC.Stack (CallStack, HasCallStack, callStack)
 import System.IO.Unsafe (unsafePerformIO)
 
@@ -73,7 +77,7 @@ allocFrom :: CallStack -> Label -> MemoryPool -> Ptr a -> Int -> IO ()
 allocFrom stack name pool ptr bytes = hook $ case name of
   Label text key -> do
     site <- siteOf stack
-    c_alloc (poolHandle pool) ptr (fromIntegral bytes) text site key =<< currentTask
+    withThread (c_alloc (poolHandle pool) ptr (fromIntegral bytes) text site key)
 {-# INLINE allocFrom #-}
 
 -- | A block leaves the pool. Report a free before making it, or another thread
@@ -127,8 +131,8 @@ resetPeak :: MemoryPool -> IO ()
 resetPeak pool = hook (c_resetPeak (poolHandle pool))
 
 foreign import ccall unsafe "accmon_pool" c_pool :: CString -> IO Word32
-foreign import ccall unsafe "accmon_pool_alloc_from"
-  c_alloc :: Word32 -> Ptr a -> Int64 -> Word32 -> Word32 -> Word64 -> Word64 -> IO ()
+foreign import ccall unsafe "accmon_hs_pool_alloc"
+  c_alloc :: Word32 -> Ptr a -> Int64 -> Word32 -> Word32 -> Word64 -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_pool_free" c_free :: Word32 -> Ptr a -> IO ()
 foreign import ccall unsafe "accmon_pool_evict" c_evict :: Word32 -> Ptr a -> Int64 -> CBool -> IO ()
 foreign import ccall unsafe "accmon_pool_set_driver_bytes" c_driverBytes :: Word32 -> Int64 -> IO ()

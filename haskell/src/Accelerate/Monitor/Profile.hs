@@ -29,7 +29,7 @@ module Accelerate.Monitor.Profile
   ) where
 
 import Accelerate.Monitor.Internal.Flag (hook)
-import Accelerate.Monitor.Internal.Task (currentTask, withThread)
+import Accelerate.Monitor.Internal.Task (withThread)
 import Control.Monad (unless)
 import Data.Int (Int64)
 import Data.Word (Word32, Word64)
@@ -60,7 +60,7 @@ remote_memory_alloc_keyed :: CString -> Ptr a -> Int -> Word64 -> IO ()
 remote_memory_alloc_keyed name ptr bytes key = hook $ do
   pool <- c_pool name
   -- A name that got no handle has been counted as misuse already.
-  unless (pool == 0) $ c_allocFrom pool ptr (fromIntegral bytes) 0 0 key =<< currentTask
+  unless (pool == 0) $ withThread (c_allocFrom pool ptr (fromIntegral bytes) 0 0 key)
 {-# INLINE remote_memory_alloc_keyed #-}
 
 -- | A block leaves the named pool.
@@ -107,8 +107,8 @@ foreign import ccall unsafe "accmon_hs_local_alloc" c_localAlloc :: Ptr a -> Int
 foreign import ccall unsafe "accmon_local_memory_free" c_localFree :: Ptr a -> IO ()
 foreign import ccall unsafe "accmon_hs_remote_alloc" c_remoteAlloc :: CString -> Ptr a -> Int64 -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_pool" c_pool :: CString -> IO Word32
-foreign import ccall unsafe "accmon_pool_alloc_from"
-  c_allocFrom :: Word32 -> Ptr a -> Int64 -> Word32 -> Word32 -> Word64 -> Word64 -> IO ()
+foreign import ccall unsafe "accmon_hs_pool_alloc"
+  c_allocFrom :: Word32 -> Ptr a -> Int64 -> Word32 -> Word32 -> Word64 -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_remote_memory_free" c_remoteFree :: CString -> Ptr a -> IO ()
 foreign import ccall unsafe "accmon_remote_memory_evict" c_evict :: CString -> Ptr a -> Int64 -> IO ()
 foreign import ccall unsafe "accmon_remote_memory_evict_no_copy" c_evictNoCopy :: CString -> Ptr a -> Int64 -> IO ()

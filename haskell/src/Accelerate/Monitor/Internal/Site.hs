@@ -13,14 +13,19 @@ import Foreign.C (CString)
 import GHC.Exts (isTrue#, reallyUnsafePtrEquality#)
 import GHC.IOArray (IOArray, newIOArray, unsafeReadIOArray, unsafeWriteIOArray)
 import GHC.Stack.Types (CallStack (..), SrcLoc (..))
-import System.IO.Unsafe (unsafePerformIO)
+import System.IO.Unsafe (unsafeDupablePerformIO, unsafePerformIO)
 
 foreign import ccall unsafe "accmon_site" c_site :: CString -> Word32 -> CString -> CString -> IO Word32
 
 -- | The innermost call, or 0 for an empty stack.
 siteOf :: CallStack -> IO Word32
-siteOf stack = namedSiteOf stack ""
+siteOf stack = hookOr 0 (pure $! pureSiteOf stack)
 {-# INLINE siteOf #-}
+
+-- | Pure, so that GHC looks a constant stack up only once.
+pureSiteOf :: CallStack -> Word32
+pureSiteOf stack = unsafeDupablePerformIO (namedSiteOf stack "")
+{-# NOINLINE pureSiteOf #-}
 
 -- | The site of zones called @name@.
 namedSiteOf :: CallStack -> String -> IO Word32
