@@ -1,0 +1,52 @@
+//! Any bytes, through the reader, the analysis and every report.
+
+#![no_main]
+
+// The command is not a library, and its command line goes unused here.
+#[allow(dead_code)]
+#[path = "../../src/bin/accmon"]
+mod command {
+    pub mod analysis;
+    pub mod export;
+    pub mod input;
+    pub mod output;
+    pub mod recording;
+    pub mod report;
+}
+
+use command::{analysis, export, input, output, recording, report};
+
+use accmon::record::header::MAGIC;
+use analysis::Analysis;
+use recording::Reader;
+
+/// A second header begins a second process's file.
+fn files(bytes: &[u8]) -> Vec<&[u8]> {
+    let second = (1..bytes.len()).find(|&at| bytes[at..].starts_with(&MAGIC));
+    second.map_or(vec![bytes], |at| vec![&bytes[..at], &bytes[at..]])
+}
+
+fn analyse(files: &[&[u8]]) -> anyhow::Result<Analysis> {
+    let readers = (files.iter()).map(|&file| Ok((String::new(), Reader::new(file, false)?)));
+    Analysis::of(readers.collect::<anyhow::Result<_>>()?)
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let files = files(bytes);
+    let Ok(analysis) = analyse(&files) else {
+        return;
+    };
+    let reread = |index: usize| Reader::new(files[index], false);
+    let summary = analysis.summary();
+
+    let mut text = Vec::new();
+    report::text::write(&mut text, &summary).unwrap();
+    let text = String::from_utf8(text).unwrap();
+    assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
+
+    let sink = &mut std::io::sink();
+    report::json::write(sink, &summary).unwrap();
+    let page = report::html::Page::new(&analysis, reread).unwrap();
+    page.write(sink).unwrap();
+    export::trace::write(sink, &analysis, reread).unwrap();
+});
