@@ -71,7 +71,6 @@ pub(super) unsafe fn write_sized<T: Copy>(out: *mut T, value: T) -> bool {
 /// # Safety
 /// `T` is `repr(C)`, starts with a `usize` and is valid whatever the caller put in it. `given` is
 /// null, or starts with its own readable size.
-#[allow(dead_code)]
 pub(super) unsafe fn read_sized<T: Copy>(given: *const T, mut defaults: T) -> T {
     // SAFETY: the caller vouches for the size field, and for that many bytes.
     unsafe {

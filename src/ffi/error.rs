@@ -38,7 +38,6 @@ pub struct accmon_error_t {
 ///
 /// # Safety
 /// `error` is null, or valid for the size that it states.
-#[allow(dead_code)]
 pub(super) unsafe fn fail(
     error: *mut accmon_error_t,
     status: accmon_status_t,

@@ -87,7 +87,6 @@ pub(super) fn counters_are_duplicated() -> bool {
 }
 
 /// Hands CUDA's injection call to the copy that is in charge, which may be this one.
-#[allow(dead_code)]
 pub fn forward_injection() {
     (started_other().unwrap_or(&PRESENCE).injected)();
 }

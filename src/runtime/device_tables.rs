@@ -83,7 +83,6 @@ impl DeviceTables {
 
 impl Monitor {
     /// Makes room for `count` more gauges, so that reporting them allocates nothing.
-    #[allow(dead_code)]
     pub(super) fn reserve_gauges(&mut self, count: usize) {
         _ = self
             .devices
@@ -92,7 +91,6 @@ impl Monitor {
     }
 
     /// Takes a `GpuWork`, `Sample` or `Unavailable` event into the tables and on to the views.
-    #[allow(dead_code)]
     pub fn report_device_event(&mut self, event: Event) {
         let kept = match event {
             Event::GpuWork {

@@ -21,11 +21,9 @@ mod views;
 mod watermarks;
 
 pub use anomalies::note_unseen;
-#[allow(unused_imports)]
 pub use copies::forward_injection;
 pub use memory::Allocation;
 pub use monitor::{Detail, Monitor, snapshot};
-#[allow(unused_imports)]
 pub use views::{any_view_is_on, timeline_is_on};
 
 use crate::model::Anomaly;

@@ -14,7 +14,6 @@ static TIMELINE: AtomicBool = AtomicBool::new(false);
 
 /// Whether the user has asked for any output: exit tables, JSON, Tracy, a recording or metrics.
 #[inline]
-#[allow(dead_code)]
 pub fn any_view_is_on() -> bool {
     super::start::ensure_started();
     ANY_VIEW.load(Ordering::Relaxed)
