@@ -131,7 +131,7 @@ function addPoolChart(pool) {
     legend: [
       ...labels.map((label, layer) => clipped("", swatch(colours[layer]), label)),
       ...happenings.map((kind) => element("span", "faint", symbolOf(kind), kind.name)),
-      ...(pool.is_thinned ? [element("span", "faint", "(down-sampled; every spike is kept)")] : []),
+      ...(pool.is_thinned ? [element("span", "faint", "(down-sampled to the highest moment of each step)")] : []),
     ],
     height: POOL_HEIGHT,
     data: [times, ...layers.map(upTo), drawn.map((state) => state.total)],

@@ -30,6 +30,8 @@ struct Merged {
 pub struct Spans {
     share_ns: u64,
     share_count: u64,
+    /// With this many spans, only time parts them further.
+    most_by_count: usize,
     seen: u64,
     merged: BTreeMap<(u64, u64), Merged>,
 }
@@ -40,6 +42,7 @@ impl Spans {
         Self {
             share_ns,
             share_count,
+            most_by_count: 2 * shares as usize,
             seen: 0,
             merged: BTreeMap::new(),
         }
@@ -47,7 +50,8 @@ impl Spans {
 
     pub fn add(&mut self, next: Occurrence) {
         let key = (next.begin / self.share_ns, self.seen / self.share_count);
-        self.seen += 1;
+        // The count can be wrong, since a program may overwrite a counter.
+        self.seen += u64::from(self.merged.len() < self.most_by_count);
         let nothing = Merged {
             whole: Occurrence { amount: 0, ..next },
             count: 0,
