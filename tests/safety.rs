@@ -268,18 +268,25 @@ fn the_hosts_own_bus_error_still_ends_it() {
 
 #[test]
 fn a_file_that_cannot_grow_stops_the_recording_and_not_the_program() {
-    let watched = Watched::case("file_size_limit");
-    assert!(
-        watched
-            .finished
-            .stderr
-            .contains("ACCMON_RECORD stopped: File too large")
-    );
-    let replayed = replayed(&watched.path("record"));
-    assert_eq!(replayed["anomalies"]["dropped_events"], watched.dropped());
-    let gpu = pool(&replayed, "gpu0");
-    let kept = 2 * gpu["total_bytes"].as_i64().unwrap() / 64 - gpu["live_blocks"].as_i64().unwrap();
-    assert_eq!(kept + watched.dropped(), 40_000);
+    for (name, cause) in [
+        ("file_size_limit", "File too large"),
+        ("full_disk", "No space left"),
+    ] {
+        let watched = Watched::case(name);
+        assert!(
+            watched
+                .finished
+                .stderr
+                .contains(&format!("ACCMON_RECORD stopped: {cause}"))
+        );
+        let replayed = replayed(&watched.path("record"));
+        assert_eq!(replayed["anomalies"]["dropped_events"], watched.dropped());
+        let gpu = pool(&replayed, "gpu0");
+        let kept =
+            2 * gpu["total_bytes"].as_i64().unwrap() / 64 - gpu["live_blocks"].as_i64().unwrap();
+        assert!(kept > 1000);
+        assert_eq!(kept + watched.dropped(), 40_000);
+    }
 }
 
 #[test]

@@ -1,10 +1,12 @@
 /* Hosts that fork, exit, interrupt and starve the monitor. */
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -212,6 +214,25 @@ CASE(own_bus_error) {
 CASE(file_size_limit) {
   struct rlimit limit = {20000, 20000};
   CHECK(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+  for (int i = 0; i < 20000; i++) pair(i);
+}
+
+/* These two replace the C library's, to play a disk that has room for 20,000 bytes. */
+static int disk_is_small;
+
+int fallocate(int file, int mode, off_t offset, off_t length) {
+  if (disk_is_small && offset + length > 20000) return errno = ENOSPC, -1;
+  return syscall(SYS_fallocate, file, mode, offset, length);
+}
+
+ssize_t pwrite64(int file, const void *bytes, size_t length, off64_t offset) {
+  if (disk_is_small && offset >= 20000) return errno = ENOSPC, -1;
+  if (disk_is_small && offset + length > 20000) length = 20000 - offset;
+  return syscall(SYS_pwrite64, file, bytes, length, offset);
+}
+
+CASE(full_disk) {
+  disk_is_small = 1;
   for (int i = 0; i < 20000; i++) pair(i);
 }
 
