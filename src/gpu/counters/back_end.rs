@@ -33,6 +33,9 @@ pub trait BackEnd: Sync {
         false
     }
 
+    /// Loads the libraries that [`Self::start`] will use. That reports any failure.
+    fn load(&self) {}
+
     /// Starts counting. Dropping the session stops it.
     fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure>;
 }

@@ -237,8 +237,10 @@ impl Source {
             if !self.back_end.defers_by_itself() && !self.back_end.runtime_is_loaded() {
                 return Ok(());
             }
-            // Before, for an exit during the set-up; after, for the handlers that it registers.
+            // Each step may register exit handlers, and the program may exit during the next.
             let guard_exit = || self.is_profiler.then(|| sink.stop_before_profiler_exits());
+            guard_exit();
+            self.back_end.load();
             guard_exit();
             let names: Vec<_> = self.counters.iter().map(String::as_str).collect();
             let session = self.back_end.start(&names)?;

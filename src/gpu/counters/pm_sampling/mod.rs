@@ -167,12 +167,11 @@ impl BackEnd for Gpu {
     }
 
     fn runtime_is_loaded(&self) -> bool {
-        let is_loaded = running_devices().is_some();
-        if is_loaded {
-            // CUPTI's exit handlers must be registered before the one that stops us.
-            _ = api();
-        }
-        is_loaded
+        running_devices().is_some()
+    }
+
+    fn load(&self) {
+        _ = api();
     }
 
     fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
