@@ -124,6 +124,32 @@ CASE(every_nvml_counter) {
   }
 }
 
+/* Whether a copy keeps the multiprocessors and memory busy in each of GPM's first windows. */
+static bool gpm_sees_copies(const char *set) {
+  bool sees = true;
+  OK(choose("cuda0", set));
+  OK(start());
+  for (int window = 0; window < 4; window++) {
+    for (double begun = now(); now() - begun < 0.15;) copy(BUFFER, 1);
+    OK(read_now(0));
+    for (size_t i = 0; i < count; i++) {
+      printf("%s %.1f%s", records[i].counter, records[i].value, i + 1 < count ? ", " : "\n");
+      sees &= window < 2 || records[i].status != ACCMON_OK || records[i].value > 50;
+    }
+  }
+  OK(stop());
+  return sees;
+}
+
+CASE(gpm_beside_pm_sampling) {
+  make_buffers();
+  if (!listed_as("cuda0", "sm_busy_percent")) return (void)puts("this device has no GPM");
+  bool sees = gpm_sees_copies("engine_busy_percent, sm_busy_percent, dram_bandwidth_percent");
+  sees &= gpm_sees_copies("engine_busy_percent, sm_busy_percent, dram_bandwidth_percent, dram_read_bytes");
+  fflush(stdout);
+  CHECK(sees);
+}
+
 /* Copies 100 GiB for the sampler to see, and reads a fast counter beside its slow ones. */
 CASE(under_the_sampler) {
   make_buffers();
