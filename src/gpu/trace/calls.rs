@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+use super::async_free::AsyncFreeShield;
 use super::cupti::{Cupti, Handle};
 use super::virtual_memory::VirtualMemoryCall;
 use crate::os::clock;
@@ -18,8 +19,11 @@ const FATAL_ERROR: u32 = 1;
 const GRAPH_INSTANTIATE: [u32; 5] = [513, 578, 643, 656, 657];
 const GRAPH_EXEC_DESTROY: u32 = 516;
 /// `cuMemFree`, `cuMemFreeAsync`, `cuArrayDestroy` and `cuMipmappedArrayDestroy`. CUPTI records
-/// these only while it traces every API call, which would slow every launch.
+/// these only if their calls are watched, and never for a block that it did not see allocated.
 const FREE: [u32; 5] = [245, 600, 601, 89, 349];
+const FREE_ASYNC: [u32; 2] = [600, 601];
+/// Marks the time that a call keeps for its return.
+const SHIELDED: u64 = 1 << 63;
 const MEM_CREATE: u32 = 549;
 const MEM_RELEASE: u32 = 550;
 const MEM_MAP: u32 = 551;
@@ -107,6 +111,7 @@ pub(super) enum Call<'a> {
 /// These are the arguments of a CUPTI callback that does not return during `'a`.
 pub(super) unsafe fn decode<'a>(
     cupti: &Cupti,
+    shield: &AsyncFreeShield,
     domain: u32,
     id: u32,
     data: *const c_void,
@@ -114,7 +119,7 @@ pub(super) unsafe fn decode<'a>(
     // SAFETY: the domain gives the type of `data`. That of a resource starts with its context.
     unsafe {
         match (domain, id) {
-            (DRIVER, _) => driver_call(cupti, id, data.cast::<DriverCall>().as_ref()?),
+            (DRIVER, _) => driver_call(cupti, shield, id, data.cast::<DriverCall>().as_ref()?),
             (RESOURCE, CONTEXT_CREATED) => Some(Call::ContextCreated),
             (RESOURCE, CONTEXT_DESTROY_STARTING) => Some(Call::ContextDestroyed {
                 context: cupti.context_id(*data.cast::<Handle>().as_ref()?)?,
@@ -131,7 +136,12 @@ pub(super) unsafe fn decode<'a>(
 
 /// # Safety
 /// `call` describes the driver function `id`.
-unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<'static>> {
+unsafe fn driver_call(
+    cupti: &Cupti,
+    shield: &AsyncFreeShield,
+    id: u32,
+    call: &DriverCall,
+) -> Option<Call<'static>> {
     const ON_DEVICE: u32 = 1;
     // SAFETY: each arm reads only arguments that its function has, and follows their pointers only
     // after the driver has accepted them.
@@ -141,7 +151,11 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<
         // What is given up is followed on entry: on return it may be another thread's already.
         if call.has_returned == 0 {
             if FREE.contains(&id) {
-                *call.kept_for_return.as_mut()? = clock::now();
+                let kept = call.kept_for_return.as_mut()?;
+                *kept = clock::now();
+                if FREE_ASYNC.contains(&id) && shield.raise(cupti, argument(0)) {
+                    *kept |= SHIELDED;
+                }
             }
             return match id {
                 MEM_CREATE | MEM_MAP => Some(Call::VirtualMemoryBegins {
@@ -161,13 +175,20 @@ unsafe fn driver_call(cupti: &Cupti, id: u32, call: &DriverCall) -> Option<Call<
                 _ => None,
             };
         }
+        if FREE_ASYNC.contains(&id)
+            && *call.kept_for_return.as_ref()? & SHIELDED != 0
+            && !shield.lower(cupti)
+        {
+            let message = c"it would not record memory again";
+            return Some(Call::GaveUp { message });
+        }
         if call.result.as_ref() != Some(&0) {
             return None;
         }
         if FREE.contains(&id) {
             return Some(Call::Freed {
                 address: argument(0),
-                at: *call.kept_for_return.as_ref()?,
+                at: *call.kept_for_return.as_ref()? & !SHIELDED,
             });
         }
         if GRAPH_INSTANTIATE.contains(&id) {

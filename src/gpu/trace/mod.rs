@@ -3,6 +3,7 @@
 //! CUPTI fills [`buffers`] with [`records`] and tells us of a few driver [`calls`]. The
 //! [`collector`] turns both into events for a [`Sink`], and the [`tracer`] drives it all.
 
+mod async_free;
 mod buffers;
 mod calls;
 mod collector;

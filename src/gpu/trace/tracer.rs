@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicU64, Ordering};
 
+use super::async_free::{AsyncFreeShield, MEMORY_KINDS};
 use super::buffers::Buffers;
 use super::calls::{self, Call};
 use super::collector::Collector;
@@ -34,6 +35,7 @@ pub(crate) enum Notice<'a> {
 
 pub(crate) struct Tracer {
     cupti: Cupti,
+    shield: AsyncFreeShield,
     sink: &'static dyn Sink,
     /// Apart from the collector, so that a launch never waits while records are read.
     buffers: Lock<Buffers>,
@@ -50,6 +52,7 @@ impl Tracer {
         let cupti = Cupti::load()?;
         Ok(Self {
             cupti,
+            shield: AsyncFreeShield::new(),
             sink,
             buffers: Lock::new(Buffers::default()),
             collector: Lock::new(Collector::new(sink)),
@@ -79,7 +82,7 @@ impl Tracer {
         let (domain, id) = calls::GIVING_UP;
         _ = self.cupti.watch(subscriber, domain, id);
         self.cupti.enable(match mode {
-            Mode::Kernels => &[kind::MEMORY, kind::MEMORY_POOL],
+            Mode::Kernels => &MEMORY_KINDS,
             // It could not be enabled again once graphs exist, so it stays on.
             Mode::WholeGraphs => &[kind::MEMORY, kind::MEMORY_POOL, kind::GRAPH],
         })
@@ -148,7 +151,7 @@ impl Tracer {
         data: *const c_void,
     ) -> Option<Notice<'a>> {
         // SAFETY: the caller vouches for the arguments.
-        match unsafe { calls::decode(&self.cupti, domain, id, data) }? {
+        match unsafe { calls::decode(&self.cupti, &self.shield, domain, id, data) }? {
             Call::GaveUp { message } => return Some(Notice::GaveUp(message)),
             Call::ContextCreated => {
                 self.in_use.store(true, Ordering::Relaxed);

@@ -184,14 +184,25 @@ void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
   add_record(&record, sizeof record, 0, 0);
 }
 
-/* As on hardware, these leave no record. */
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **data, CUdeviceptr at) {
+  REQUIRE(count == 1 && attributes[0] == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE);
+  *(CUmemoryPool *)data[0] = at == POOLED_ADDRESS ? (CUmemoryPool)1 : NULL;
+  return CUDA_SUCCESS;
+}
+
+/* The real one crashes if it records the free of a block that is from no pool. */
+#define FREE_ASYNC(name)                                                       \
+  DRIVER_CALL(name, CUDA_SUCCESS,                                              \
+              REQUIRE(is_enabled(CUPTI_ACTIVITY_KIND_MEMORY2) == (address == POOLED_ADDRESS)), .dptr = address)
+
+/* These leave no record, as on hardware for a block that is older than tracing. */
 void device_free(uint64_t address) {
   static int frees;
   switch (frees++ % 4) {
   case 0: DRIVER_CALL(cuMemFree_v2, CUDA_SUCCESS, , .dptr = address); break;
-  case 1: DRIVER_CALL(cuMemFreeAsync, CUDA_SUCCESS, , .dptr = address); break;
+  case 1: FREE_ASYNC(cuMemFreeAsync); break;
   case 2: DRIVER_CALL(cuArrayDestroy, CUDA_SUCCESS, , .hArray = (CUarray)address); break;
-  case 3: DRIVER_CALL(cuMemFreeAsync_ptsz, CUDA_SUCCESS, , .dptr = address);
+  case 3: FREE_ASYNC(cuMemFreeAsync_ptsz);
   }
 }
 

@@ -13,7 +13,7 @@ extern struct place {
   uint32_t call_step;
 } place;
 
-enum { FOR_EVER = -1 };
+enum { FOR_EVER = -1, POOLED_ADDRESS = 0x40008 };
 enum copy { TO_DEVICE, TO_HOST, WITHIN_DEVICE, BETWEEN_DEVICES, FILL };
 enum memory { DEVICE, ARRAY, MANAGED, STATIC, PINNED };
 

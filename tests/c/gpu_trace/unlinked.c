@@ -107,6 +107,7 @@ CASE(stream_ordered_pools) {
   device_pool_destroy(0x20000);
   device_pool_trim(0x10000, 32, 20);
   device_pool_alloc(0x40000, 8, 7, false);
+  for (int form = 0; form < 4; form++) device_free(POOLED_ADDRESS);
   device_pool_free(0x40000, 8, 7, 2);
 }
 

@@ -156,13 +156,22 @@ def memory() -> Findings:
     freed = left.pop("static variables", 0) <= MIB and left == {"device memory": 8 * MIB}
     freed &= kinds.pool()["total_bytes"] >= 15 * MIB
     yield freed, f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}"
-    in_graph = traced("./workloads", "graph_memory")
-    left = {held["label"]: held["bytes"] for held in in_graph.pool()["at_exit"]}
-    yield not in_graph.anomalies(), f"a graph that allocates: peak {in_graph.pool()['peak_bytes']:,}, left {left}"
     pooled = traced("./workloads", "pooled_memory")
     moments = {"peak": pooled.pool()["at_peak"], "left": pooled.pool()["at_exit"]}
     pool = {moment: holders[0]["bytes"] for moment, holders in moments.items()}
     yield pool == pooled.printed, f"a stream-ordered pool: {pool}; CUDA says {pooled.printed}"
+
+
+def mixed_frees() -> Findings:
+    mixed = traced("./workloads", "mixed_frees")
+    left = device_memory(mixed.pool()["at_exit"])
+    yield left == 8 * MIB and not mixed.anomalies(), f"left {left:,}"
+
+
+def graph_memory() -> Findings:
+    ours = traced("./workloads", "graph_memory")
+    ran = ours.kernels() == {"void empty<0>()": 3} and not ours.anomalies()
+    yield ran, f"a graph that allocates: {[(held['label'], held['bytes']) for held in ours.pool()['at_peak']]}"
 
 
 def exits() -> Findings:
@@ -251,7 +260,8 @@ def carry_out(check: Callable[[], Findings]) -> bool:
 
 
 def main() -> None:
-    together = [pytorch, pytorch_graphs, pytorch_allocators, beside_profiler, graph_rounds, memory, linked]
+    together = [pytorch, pytorch_graphs, pytorch_allocators, beside_profiler, graph_rounds, linked]
+    together += [memory, mixed_frees, graph_memory]
     alone = [exits, steady, whole_graphs, beside_nsys, cost]
     known = [check.__name__ for check in together + alone]
     wanted = sys.argv[1:] or known

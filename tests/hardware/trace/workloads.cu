@@ -130,22 +130,36 @@ static void other_memory() {
   puts("{}");
 }
 
+// Each block is freed by the other kind of call. 8 MiB is left.
+static void mixed_frees() {
+  cudaStream_t stream = new_stream();
+  void *block;
+  for (int round = 0; round < 3; round++) {
+    OK(cudaMalloc(&block, MIB << round));
+    OK(cudaFreeAsync(block, stream));
+    OK(cudaMallocAsync(&block, MIB, stream));
+    OK(cudaFree(block));
+  }
+  OK(cudaMalloc(&block, 8 * MIB));
+  puts("{}");
+}
+
 static void graph_memory() {
   cudaStream_t stream = new_stream();
   cudaGraph_t graph;
   cudaGraphExec_t executable;
   void *block;
-  OK(cudaMalloc(&block, MIB));
-  OK(cudaFreeAsync(block, stream));
-  OK(cudaMallocAsync(&block, MIB, stream));
-  OK(cudaFree(block));
   OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   OK(cudaMallocAsync(&block, 100 * MIB, stream));
   empty<0><<<1, 1, 0, stream>>>();
   OK(cudaFreeAsync(block, stream));
+  OK(cudaMallocAsync(&block, 10 * MIB, stream));
   OK(cudaStreamEndCapture(stream, &graph));
   OK(cudaGraphInstantiate(&executable, graph));
-  for (int launch = 0; launch < 3; launch++) OK(cudaGraphLaunch(executable, stream));
+  for (int launch = 0; launch < 3; launch++) {
+    OK(cudaGraphLaunch(executable, stream));
+    OK(cudaFreeAsync(block, stream));
+  }
   OK(cudaDeviceSynchronize());
   puts("{}");
 }
@@ -186,7 +200,7 @@ int main(int argc, char **argv) {
   std::map<std::string, void (*)()> cases = {
       CASE(million_launches), CASE(graph_rounds),       CASE(large_graph),      CASE(plain_memory),
       CASE(pooled_memory),    CASE(exit_while_running), CASE(exit_while_stuck),
-      CASE(other_memory),     CASE(graph_memory),
+      CASE(other_memory),     CASE(graph_memory),       CASE(mixed_frees),
 #ifdef LINKED
       CASE(scoped),           CASE(steady),             CASE(fork_first),
 #endif
