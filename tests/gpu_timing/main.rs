@@ -43,6 +43,7 @@ macro_rules! every_vendor {
             callbacks_run_under_no_lock
             the_parked_harvester_wakes_for_new_work
             results_can_be_kept_for_later
+            fields_past_a_structs_size_are_not_read
             a_child_forked_before_any_gpu_work_can_time_its_own
             bad_arguments_are_named_and_the_callback_hears
         );

@@ -23,7 +23,7 @@ pub unsafe extern "C" fn accmon_gpu_event_get(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
     unsafe {
-        answer(error, &mut || {
+        answer(error, || {
             let event = (event.as_mut()).ok_or(Failure::BadArgument("`event` is null"))?;
             *event = std::ptr::null_mut();
             let (handle, number) =
@@ -53,11 +53,7 @@ pub unsafe extern "C" fn accmon_gpu_event_reset(
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
-    unsafe {
-        answer(error, &mut || {
-            timer()?.cache.reset(Handle::new(event), lease)
-        })
-    }
+    unsafe { answer(error, || timer()?.cache.reset(Handle::new(event), lease)) }
 }
 
 /// Resets a lent event and takes it back. With its `lease`, a second release is refused even if the
@@ -69,11 +65,7 @@ pub unsafe extern "C" fn accmon_gpu_event_release(
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
-    unsafe {
-        answer(error, &mut || {
-            timer()?.cache.release(Handle::new(event), lease)
-        })
-    }
+    unsafe { answer(error, || timer()?.cache.release(Handle::new(event), lease)) }
 }
 
 /// Sets how many events the cache makes at a time from now on: 1 to 65,536, at first 1,024.
@@ -82,14 +74,14 @@ pub unsafe extern "C" fn accmon_gpu_set_event_pool_size(
     events: u32,
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
-    let mut set = || {
+    let set = || {
         if !(1..=MOST_EVENTS).contains(&events) {
             return Err(Failure::BadArgument("a pool has 1 to 65,536 events"));
         }
         timer().map(|timer| timer.cache.set_pool_size(events))
     };
     // SAFETY: the ABI's contract.
-    unsafe { answer(error, &mut set) }
+    unsafe { answer(error, set) }
 }
 
 /// Collects a context's finished timings and destroys its events. If some are lent, or are timing
@@ -102,7 +94,7 @@ pub unsafe extern "C" fn accmon_gpu_context_release(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
     unsafe {
-        answer(error, &mut || {
+        answer(error, || {
             timer()?.release_context(vendor(api)?, Handle::new(context))
         })
     }
@@ -118,7 +110,7 @@ pub unsafe extern "C" fn accmon_gpu_context_forget(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
     unsafe {
-        answer(error, &mut || {
+        answer(error, || {
             timer()?.forget_context(vendor(api)?, Handle::new(context));
             Ok(())
         })

@@ -4,7 +4,7 @@ pub mod events;
 pub mod results;
 pub mod work;
 
-use super::boundary::guarded_or;
+use super::boundary::{guarded_or, read_sized};
 use super::error::*;
 use crate::gpu::timing::{Failure, Result, Vendor};
 use crate::runtime::gpu_timing::{CUDA, HIP, LEVEL_ZERO, misused};
@@ -54,23 +54,55 @@ fn codes(failure: Failure) -> (accmon_status_t, i32) {
 ///
 /// # Safety
 /// `error` is null, or valid for the size that it states.
-unsafe fn answer(
-    error: *mut accmon_error_t,
-    call: &mut dyn FnMut() -> Result<()>,
-) -> accmon_status_t {
-    let answered = guarded_or(None, || {
-        let Err(failure) = call() else {
-            return Some(ACCMON_OK);
+#[inline(always)]
+unsafe fn answer(error: *mut accmon_error_t, call: impl FnOnce() -> Result<()>) -> accmon_status_t {
+    match guarded_or(Err(None), || call().map_err(Some)) {
+        Ok(()) => ACCMON_OK,
+        // SAFETY: the caller vouches for `error`.
+        Err(failure) => unsafe { refuse(error, failure) },
+    }
+}
+
+/// # Safety
+/// As for `answer`. No failure means a panic.
+#[cold]
+unsafe fn refuse(error: *mut accmon_error_t, failure: Option<Failure>) -> accmon_status_t {
+    // SAFETY: the caller vouches for `error`.
+    guarded_or(ACCMON_ERROR_INTERNAL, || unsafe {
+        let Some(failure) = failure else {
+            return fail(error, ACCMON_ERROR_INTERNAL, 0, "internal error");
         };
         if let Failure::BadArgument(_) | Failure::NotHeld | Failure::StillSignalled = failure {
             misused(format_args!("a GPU call was refused: {failure}"));
         }
         let (status, vendor_code) = codes(failure);
-        // SAFETY: the caller vouches for `error`.
-        Some(unsafe { fail(error, status, vendor_code, failure) })
-    });
-    // SAFETY: the caller vouches for `error`.
-    answered.unwrap_or_else(|| unsafe { fail(error, ACCMON_ERROR_INTERNAL, 0, "internal error") })
+        fail(error, status, vendor_code, failure)
+    })
+}
+
+/// A struct of any version: an older one is copied to `spare`, with zero for what it lacks. A whole
+/// one is not, since a wide load of fresh fields waits for the last launch's writes to the device.
+///
+/// # Safety
+/// As for `read_sized`, while the result is used; and zero is valid for every field.
+#[inline(always)]
+unsafe fn read<T: Copy>(given: *const T, spare: &mut Option<T>) -> &T {
+    // SAFETY: the caller vouches for the size field, and for that many bytes.
+    unsafe {
+        match given.cast::<usize>().as_ref() {
+            Some(&size) if size >= size_of::<T>() => &*given,
+            _ => read_older(given, spare),
+        }
+    }
+}
+
+/// # Safety
+/// As for `read`.
+#[cold]
+#[inline(never)]
+unsafe fn read_older<T: Copy>(given: *const T, spare: &mut Option<T>) -> &T {
+    // SAFETY: the caller vouches for both.
+    spare.insert(unsafe { read_sized(given, std::mem::zeroed()) })
 }
 
 fn vendor(api: accmon_gpu_api_t) -> Result<&'static dyn Vendor> {

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::Duration;
 
-use super::{answer, codes};
-use crate::ffi::boundary::{guarded, guarded_or, read_sized, write_sized};
+use super::{answer, codes, read};
+use crate::ffi::boundary::{guarded, guarded_or, write_sized};
 use crate::ffi::error::{ACCMON_OK, accmon_error_t, accmon_status_t};
 use crate::gpu::timing::{Handle, Listener, Request, Result, Span};
 use crate::os::c_text::CText;
@@ -51,17 +51,18 @@ pub struct accmon_gpu_timing_t {
 
 /// # Safety
 /// `timing` is null or valid, and its name lives for `'a`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn request<'a>(
     timing: *const accmon_gpu_timing_t,
     unnamed: &'static CStr,
 ) -> Request<'a> {
     // SAFETY: zero is valid for every field, and the caller vouches for the rest.
     unsafe {
-        let timing = read_sized(timing, std::mem::zeroed());
+        let mut spare = None;
+        let timing = read(timing, &mut spare);
         Request {
             name: CText::new(timing.name)
-                .filter(|name| !name.equals(c""))
+                .filter(|_| timing.name.read() != 0)
                 .unwrap_or(unnamed.into()),
             listener: timing.callback.map(|callback| Listener {
                 relay,
@@ -103,11 +104,7 @@ pub unsafe extern "C" fn accmon_gpu_flush(
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
-    unsafe {
-        answer(error, &mut || {
-            timer()?.flush(Duration::from_nanos(timeout_ns))
-        })
-    }
+    unsafe { answer(error, || timer()?.flush(Duration::from_nanos(timeout_ns))) }
 }
 
 static MAILBOX: Mailbox<accmon_gpu_result_t> = Mailbox::new();
@@ -119,7 +116,7 @@ pub unsafe extern "C" fn accmon_gpu_result_keep(result: *const accmon_gpu_result
     guarded(|| {
         if !result.is_null() && timer().is_ok() {
             // SAFETY: the ABI's contract; zero is valid for every field.
-            MAILBOX.post(unsafe { read_sized(result, std::mem::zeroed()) });
+            MAILBOX.post(unsafe { *read(result, &mut None) });
         }
     });
 }

@@ -4,12 +4,11 @@ use std::ffi::c_void;
 
 use super::results::{accmon_gpu_timing_t, request};
 use super::{
-    ACCMON_GPU_CUDA, ACCMON_GPU_HIP, ACCMON_GPU_LEVEL_ZERO, accmon_gpu_api_t, answer, vendor,
+    ACCMON_GPU_CUDA, ACCMON_GPU_HIP, ACCMON_GPU_LEVEL_ZERO, accmon_gpu_api_t, answer, read, vendor,
 };
-use crate::ffi::boundary::read_sized;
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
 use crate::gpu::timing::level_zero::Append;
-use crate::gpu::timing::{Arguments, Failure, Handle, Kernel, Queue, Request, Result};
+use crate::gpu::timing::{Arguments, Failure, Handle, Kernel, Queue, Result};
 use crate::runtime::gpu_timing::{CUDA, HIP, LEVEL_ZERO, timer};
 use crate::runtime::gpu_trace;
 
@@ -62,11 +61,12 @@ pub type accmon_gpu_zone_t = u64;
 
 /// # Safety
 /// `queue` is null or valid, and so are its handles.
-#[inline]
+#[inline(always)]
 unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api_t, Queue)> {
     // SAFETY: zero is valid for every field, and the caller vouches for the rest.
     let (api, queue) = unsafe {
-        let given = read_sized(queue, std::mem::zeroed());
+        let mut spare = None;
+        let given = read(queue, &mut spare);
         let [handle, context, device] =
             [given.handle, given.context, given.device].map(|pointer| Handle::new(pointer));
         (
@@ -94,12 +94,11 @@ unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api
 }
 
 /// # Safety
-/// `launch` is null or valid, and so is what it points to.
-#[inline]
-unsafe fn read_kernel(launch: *const accmon_gpu_launch_t, stream: Handle) -> Result<Kernel> {
-    // SAFETY: zero is valid for every field, and the caller vouches for the rest.
+/// What `launch` points to is valid.
+#[inline(always)]
+unsafe fn read_kernel(launch: &accmon_gpu_launch_t, stream: Handle) -> Result<Kernel<'_>> {
+    // SAFETY: the caller vouches for the handles.
     unsafe {
-        let launch = read_sized(launch, std::mem::zeroed());
         let refuse = |cause| Err(Failure::BadArgument(cause));
         let arguments = match launch.argument_bytes {
             _ if launch.function.is_null() => {
@@ -120,8 +119,8 @@ unsafe fn read_kernel(launch: *const accmon_gpu_launch_t, stream: Handle) -> Res
         };
         Ok(Kernel {
             function: Handle::new(launch.function),
-            grid: launch.grid,
-            block: launch.block,
+            grid: &launch.grid,
+            block: &launch.block,
             shared_bytes,
             stream,
             arguments,
@@ -140,21 +139,18 @@ pub unsafe extern "C" fn accmon_gpu_launch(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
     unsafe {
-        answer(error, &mut || {
-            let request = request(timing, c"(unnamed kernel)");
+        answer(error, || {
+            let mut request = request(timing, c"(unnamed kernel)");
             let timer = request.unless_refused(timer())?;
             let (api, queue) = request.unless_refused(read_queue(queue))?;
+            let mut spare = None;
+            let launch = read(launch, &mut spare);
             let kernel = request.unless_refused(read_kernel(launch, queue.handle))?;
             match api {
                 ACCMON_GPU_CUDA => {
                     // CUPTI sees this launch too, and it must not be counted twice.
-                    let is_reported = !gpu_trace::reports_kernels();
-                    let is_wanted = request.is_wanted && is_reported;
-                    let request = Request {
-                        is_wanted,
-                        is_reported,
-                        ..request
-                    };
+                    request.is_reported = !gpu_trace::reports_kernels();
+                    request.is_wanted &= request.is_reported;
                     (request.unless_refused(CUDA.get())?).launch(timer, &kernel, &request)
                 }
                 ACCMON_GPU_HIP => {
@@ -179,11 +175,12 @@ pub unsafe extern "C" fn accmon_gpu_append(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract; zero is valid for every field.
     unsafe {
-        answer(error, &mut || {
+        answer(error, || {
             let request = request(timing, c"(unnamed kernel)");
             let timer = request.unless_refused(timer())?;
             let (api, list) = request.unless_refused(read_queue(queue))?;
-            let given = read_sized(append, std::mem::zeroed());
+            let mut spare = None;
+            let given = read(append, &mut spare);
             let level_zero = request.unless_refused(if api != ACCMON_GPU_LEVEL_ZERO {
                 Err(Failure::BadArgument(
                     "CUDA and HIP kernels go through accmon_gpu_launch",
@@ -223,7 +220,7 @@ pub unsafe extern "C" fn accmon_gpu_zone_begin(
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
     unsafe {
-        answer(error, &mut || {
+        answer(error, || {
             let request = request(timing, c"(unnamed zone)");
             let zone = request
                 .unless_refused(zone.as_mut().ok_or(Failure::BadArgument("`zone` is null")))?;
@@ -244,10 +241,10 @@ pub unsafe extern "C" fn accmon_gpu_zone_end(
     zone: accmon_gpu_zone_t,
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
-    let mut end = || match zone {
+    let end = || match zone {
         0 => Ok(()),
         _ => timer()?.end_zone(zone),
     };
     // SAFETY: the ABI's contract.
-    unsafe { answer(error, &mut end) }
+    unsafe { answer(error, end) }
 }

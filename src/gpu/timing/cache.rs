@@ -69,7 +69,7 @@ impl EventCache {
 
     pub fn release(&self, event: Handle, lease: u64) -> Result<()> {
         self.with_lent(event, lease, &mut |context, inventory, event| {
-            context.put_back(inventory, event, Holder::Nobody)
+            context.put_back(inventory, event, Holder::Cache)
         })
     }
 
@@ -202,9 +202,10 @@ impl Context {
         let second = self.take_one(inventory, flags, holder);
         second
             .map(|second| [first, second])
-            .inspect_err(|_| inventory.put_back(first, Holder::Nobody))
+            .inspect_err(|_| inventory.put_back(first, Holder::Cache))
     }
 
+    #[inline(always)]
     fn take_one(&self, inventory: &mut Inventory, flags: u32, holder: Holder) -> Result<Event> {
         let mut has_grown = false;
         loop {
@@ -224,14 +225,14 @@ impl Context {
                     (self.cache.sink).misused("a GPU event was signalled after its release");
                 }
                 Err(failure) => {
-                    inventory.put_back(event, Holder::Nobody);
+                    inventory.put_back(event, Holder::Cache);
                     return Err(failure);
                 }
             }
         }
     }
 
-    /// Returns the timer's events. `holder` is `Nobody` or `Retired`.
+    /// Returns the timer's events. `holder` is `Cache` or `Retired`.
     pub fn give_back(&self, events: &mut dyn Iterator<Item = Event>, holder: Holder) {
         let mut inventory = lock(&self.inventory);
         for event in events {
@@ -249,7 +250,7 @@ impl Context {
             return Ok(());
         };
         let reset = match holder {
-            Holder::Nobody => self.vendor.reset_event(event.handle),
+            Holder::Cache => self.vendor.reset_event(event.handle),
             _ => Ok(()),
         };
         events.put_back(event, reset.map_or(Holder::Retired, |()| holder));

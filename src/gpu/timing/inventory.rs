@@ -6,15 +6,15 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::vendor::{ContextKey, Handle, Vendor};
-use super::{Failure, Result};
+use super::{Failure, Result, prefetch};
 
 /// For each context. This also bounds the timings that can be pending.
 pub const MOST_EVENTS: u32 = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
-    Nobody,
-    Timer,
+    /// Free, or timing work. Not telling them apart keeps launches off the slots' cache lines.
+    Cache,
     Caller {
         lease: u64,
     },
@@ -26,18 +26,18 @@ pub enum Holder {
 pub struct Event {
     pub handle: Handle,
     slot: u32,
+    shelf: u32,
 }
 
 struct Slot {
-    handle: Handle,
-    shelf: u32,
+    event: Event,
     holder: Holder,
 }
 
 /// The free events with one set of flags, oldest first, so that a stale handle is seldom a live one.
 struct Shelf {
     flags: u32,
-    free: VecDeque<u32>,
+    free: VecDeque<Event>,
 }
 
 #[derive(Default)]
@@ -56,29 +56,33 @@ impl Inventory {
     }
 
     pub fn find(&self, handle: Handle) -> Option<(Event, Holder)> {
-        let slot = *self.by_handle.get(&handle)?;
-        Some((Event { handle, slot }, self.slots[slot as usize].holder))
+        let slot = &self.slots[*self.by_handle.get(&handle)? as usize];
+        Some((slot.event, slot.holder))
     }
 
+    #[inline]
     pub fn take(&mut self, flags: u32, holder: Holder) -> Option<Event> {
         let shelf = self.shelves.iter_mut().find(|shelf| shelf.flags == flags)?;
-        let slot = shelf.free.pop_front()?;
-        let taken = &mut self.slots[slot as usize];
-        taken.holder = holder;
+        let event = shelf.free.pop_front()?;
+        if let Some(soon) = shelf.free.get(1) {
+            prefetch(soon.handle.pointer(), 4);
+        }
+        if let Some(later) = shelf.free.get(8) {
+            prefetch(later, 1);
+        }
+        if holder != Holder::Cache {
+            self.slots[event.slot as usize].holder = holder;
+        }
         self.out += 1;
-        Some(Event {
-            handle: taken.handle,
-            slot,
-        })
+        Some(event)
     }
 
-    /// `holder` is `Nobody` or `Retired`.
+    /// `holder` is `Cache` or `Retired`.
     pub fn put_back(&mut self, event: Event, holder: Holder) {
-        let slot = &mut self.slots[event.slot as usize];
-        slot.holder = holder;
+        self.slots[event.slot as usize].holder = holder;
         self.out -= 1;
-        if holder == Holder::Nobody {
-            self.shelves[slot.shelf as usize].free.push_back(event.slot);
+        if holder == Holder::Cache {
+            self.shelves[event.shelf as usize].free.push_back(event);
         }
     }
 
@@ -108,10 +112,14 @@ impl Inventory {
         vendor.within(context, &mut || {
             let pool = vendor.create_pool(context, flags, count)?;
             let made = (0..count).try_for_each(|index| {
-                self.slots.push(Slot {
+                let event = Event {
                     handle: vendor.create_event(pool, index, flags)?,
+                    slot: first as u32 + index,
                     shelf: shelf as u32,
-                    holder: Holder::Nobody,
+                };
+                self.slots.push(Slot {
+                    event,
+                    holder: Holder::Cache,
                 });
                 Ok(())
             });
@@ -123,9 +131,9 @@ impl Inventory {
             }
             made
         })?;
-        for (index, slot) in self.slots.iter().enumerate().skip(first) {
-            self.by_handle.insert(slot.handle, index as u32);
-            free.push_back(index as u32);
+        for &Slot { event, .. } in &self.slots[first..] {
+            self.by_handle.insert(event.handle, event.slot);
+            free.push_back(event);
         }
         match self.shelves.get_mut(shelf) {
             Some(empty) => empty.free = free,
@@ -160,7 +168,7 @@ fn destroy_pool(
         if !vendor.is_alive(context) {
             return Ok(());
         }
-        outcome = outcome.and(vendor.destroy_event(slot.handle));
+        outcome = outcome.and(vendor.destroy_event(slot.event.handle));
     }
     outcome.and_then(|()| vendor.destroy_pool(pool))
 }

@@ -44,3 +44,17 @@ pub(super) fn diagnose() -> Vec<Diagnosis> {
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Brings over cache lines that the harvester touched last, and that the next launch will write.
+#[inline(always)]
+fn prefetch<T>(start: *const T, lines: usize) {
+    for line in (0..lines).map(|line| start.cast::<u8>().wrapping_add(64 * line)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = line;
+    }
+}

@@ -9,7 +9,7 @@ use super::cache::Context;
 use super::inventory::{Event, Holder};
 use super::vendor::{Device, Origin};
 use super::work::Work;
-use super::{Failure, Result, Span, lock};
+use super::{Failure, Result, Span, lock, prefetch};
 use crate::os::clock;
 
 /// Offsets come as `float` milliseconds, which this far from the anchor are good to a microsecond.
@@ -62,6 +62,7 @@ impl Station {
         let mut inbox = lock(&self.inbox);
         inbox.try_reserve(1)?;
         inbox.push(work);
+        prefetch(inbox.as_ptr().wrapping_add(inbox.len()), 3);
         Ok(())
     }
 
@@ -111,7 +112,7 @@ impl Station {
     pub fn discard(&self, work: &Work) {
         let can_be_reused = self.context.vendor.conventions().has_streams;
         let holder = if can_be_reused {
-            Holder::Nobody
+            Holder::Cache
         } else {
             Holder::Retired
         };
@@ -180,14 +181,14 @@ impl Station {
                 .filter(is_over)
                 .flat_map(|over| over.work.events());
             let mut spare = events.filter(|&event| Some(event) != kept);
-            self.context.give_back(&mut spare, Holder::Nobody);
+            self.context.give_back(&mut spare, Holder::Cache);
             for failed in piece.iter().filter(|finished| !is_over(finished)) {
                 self.discard(&failed.work);
             }
         }
         let old = std::mem::replace(&mut desk.anchor, anchor).map(|anchor| anchor.event);
         if old != kept {
-            self.context.give_back(&mut old.into_iter(), Holder::Nobody);
+            self.context.give_back(&mut old.into_iter(), Holder::Cache);
         }
     }
 

@@ -49,7 +49,37 @@ impl Timer {
     }
 
     /// Makes the launch whether or not it can be timed.
+    #[inline(always)]
     pub(super) fn launch(
+        &'static self,
+        vendor: &'static dyn Vendor,
+        queue: Queue,
+        request: &Request,
+        launch: &impl Launch,
+    ) -> Result<()> {
+        if self.chooses(request) {
+            return self.time_launch(vendor, queue, request, launch);
+        }
+        let launched = launch.submit(None);
+        notify(request.listener, launched.and(Err(Failure::NotTimed)));
+        launched
+    }
+
+    /// The count is not atomic, since a locked instruction would wait for the last launch's writes
+    /// to reach the device. Threads that race may share a number, which is chosen as often as any.
+    #[inline(always)]
+    fn chooses(&self, request: &Request) -> bool {
+        let is_wanted = request.is_wanted || request.listener.is_some();
+        if !is_wanted || request.one_in <= 1 {
+            return is_wanted;
+        }
+        let launch = self.sampled_launches.load(Ordering::Relaxed);
+        self.sampled_launches.store(launch + 1, Ordering::Relaxed);
+        sampling::is_chosen(launch, request.one_in)
+    }
+
+    #[inline(never)]
+    fn time_launch(
         &'static self,
         vendor: &'static dyn Vendor,
         queue: Queue,
@@ -71,7 +101,7 @@ impl Timer {
         let Work { start, end, .. } = begun.work;
         let own_events = (stamps != Stamps::Marks).then_some([start.handle, end.handle]);
         if let Err(failure) = launch.submit(own_events) {
-            (begun.station.context).give_back(&mut begun.work.events(), Holder::Nobody);
+            (begun.station.context).give_back(&mut begun.work.events(), Holder::Cache);
             self.harvester.claim_result();
             notify(request.listener, Err(failure));
             return Err(failure);
@@ -92,7 +122,11 @@ impl Timer {
         queue: Queue,
         request: &Request,
     ) -> Result<u64> {
-        let begun = self.begin(vendor, queue, request, GpuWorkKind::Bracket, Stamps::Marks);
+        let begun = if self.chooses(request) {
+            self.begin(vendor, queue, request, GpuWorkKind::Bracket, Stamps::Marks)
+        } else {
+            Err(Failure::NotTimed)
+        };
         let opened = match begun {
             Ok(begun) => self.open(begun),
             Err(why) => {
@@ -157,7 +191,7 @@ impl Timer {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(
         &'static self,
         vendor: &'static dyn Vendor,
@@ -166,13 +200,6 @@ impl Timer {
         kind: GpuWorkKind,
         stamps: Stamps,
     ) -> Result<Begun> {
-        let is_chosen = || {
-            let launch = || self.sampled_launches.fetch_add(1, Ordering::Relaxed);
-            request.one_in <= 1 || sampling::is_chosen(launch(), request.one_in)
-        };
-        if !((request.is_wanted || request.listener.is_some()) && is_chosen()) {
-            return Err(Failure::NotTimed);
-        }
         if self.harvester.has_stopped() {
             return Err(Failure::Unavailable("the program is exiting"));
         }
@@ -181,7 +208,7 @@ impl Timer {
         let name = request.is_reported.then(|| self.sink.name(request.name));
         let flags = vendor.conventions().timing_flags;
         let pair = stamps != Stamps::OwnSingle;
-        let [start, end] = station.context.take(flags, Holder::Timer, pair)?;
+        let [start, end] = station.context.take(flags, Holder::Cache, pair)?;
         let work = Work {
             lane: place.lane,
             name,
@@ -198,7 +225,7 @@ impl Timer {
         if stamps == Stamps::Marks
             && let Err(why) = vendor.mark(queue, start.handle)
         {
-            (station.context).give_back(&mut work.events(), Holder::Nobody);
+            (station.context).give_back(&mut work.events(), Holder::Cache);
             self.harvester.claim_result();
             return Err(why);
         }

@@ -188,10 +188,10 @@ pub trait Launch {
 }
 
 /// A CUDA or HIP kernel launch.
-pub struct Kernel {
+pub struct Kernel<'a> {
     pub function: Handle,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
+    pub grid: &'a [u32; 3],
+    pub block: &'a [u32; 3],
     pub shared_bytes: u32,
     pub stream: Handle,
     pub arguments: Arguments,
@@ -209,7 +209,7 @@ pub enum Arguments {
 
 impl Arguments {
     /// Gives `launch` its `kernelParams` and `extra`. Vendors end `extra` with different markers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pass<T>(self, end: usize, launch: impl FnOnce(Handle, *const usize) -> T) -> T {
         const BUFFER_POINTER: usize = 1;
         const BUFFER_SIZE: usize = 2;

@@ -53,12 +53,13 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// Tells the listener of a failure that ends the call before the timer sees it.
-    #[inline]
+    #[inline(always)]
     pub fn unless_refused<T>(&self, step: Result<T>) -> Result<T> {
         step.inspect_err(|&failure| notify(self.listener, Err(failure)))
     }
 }
 
+#[inline]
 pub(super) fn notify(listener: Option<Listener>, outcome: Result<Span>) {
     if let Some(listener) = listener {
         (listener.relay)(listener, outcome);

@@ -251,7 +251,7 @@ static void launch_by(enum way way) {
 
 /* The ways take turns, and each ratio is the median over the rounds. A view must be on. */
 static void compare_ways(int launches, int rounds) {
-  static double costs[WAYS][512], ratios[3][512];
+  static double costs[WAYS][512], ratios[4][512];
   for (int round = -2; round < rounds; round++) {
     int row = round < 0 ? 0 : round;
     for (int turn = 0; turn < WAYS; turn++) {
@@ -267,12 +267,14 @@ static void compare_ways(int launches, int rounds) {
     ratios[0][row] = costs[TIMED][row] / costs[TWO_RECORDS][row];
     ratios[1][row] = costs[TIMED][row] / costs[BLOCKING][row];
     ratios[2][row] = costs[SAMPLED][row] / costs[BARE][row];
+    ratios[3][row] = costs[TWO_RECORDS][row] / costs[BLOCKING][row];
   }
   printf("  runs of %d launches, us each:", launches);
   const char *names[] = {"bare", "two records", "blocking", "timed", "one in 64"};
   for (int way = 0; way < WAYS; way++) printf(" %s %.2f%s", names[way], median(costs[way], rounds), way + 1 < WAYS ? "," : "\n");
   judge("timed / two bare event records", median(ratios[0], rounds), 1.1);
   judge("timed / the blocking way", median(ratios[1], rounds), 0.5);
+  printf("    the two records alone cost %.3f of the blocking way\n", median(ratios[3], rounds));
   judge("one in 64 timed / bare", median(ratios[2], rounds), 1.05);
 }
 

@@ -352,6 +352,20 @@ CASE(a_child_forked_before_any_gpu_work_can_time_its_own) {
   close_rig();
 }
 
+CASE(fields_past_a_structs_size_are_not_read) {
+  struct heard heard = {0};
+  accmon_gpu_timing_t older = *HEARD_BY(&heard, .wait_ns = 1, .one_in = 7);
+  older.size = offsetof(accmon_gpu_timing_t, wait_ns);
+  open_rig();
+  sim_hold(true);
+  OK(launch(0, MS, &older));
+  sim_hold(false);
+  flush();
+  TOOK(heard, MS);
+  CHECK(heard.result.weight == 1);
+  close_rig();
+}
+
 CASE(bad_arguments_are_named_and_the_callback_hears) {
   struct heard heard[6] = {0};
   accmon_gpu_zone_t zone = 1;

@@ -59,6 +59,7 @@ impl Cuda {
         table::explain(failure, unsafe { CText::new(name) })
     }
 
+    #[inline(always)]
     pub fn launch(
         &'static self,
         timer: &'static Timer,
@@ -173,14 +174,15 @@ impl Vendor for Cuda {
     }
 }
 
-impl Launch for (&Cuda, &Kernel) {
+impl Launch for (&Cuda, &Kernel<'_>) {
     fn stamps(&self) -> Stamps {
         Stamps::Marks
     }
 
+    #[inline(always)]
     fn submit(&self, _events: Option<[Handle; 2]>) -> Result<()> {
         let (cuda, kernel) = *self;
-        let ([gx, gy, gz], [bx, by, bz]) = (kernel.grid, kernel.block);
+        let ([gx, gy, gz], [bx, by, bz]) = (*kernel.grid, *kernel.block);
         let (function, shared, stream) = (kernel.function, kernel.shared_bytes, kernel.stream);
         kernel
             .arguments

@@ -67,6 +67,7 @@ impl Hip {
         table::explain(failure, unsafe { CText::new((self.error_name)(code)) })
     }
 
+    #[inline(always)]
     pub fn launch(
         &'static self,
         timer: &'static Timer,
@@ -188,7 +189,7 @@ fn work_items(kernel: &Kernel) -> Option<[u32; 3]> {
     Some([along(0)?, along(1)?, along(2)?])
 }
 
-impl Launch for (&Hip, &Kernel) {
+impl Launch for (&Hip, &Kernel<'_>) {
     fn stamps(&self) -> Stamps {
         let (hip, kernel) = *self;
         match hip.ext_launch.and(work_items(kernel)) {
@@ -197,9 +198,10 @@ impl Launch for (&Hip, &Kernel) {
         }
     }
 
+    #[inline(always)]
     fn submit(&self, events: Option<[Handle; 2]>) -> Result<()> {
         let (hip, kernel) = *self;
-        let ([gx, gy, gz], [bx, by, bz]) = (kernel.grid, kernel.block);
+        let ([gx, gy, gz], [bx, by, bz]) = (*kernel.grid, *kernel.block);
         let (function, shared, stream) = (kernel.function, kernel.shared_bytes, kernel.stream);
         kernel
             .arguments
