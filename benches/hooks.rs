@@ -226,14 +226,23 @@ fn linked_but_idle() {
         )
     };
     let bare = cost(compile("../../benches/idle.c", "bare", &["-s".into()]));
-    for extra in [
-        &["-DLINKED", "-s"][..],
-        &["-DLINKED", "-s", "-Wl,--gc-sections"],
+    for (name, cpp_library, extra) in [
+        ("plain", "-lstdc++", "-s"),
+        ("gc-sections", "-lstdc++", "-Wl,--gc-sections"),
+        (
+            "gc-sections-and-static-libstdc++",
+            "-l:libstdc++.a",
+            "-Wl,--gc-sections",
+        ),
     ] {
-        let (time, size) = cost(linked("idle.c", &format!("idle-{}", extra.len()), extra));
+        let link = static_link_flags(&library_dir()).into_iter();
+        let mut flags: Vec<_> = link
+            .map(|flag| flag.replace("-lstdc++", cpp_library))
+            .collect();
+        flags.extend(["-DLINKED", "-s", extra].map(String::from));
+        let (time, size) = cost(compile("../../benches/idle.c", name, &flags));
         println!(
-            "linked but idle {:?}: {:+.2} ms of start-up, {:+.2} MB",
-            &extra[1..],
+            "linked but idle, {name}: {:+.2} ms of start-up, {:+.2} MB",
             time - bare.0,
             size - bare.1
         );

@@ -5,6 +5,7 @@
  */
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@
 
 enum { ROUNDS = 9, MOST_THREADS = 64 };
 
-static uint64_t live, pairs, scattered;
+static uint64_t threads, live, pairs, scattered;
 static pthread_barrier_t barrier;
 
 static double now(void) {
@@ -74,8 +75,19 @@ static const struct {
 static void (*run)(uint64_t, uint64_t, uint64_t);
 static double rounds[ROUNDS];
 
+/* Left alone, the scheduler may run two new threads in turns on one core, where nothing contends. */
+static void take_own_core(uint64_t thread) {
+  cpu_set_t allowed, own;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  CPU_ZERO(&own);
+  for (int core = 0, nth = thread % CPU_COUNT(&allowed); nth >= 0; core++)
+    if (CPU_ISSET(core, &allowed) && nth-- == 0) CPU_SET(core, &own);
+  sched_setaffinity(0, sizeof own, &own);
+}
+
 static void *work(void *argument) {
   uint64_t thread = (uintptr_t)argument;
+  if (threads > 1) take_own_core(thread);
   run(thread, 0, live);
   for (int round = 0; round < ROUNDS; round++) {
     /* Lets a viewer catch up, so that no round is made cheaper by dropping events. */
@@ -94,7 +106,7 @@ static int ascending(const void *a, const void *b) { return *(const double *)a >
 int main(int argc, char **argv) {
   for (size_t i = 0; argc > 4 && i < sizeof ways / sizeof *ways; i++)
     if (strcmp(argv[1], ways[i].name) == 0) run = ways[i].run;
-  uintptr_t threads = run ? strtoul(argv[2], NULL, 10) : 0;
+  threads = run ? strtoul(argv[2], NULL, 10) : 0;
   if (threads < 1 || threads > MOST_THREADS) return fputs("usage: WAY THREADS LIVE PAIRS [scattered]\n", stderr), 2;
   live = strtoull(argv[3], NULL, 10);
   pairs = strtoull(argv[4], NULL, 10);

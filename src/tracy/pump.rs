@@ -19,6 +19,8 @@ use crate::os::output::say;
 use crate::record::codec::Codec;
 
 const TICK: Duration = Duration::from_millis(2);
+/// Between batches, as in Tracy's own sender. Each batch takes the lock's favour from a busy thread.
+const LIVE_PAUSE: Duration = Duration::from_millis(10);
 /// Tracy crashes if an allocation fails, so it gets nothing to do unless this much is to be had.
 const HEADROOM_TO_START: usize = 256 << 20;
 const HEADROOM_TO_RUN: usize = 64 << 20;
@@ -198,7 +200,7 @@ impl<S: Source> Pump<'_, S> {
             }
             session.catch_up(batch.complete_until);
             if state == FeedState::Live {
-                sleep(TICK);
+                sleep(LIVE_PAUSE);
             }
         }
     }
