@@ -82,6 +82,14 @@ fn a_stream_ordered_pool_counts_for_what_it_has_taken_from_the_device() {
 }
 
 #[test]
+fn the_pieces_of_graph_memory_add_up_though_they_have_no_address() {
+    let snapshot = snapshot_of(LATEST, "graph_memory");
+    let driver = pool(&snapshot, "cuda0/driver");
+    assert_eq!(live_peak_total(driver), [96, 128, 128]);
+    assert_eq!(holders(driver), [("graph memory", 96)]);
+}
+
+#[test]
 fn virtual_memory_lives_until_its_last_handle_and_mapping_are_gone() {
     for cuda in BOTH {
         let snapshot = snapshot_of(cuda, "virtual_memory");

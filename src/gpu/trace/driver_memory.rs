@@ -52,6 +52,8 @@ pub(super) struct DriverMemory {
     followed_elsewhere: FxHashMap<(u32, u64), u64>,
     blocks: FxHashMap<u64, Block>,
     pools: Vec<Pool>,
+    /// The device, size and address of each piece.
+    graph_memory: Vec<(u32, u64, u64)>,
     pub addresses: MadeUpAddresses,
 }
 
@@ -123,6 +125,17 @@ impl DriverMemory {
                 {
                     sink.free(block.device, Address(address));
                     self.blocks.remove(&address);
+                }
+            }
+            MemoryChange::GraphMemoryGrew { device, bytes } => {
+                let address = self.addresses.next();
+                try_push(&mut self.graph_memory, (device, bytes, address))?;
+                sink.allocate(device, Address(address), bytes, "graph memory");
+            }
+            MemoryChange::GraphMemoryShrank { device, bytes } => {
+                let mut pieces = self.graph_memory.iter();
+                if let Some(at) = pieces.rposition(|piece| (piece.0, piece.1) == (device, bytes)) {
+                    sink.free(device, Address(self.graph_memory.swap_remove(at).2));
                 }
             }
             MemoryChange::ContextDestroyed { context } => self.blocks.retain(|&address, block| {

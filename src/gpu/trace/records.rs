@@ -147,6 +147,15 @@ pub(super) enum MemoryChange {
     PoolDestroyed {
         pool: u64,
     },
+    /// What the driver keeps for graphs' allocation nodes comes in pieces with no address.
+    GraphMemoryGrew {
+        device: u32,
+        bytes: u64,
+    },
+    GraphMemoryShrank {
+        device: u32,
+        bytes: u64,
+    },
     ContextDestroyed {
         context: u32,
     },
@@ -261,6 +270,8 @@ fn memory(record: &Memory) -> Option<Record<'static>> {
         ..
     } = record;
     let change = match (record.pool_type, record.operation) {
+        (NO_POOL, ALLOCATION) if address == 0 => MemoryChange::GraphMemoryGrew { device, bytes },
+        (NO_POOL, RELEASE) if address == 0 => MemoryChange::GraphMemoryShrank { device, bytes },
         (NO_POOL, ALLOCATION) => MemoryChange::Allocated {
             device,
             context,

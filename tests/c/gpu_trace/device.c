@@ -210,8 +210,8 @@ void device_fail_to_free(uint64_t address) {
   DRIVER_CALL(cuMemFree_v2, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, , .dptr = address);
 }
 
-void device_unload_static(uint64_t address) {
-  CUpti_ActivityMemory4 record = memory_record(false, address, 0);
+void device_record_free(uint64_t address, uint64_t bytes) {
+  CUpti_ActivityMemory4 record = memory_record(false, address, bytes);
   add_record(&record, sizeof record, 0, 0);
 }
 

@@ -34,7 +34,7 @@ void device_destroy_graph(void);
 void device_alloc(enum memory kind, uint64_t address, uint64_t bytes);
 void device_free(uint64_t address);
 void device_fail_to_free(uint64_t address);
-void device_unload_static(uint64_t address);
+void device_record_free(uint64_t address, uint64_t bytes);
 void device_pool_free(uint64_t pool, uint64_t size, uint64_t used_before, uint64_t bytes);
 void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported);
 void device_pool_trim(uint64_t pool, uint64_t size, uint64_t used);

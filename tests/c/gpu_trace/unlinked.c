@@ -75,7 +75,7 @@ CASE(memory_kinds) {
   device_alloc(MANAGED, 0x3000, 3);
   device_alloc(STATIC, 0x4000, 1);
   device_alloc(STATIC, 0x4100, 9);
-  device_unload_static(0x4100);
+  device_record_free(0x4100, 9);
   device_fail_to_free(0x1000);
   device_alloc(PINNED, 0x5000, 5000);
   place.device = 1, place.context = 2;
@@ -109,6 +109,13 @@ CASE(stream_ordered_pools) {
   device_pool_alloc(0x40000, 8, 7, false);
   for (int form = 0; form < 4; form++) device_free(POOLED_ADDRESS);
   device_pool_free(0x40000, 8, 7, 2);
+}
+
+CASE(graph_memory) {
+  device_start();
+  for (int piece = 0; piece < 4; piece++) device_alloc(DEVICE, 0, 32);
+  device_record_free(0, 32);
+  device_free(0);
 }
 
 CASE(virtual_memory) {

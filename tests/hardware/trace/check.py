@@ -170,8 +170,9 @@ def mixed_frees() -> Findings:
 
 def graph_memory() -> Findings:
     ours = traced("./workloads", "graph_memory")
+    held = {holder["label"]: holder["bytes"] for holder in ours.pool()["at_peak"]}
     ran = ours.kernels() == {"void empty<0>()": 3} and not ours.anomalies()
-    yield ran, f"a graph that allocates: {[(held['label'], held['bytes']) for held in ours.pool()['at_peak']]}"
+    yield ran and held.get("graph memory", 0) >= 100 * MIB, f"a graph that allocates 100 MiB: {held}"
 
 
 def exits() -> Findings:
