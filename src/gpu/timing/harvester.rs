@@ -16,8 +16,8 @@ use crate::model::{Anomaly, Event, TextId};
 use crate::os::memory::has_headroom;
 use crate::os::{clock, thread};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(4);
+/// Each pass contends with launches for the driver, and polling more often slows them measurably.
+const PAUSE: Duration = Duration::from_millis(4);
 /// Waking the thread costs a launch a system call, so it polls for this long before it parks.
 const LINGER: u64 = 250_000_000;
 /// How long the exit waits for work that is still running, and for the thread altogether.
@@ -116,11 +116,10 @@ impl Harvester {
 
     fn run(&self) {
         self.token.store(thread::token(), Ordering::Relaxed);
-        let mut pause = SHORTEST_PAUSE;
         let mut last_busy = clock::now();
         let mut finished = Vec::new();
         loop {
-            std::thread::sleep(pause);
+            std::thread::sleep(PAUSE);
             let stopped_at = self.stopped_at.load(Ordering::Relaxed);
             let pass = catch_unwind(AssertUnwindSafe(|| self.pass(&mut finished)));
             let (delivered, is_idle) = pass.unwrap_or_else(|_| {
@@ -131,16 +130,11 @@ impl Harvester {
             if stopped_at != 0 && (is_idle || now - stopped_at > EXIT_GRACE) {
                 break;
             }
-            pause = if delivered {
-                SHORTEST_PAUSE
-            } else {
-                (2 * pause).min(LONGEST_PAUSE)
-            };
             if delivered || !is_idle {
                 last_busy = now;
             } else if now - last_busy > LINGER {
                 std::thread::park();
-                (pause, last_busy) = (SHORTEST_PAUSE, clock::now());
+                last_busy = clock::now();
             }
         }
         self.token.store(0, Ordering::Relaxed);
