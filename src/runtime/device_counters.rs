@@ -19,6 +19,12 @@ static SERVICE: Counting = Service::new(Signalled::new(Shared::new()), &Views, s
 static SAMPLER: Sampler = Sampler::new(&Views);
 static IS_USED: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// Steps of profilers' set-ups that are under way.
+static SET_UPS: AtomicU32 = AtomicU32::new(0);
+
+/// Long enough for a profiler's set-up.
+const PROFILER_PATIENCE: Duration = Duration::from_secs(5);
 
 fn spawn_worker() -> std::io::Result<()> {
     thread::spawn("accmon-counters", || SERVICE.work()).map(drop)
@@ -42,6 +48,7 @@ pub(super) fn start_if_asked() {
         Setting::read("ACCMON_SAMPLE").and_then(|it| it.parse(Request::parse))
     {
         IS_USED.store(true, Ordering::SeqCst);
+        watch_for_exit();
         SAMPLER.start(request);
     }
 }
@@ -50,11 +57,15 @@ pub(super) fn stop() {
     stop_within(Duration::from_secs(1));
 }
 
+/// A child that was made without the fork handlers has no settings.
+fn is_ours() -> bool {
+    !IS_FORKED.load(Ordering::Relaxed) && start::settings().is_some()
+}
+
 fn stop_within(patience: Duration) {
     static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
-    // A child that was made without the fork handlers has no settings.
-    let is_ours = !IS_FORKED.load(Ordering::Relaxed) && start::settings().is_some();
-    if is_ours && !HAS_STOPPED.swap(true, Ordering::SeqCst) {
+    IS_EXITING.store(true, Ordering::SeqCst);
+    if is_ours() && !HAS_STOPPED.swap(true, Ordering::SeqCst) {
         let start = Instant::now();
         SAMPLER.stop(patience);
         _ = SERVICE.finalise(Some(patience.saturating_sub(start.elapsed())));
@@ -103,19 +114,48 @@ impl Sink for Views {
         }
     }
 
-    /// Exit handlers run newest first, and all before [`stop`].
-    fn stop_before_profiler_exits(&self) {
-        const MOST_HANDLERS: u32 = 64;
-        /// Long enough for a profiler's set-up, which must not be left running into its teardown.
-        const PATIENCE: Duration = Duration::from_secs(5);
-        static HANDLERS: AtomicU32 = AtomicU32::new(0);
-        extern "C" fn at_exit() {
-            _ = catch_unwind(|| stop_within(PATIENCE));
+    fn set_up_profiler(&self, step: &mut dyn FnMut()) {
+        SET_UPS.add(1, Ordering::SeqCst);
+        if !IS_EXITING.load(Ordering::SeqCst) {
+            stop_before_present_handlers();
+            step();
+            stop_before_present_handlers();
         }
-        if HANDLERS.load(Ordering::Relaxed) < MOST_HANDLERS {
-            HANDLERS.add(1, Ordering::Relaxed);
-            // SAFETY: the handler stays loaded, because the image is pinned.
-            unsafe { libc::atexit(at_exit) };
+        SET_UPS.sub(1, Ordering::SeqCst);
+    }
+}
+
+/// Exit handlers run newest first, and all before [`stop`].
+fn stop_before_present_handlers() {
+    const MOST_HANDLERS: u32 = 256;
+    static HANDLERS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn at_exit() {
+        _ = catch_unwind(|| stop_within(PROFILER_PATIENCE));
+    }
+    if HANDLERS.load(Ordering::Relaxed) < MOST_HANDLERS {
+        HANDLERS.add(1, Ordering::Relaxed);
+        // SAFETY: the handler stays loaded, because the image is pinned.
+        unsafe { libc::atexit(at_exit) };
+    }
+}
+
+/// A set-up that is under way has registered handlers newer than any of ours, which would destroy
+/// what it is using. Only the exiting thread's locals are destroyed before those.
+struct ExitWatch;
+
+impl Drop for ExitWatch {
+    fn drop(&mut self) {
+        IS_EXITING.store(true, Ordering::SeqCst);
+        if is_ours() {
+            thread::wait_until(PROFILER_PATIENCE, || SET_UPS.load(Ordering::SeqCst) == 0);
         }
+    }
+}
+
+/// Only on the main thread, since the end of any other is not the end of the program.
+pub fn watch_for_exit() {
+    thread_local!(static WATCH: ExitWatch = const { ExitWatch });
+    if thread::id() == std::process::id() {
+        _ = WATCH.try_with(|_| ());
     }
 }

@@ -93,6 +93,17 @@ fn a_failed_start_gives_the_cause_and_the_cure_and_leaves_nothing_open() {
 }
 
 #[test]
+fn exit_lets_a_set_up_finish_before_the_handlers_that_it_has_registered() {
+    let slow = || {
+        let mut command = case("exit_during_the_set_up");
+        command.env("FAKE", "slow_set_up");
+        command
+    };
+    run(slow().env("ACCMON_SAMPLE", "cuda0: dram_read_bytes")).ok();
+    run(slow().arg("dram_read_bytes")).ok();
+}
+
+#[test]
 fn doctor_tries_nvml_and_pm_sampling() {
     let says = |fake, back_end| {
         doctor(

@@ -10,7 +10,7 @@ use super::boundary::guarded_or;
 use super::error::*;
 use crate::gpu::counters::{Failure, Problem, State, device_named};
 use crate::os::c_text::CText;
-use crate::runtime::device_counters::{Counting, service};
+use crate::runtime::device_counters::{Counting, service, watch_for_exit};
 
 /// The call needs counting to be started.
 pub const ACCMON_ERROR_COUNTERS_DISABLED: accmon_status_t = 200;
@@ -136,7 +136,9 @@ pub unsafe extern "C" fn accmon_device_counters_start(
     // SAFETY: the ABI's contract.
     unsafe {
         with_service(error, &mut |service| {
-            need_headroom().and_then(|()| service.start())
+            need_headroom()?;
+            watch_for_exit();
+            service.start()
         })
     }
 }

@@ -21,8 +21,9 @@ pub trait Sink: Sync {
     fn reserve(&self, counters: usize);
     fn report(&self, event: Event);
     fn count_lost(&self, records: u64);
-    /// A profiler may have registered exit handlers, and counting must stop before they run.
-    fn stop_before_profiler_exits(&self);
+    /// Runs a step of a profiler's set-up, unless the program is exiting. Exit waits for the step,
+    /// and stops counting before any exit handler that the step registers.
+    fn set_up_profiler(&self, step: &mut dyn FnMut());
 
     fn report_unavailable(&self, device: &str, what: &str, cause: &str) {
         if let [Some(device), Some(what), Some(cause)] =
@@ -237,15 +238,19 @@ impl Source {
             if !self.back_end.defers_by_itself() && !self.back_end.runtime_is_loaded() {
                 return Ok(());
             }
-            // Each step may register exit handlers, and the program may exit during the next.
-            let guard_exit = || self.is_profiler.then(|| sink.stop_before_profiler_exits());
-            guard_exit();
-            self.back_end.load();
-            guard_exit();
             let names: Vec<_> = self.counters.iter().map(String::as_str).collect();
-            let session = self.back_end.start(&names)?;
-            guard_exit();
-            self.session = Some(session);
+            let mut started = None;
+            let mut start = || started = Some(self.back_end.start(&names));
+            if self.is_profiler {
+                sink.set_up_profiler(&mut || self.back_end.load());
+                sink.set_up_profiler(&mut start);
+            } else {
+                start();
+            }
+            let Some(session) = started else {
+                return Ok(());
+            };
+            self.session = Some(session?);
         }
         self.is_waiting = self.back_end.defers_by_itself() && !self.back_end.runtime_is_loaded();
         Ok(())

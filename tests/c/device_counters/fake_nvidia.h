@@ -22,6 +22,8 @@ struct fake_nvidia {
   long traffic[2];
   /* Samples that are waiting in the hardware's buffer, besides those that time adds. */
   long backlog;
+  /* With FAKE=slow_set_up, set once a set-up is under way. */
+  int in_set_up;
   int overflow, hosts_live, samplers_live;
 };
 extern struct fake_nvidia nvidia;

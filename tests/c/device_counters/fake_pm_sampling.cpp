@@ -150,6 +150,11 @@ CALL(cuptiProfilerHostGetNumOfPasses, CUpti_Profiler_Host_GetNumOfPasses_Params)
 }
 
 CALL(cuptiPmSamplingEnable, CUpti_PmSampling_Enable_Params) {
+  if (asked("slow_set_up")) {
+    atexit([] { STORE(torn_down, true), usleep(200000); });
+    STORE(nvidia.in_set_up, 1);
+    usleep(100000);
+  }
   CHECKED(CUpti_PmSampling_Enable_Params);
   if (asked("pm_forbidden")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
   if (samplers[p->deviceIndex].is_enabled) return CUPTI_ERROR_HARDWARE_BUSY;

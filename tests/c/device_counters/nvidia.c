@@ -185,3 +185,13 @@ CASE(sampled_once_cuda_loads) {
   SAYS(error.message, "another profiler");
   ADD(nvidia.traffic[0], 4096);
 }
+
+/* With an argument it is the service that starts, and otherwise the sampler. */
+CASE(exit_during_the_set_up) {
+  if (arguments[0]) {
+    OK(choose("cuda0", arguments[0]));
+    OK(start());
+  }
+  fake_cuda_init();
+  UNTIL(LOAD(nvidia.in_set_up));
+}

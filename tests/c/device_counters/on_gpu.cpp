@@ -161,5 +161,5 @@ CASE(under_the_sampler) {
 
 CASE(exit_during_the_set_up) {
   CUDA(cudaFree(0));
-  usleep(30000);
+  usleep(1000 * atoi(arguments[0]));
 }

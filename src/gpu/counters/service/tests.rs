@@ -104,7 +104,9 @@ impl Sink for Hardware {
     fn count_lost(&self, records: u64) {
         self.lost.fetch_add(records, SeqCst);
     }
-    fn stop_before_profiler_exits(&self) {}
+    fn set_up_profiler(&self, step: &mut dyn FnMut()) {
+        step();
+    }
 }
 
 #[derive(Clone, Copy)]
