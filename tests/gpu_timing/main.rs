@@ -121,6 +121,15 @@ mod cuda {
     );
 
     #[test]
+    fn starts_are_queried_only_for_a_view_that_shows_them() {
+        let directory = tempfile::tempdir().unwrap();
+        for (view, queries) in [("ACCMON_JSON", "1"), ("ACCMON_RECORD", "2")] {
+            let mut command = Rig::Cuda.case("counts_queries_of_finished_work");
+            run(command.arg(queries).env(view, directory.path().join(view))).ok();
+        }
+    }
+
+    #[test]
     fn a_primary_context_reset_loses_only_what_was_pending() {
         let mut command = Rig::Cuda.case("a_primary_context_reset_loses_only_what_was_pending");
         let (_, snapshot) = run_with_snapshot(&mut command);

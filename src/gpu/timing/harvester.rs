@@ -80,7 +80,7 @@ impl Harvester {
         stations.retain(|station| {
             !(station.context.is_closed() && Arc::strong_count(station) == 1 && station.is_empty())
         });
-        let station = Arc::new(Station::new(context, device));
+        let station = Arc::new(Station::new(context, device, self.sink));
         stations.push(Arc::clone(&station));
         drop(stations);
         self.sink.device_added();

@@ -9,7 +9,7 @@ use super::cache::Context;
 use super::inventory::{Event, Holder};
 use super::vendor::{Device, Origin};
 use super::work::Work;
-use super::{Failure, Result, Span, lock, prefetch};
+use super::{Failure, Result, Sink, Span, lock, prefetch};
 use crate::os::clock;
 
 /// Offsets come as `float` milliseconds, which this far from the anchor are good to a microsecond.
@@ -22,6 +22,7 @@ pub(super) struct Station {
     inbox: Mutex<Vec<Work>>,
     /// Held around every query, so that whoever takes it knows that none is in flight.
     desk: Mutex<Desk>,
+    sink: &'static dyn Sink,
 }
 
 #[derive(Default)]
@@ -49,12 +50,13 @@ pub(super) struct Finished {
 }
 
 impl Station {
-    pub fn new(context: Arc<Context>, device: Device) -> Self {
+    pub fn new(context: Arc<Context>, device: Device, sink: &'static dyn Sink) -> Self {
         Self {
             context,
             device,
             inbox: Mutex::default(),
             desk: Mutex::default(),
+            sink,
         }
     }
 
@@ -96,7 +98,7 @@ impl Station {
             }
             polled.is_none()
         });
-        self.settle(desk, finished);
+        self.settle(desk, finished, false);
         desk.waiting.iter().map(|work| work.submitted).min()
     }
 
@@ -104,7 +106,7 @@ impl Station {
     pub fn finish(&self, work: &mut Work) -> Option<Finished> {
         let desk = &mut *lock(&self.desk);
         let mut finished = [self.poll(work)?];
-        self.settle(desk, &mut finished);
+        self.settle(desk, &mut finished, true);
         Some(finished[0])
     }
 
@@ -167,8 +169,14 @@ impl Station {
     }
 
     /// Puts a batch on the host's clock, and gives its events back.
-    fn settle(&self, desk: &mut Desk, batch: &mut [Finished]) {
-        let anchor = self.align(desk.anchor, batch);
+    fn settle(&self, desk: &mut Desk, batch: &mut [Finished], is_awaited: bool) {
+        // Placing a start takes a second query, and each query holds up the launches.
+        let is_read = |each: &Finished| each.work.listener.is_some();
+        let anchor = if is_awaited || self.sink.shows_starts() || batch.iter().any(is_read) {
+            self.align(desk.anchor, batch)
+        } else {
+            desk.anchor
+        };
         let anchor = anchor.filter(|_| !self.context.is_releasing());
         let kept = anchor.map(|anchor| anchor.event);
         // In pieces, since launching threads want the same lock.

@@ -14,6 +14,8 @@ pub trait Sink: Sync {
     fn name(&self, name: CText) -> TextId;
     fn lane(&self, name: fmt::Arguments) -> TextId;
     fn report(&self, work: model::Event);
+    /// Whether any view shows when work began, and not just how long it took.
+    fn shows_starts(&self) -> bool;
     /// Counts work that should have had a time.
     fn missed(&self, why: Failure);
     fn count(&self, anomaly: Anomaly, count: u64);

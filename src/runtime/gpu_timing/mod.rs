@@ -132,6 +132,10 @@ impl Sink for Views {
         }
     }
 
+    fn shows_starts(&self) -> bool {
+        super::timeline_is_on()
+    }
+
     fn missed(&self, why: Failure) {
         let kind = match why {
             Failure::InvalidInterval => Anomaly::InvalidGpuTiming,

@@ -283,5 +283,6 @@ CASE(cost) {
   open_gpu();
   compare_ways(256, 101);
   compare_ways(4096, 15);
+  compare_ways(32768, 3);
   exit(missed);
 }

@@ -67,6 +67,16 @@ CASE(starts_are_on_the_hosts_clock) {
   close_rig();
 }
 
+/* A poll may also find work unfinished, so the argument is the queries that are certain. */
+CASE(counts_queries_of_finished_work) {
+  enum { COUNT = 500 };
+  open_rig();
+  for (int i = 0; i < COUNT; i++) OK(launch(0, US, NULL));
+  flush();
+  CHECK((sim_calls(QUERY) + COUNT / 4) / COUNT == atoi(arguments[0]));
+  close_rig();
+}
+
 CASE(a_slow_stream_does_not_hold_up_another) {
   struct heard slow = {0}, quick = {0};
   open_rig();

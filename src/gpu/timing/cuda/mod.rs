@@ -184,12 +184,14 @@ impl Launch for (&Cuda, &Kernel<'_>) {
         let (cuda, kernel) = *self;
         let ([gx, gy, gz], [bx, by, bz]) = (*kernel.grid, *kernel.block);
         let (function, shared, stream) = (kernel.function, kernel.shared_bytes, kernel.stream);
-        kernel
-            .arguments
-            .pass(raw::LAUNCH_PARAM_END, |pointers, extra| {
+        kernel.arguments.pass(
+            raw::LAUNCH_PARAM_END,
+            #[inline(always)]
+            |pointers, extra| {
                 call!(cuda.cuLaunchKernel(
                     function, gx, gy, gz, bx, by, bz, shared, stream, pointers, extra
                 ))
-            })
+            },
+        )
     }
 }
