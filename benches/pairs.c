@@ -1,4 +1,4 @@
-/* Times alloc and free pairs: pairs WAY THREADS LIVE PAIRS [scattered].
+/* Times alloc and free pairs: pairs WAY THREADS LIVE PAIRS [scattered|unfavoured].
  *
  * Each thread keeps LIVE blocks and frees the oldest as it allocates. Prints the nanoseconds that a
  * pair takes each thread, the median of several rounds. With -DRAW_TRACY it is the Tracy peer.
@@ -103,14 +103,26 @@ static void *work(void *argument) {
 
 static int ascending(const void *a, const void *b) { return *(const double *)a > *(const double *)b ? 1 : -1; }
 
+static int has_option(int argc, char **argv, const char *option) { return argc > 5 && strcmp(argv[5], option) == 0; }
+
+static void *idle(void *unused) { return pause(), unused; }
+
+/* The lock favours nobody in a process that had a second thread before the library started. */
+static void before_the_library(int argc, char **argv) {
+  pthread_t thread;
+  if (has_option(argc, argv, "unfavoured") && pthread_create(&thread, NULL, idle, NULL) == 0) pthread_detach(thread);
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*const preinit)(int, char **) = before_the_library;
+
 int main(int argc, char **argv) {
   for (size_t i = 0; argc > 4 && i < sizeof ways / sizeof *ways; i++)
     if (strcmp(argv[1], ways[i].name) == 0) run = ways[i].run;
   threads = run ? strtoul(argv[2], NULL, 10) : 0;
-  if (threads < 1 || threads > MOST_THREADS) return fputs("usage: WAY THREADS LIVE PAIRS [scattered]\n", stderr), 2;
+  if (threads < 1 || threads > MOST_THREADS) return fputs("usage: WAY THREADS LIVE PAIRS [OPTION]\n", stderr), 2;
   live = strtoull(argv[3], NULL, 10);
   pairs = strtoull(argv[4], NULL, 10);
-  scattered = argc > 5;
+  scattered = has_option(argc, argv, "scattered");
 #ifdef RAW_TRACY
   while (!___tracy_connected()) usleep(1000);
 #else

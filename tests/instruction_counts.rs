@@ -9,7 +9,7 @@ use std::path::Path;
 use support::{command, compile, release_dir, run, static_link_flags};
 
 /// Two runs of different lengths, so that start-up and warm-up cancel out.
-fn per_pair(way: &str, live: &str, recording: bool) -> u64 {
+fn per_pair(way: &str, live: &str, option: &str) -> u64 {
     const ROUNDS: u64 = 9;
     let flags = [static_link_flags(&release_dir()), vec!["-O2".into()]].concat();
     let program = compile("../../benches/pairs.c", "pairs", &flags);
@@ -20,7 +20,8 @@ fn per_pair(way: &str, live: &str, recording: bool) -> u64 {
             .current_dir(&directory)
             .arg("--tool=callgrind")
             .arg(&program);
-        valgrind.args([way, "1", live, &pairs.to_string()]);
+        valgrind.args([way, "1", live, &pairs.to_string(), option]);
+        let recording = option == "recording";
         valgrind.envs(recording.then_some(("ACCMON_RECORD", Path::new("recording"))));
         let stderr = run(&mut valgrind).ok().stderr;
         let (_, collected) = stderr.split_once("Collected : ").unwrap();
@@ -32,17 +33,19 @@ fn per_pair(way: &str, live: &str, recording: bool) -> u64 {
 /// Budgets are about 15% above what x86-64 takes, the driver's own loop included.
 #[test]
 fn an_alloc_and_free_pair_stays_within_its_budget() {
-    for (way, live, recording, budget) in [
-        ("name", "1000", false, 365),
-        ("handle", "1000", false, 330),
-        ("labelled", "1000", false, 445),
-        ("name", "100000", false, 610),
-        ("name", "1000", true, 750),
+    for (way, live, option, budget) in [
+        ("name", "1000", "", 365),
+        ("name", "1000", "unfavoured", 395),
+        ("handle", "1000", "", 330),
+        ("labelled", "1000", "", 445),
+        ("name", "100000", "", 610),
+        ("name", "1000", "recording", 750),
     ] {
-        let taken = per_pair(way, live, recording);
+        let taken = per_pair(way, live, option);
+        println!("{way}, {live} live {option}: {taken}");
         assert!(
             (100..=budget).contains(&taken),
-            "{way}, {live} live, recording {recording}: {taken}"
+            "{way}, {live} live, {option}: {taken}"
         );
     }
 }

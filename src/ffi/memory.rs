@@ -35,7 +35,7 @@ fn begin(pool: impl PoolArgument, bytes: i64, count: impl FnOnce(u64)) -> Option
         reject(bytes);
         return None;
     }
-    let mut monitor = runtime::enter_if_favoured().or_else(enter_ordinarily);
+    let mut monitor = runtime::enter_quickly().or_else(enter_ordinarily);
     match &mut monitor {
         Some(monitor) if !pool.is_valid(monitor) => {
             reject_handle(monitor);

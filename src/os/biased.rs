@@ -140,18 +140,45 @@ impl<T> BiasedLock<T> {
         enter_seat(&self.favoured, seat, me).then(|| self.guard(seat, me))
     }
 
-    /// Counts towards being favoured. `None` if this thread is inside already.
+    /// The usual case of [`Self::lock_and_earn_favour`], which neither waits nor panics. With the
+    /// ordinary lock held and nobody favoured, no seat is occupied.
     #[inline(always)]
+    pub fn lock_if_free(&self) -> Option<Guard<'_, T>> {
+        let me = thread::token();
+        if !self.ordinary.0.claim(me, Ordering::Acquire) {
+            return None;
+        }
+        let ordinary = self.guard(&self.ordinary.0, lock::FREE);
+        // SAFETY: the ordinary lock is held.
+        let is_usual =
+            self.favoured.load(Ordering::Relaxed) == NOBODY && unsafe { !self.extend_streak(me) };
+        is_usual.then_some(ordinary)
+    }
+
+    /// Says whether `thread` has now earned the favour.
+    ///
+    /// # Safety
+    /// The ordinary lock is held.
+    #[inline(always)]
+    unsafe fn extend_streak(&self, thread: usize) -> bool {
+        // SAFETY: that lock guards the streak.
+        let (latest, length) = unsafe { &mut *self.streak.get() };
+        *length = if *latest == thread { *length + 1 } else { 0 };
+        *latest = thread;
+        *length >= STREAK
+    }
+
+    /// Counts towards being favoured. `None` if this thread is inside already.
     pub fn lock_and_earn_favour(&self) -> Option<Guard<'_, T>> {
         let ordinary = self.lock_ordinarily(None)?;
         let me = thread::token();
         // SAFETY: the ordinary lock is held.
-        let streak = unsafe { &mut *self.streak.get() };
-        *streak = (me, if streak.0 == me { streak.1 + 1 } else { 0 });
-        if streak.1 < STREAK {
-            return Some(ordinary);
+        unsafe {
+            if !self.extend_streak(me) {
+                return Some(ordinary);
+            }
+            *self.streak.get() = (me, 0);
         }
-        streak.1 = 0;
         let seat = self.seat(me);
         if !BARRIER_IS_AVAILABLE.load(Ordering::Relaxed)
             || ![NOBODY, me].contains(&seat.load(Ordering::Relaxed))
@@ -296,16 +323,18 @@ mod tests {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for _ in 0..200 {
-                    *lock.lock().unwrap() += 1;
+                    *lock.lock_if_free().or_else(|| lock.lock()).unwrap() += 1;
                     std::thread::sleep(Duration::from_micros(500));
                 }
             });
             for _ in 0..2_000_000 {
                 let favoured = lock.lock_if_favoured().inspect(|_| favoured_entries += 1);
-                let mut inside = favoured.or_else(|| lock.lock_and_earn_favour()).unwrap();
+                let quick = favoured.or_else(|| lock.lock_if_free());
+                let mut inside = quick.or_else(|| lock.lock_and_earn_favour()).unwrap();
                 *inside += 1;
                 if inside.is_multiple_of(1000) {
-                    assert!(lock.lock_if_favoured().is_none() && lock.lock().is_none());
+                    assert!(lock.lock_if_favoured().is_none() && lock.lock_if_free().is_none());
+                    assert!(lock.lock().is_none());
                 }
             }
         });

@@ -43,11 +43,17 @@ impl Word for AtomicUsize {
     }
 
     fn back_off(attempt: u32) {
-        match attempt {
-            0..16 => (0..16 << attempt.min(3)).for_each(|_| std::hint::spin_loop()),
-            16..24 => std::thread::yield_now(),
-            // Only sleeping lets an owner of lower priority run.
-            _ => std::thread::sleep(Duration::from_micros(20)),
+        // Passing the lock to another core costs up to a microsecond of cache misses, so the owner
+        // is left alone for longer. This is timed, since a pause's length varies tenfold by processor.
+        const SPIN_NANOSECONDS: u64 = 3000;
+        if attempt < 24 {
+            let until = clock::now() + SPIN_NANOSECONDS;
+            while clock::now() < until {
+                (0..32).for_each(|_| std::hint::spin_loop());
+            }
+        } else {
+            // A yield would not let an owner of lower priority run, and can cost a whole time slice.
+            std::thread::sleep(Duration::from_micros(20));
         }
     }
 }
@@ -59,10 +65,12 @@ pub(super) fn acquire(word: &impl Word, owner: usize, patience: Option<Duration>
 
 #[cold]
 fn contend<W: Word>(word: &W, owner: usize, patience: Option<Duration>) -> bool {
-    retry::<W>(patience, || match word.load(Ordering::Relaxed) {
-        FREE if word.claim(owner, Ordering::Acquire) => Some(true),
-        holder if holder == owner || holder == ABANDONED => Some(false),
-        _ => None,
+    // Looking first would lose the race to a busy owner nearly every time.
+    retry::<W>(patience, || match word.claim(owner, Ordering::Acquire) {
+        true => Some(true),
+        false => [owner, ABANDONED]
+            .contains(&word.load(Ordering::Relaxed))
+            .then_some(false),
     })
 }
 

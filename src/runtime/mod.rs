@@ -39,13 +39,16 @@ pub type Entered = Guard<'static, Monitor>;
 /// the same thread.
 #[inline]
 pub fn enter() -> Option<Entered> {
-    enter_if_favoured().or_else(enter_ordinarily)
+    enter_quickly().or_else(enter_ordinarily)
 }
 
-/// A thread is favoured only after start-up, so this need not check for it. It cannot panic.
+/// The cases that cannot wait or panic. A thread is favoured only after start-up.
 #[inline(always)]
-pub fn enter_if_favoured() -> Option<Entered> {
-    MONITOR.lock_if_favoured()
+pub fn enter_quickly() -> Option<Entered> {
+    match MONITOR.lock_if_favoured() {
+        None if start::is_running() => MONITOR.lock_if_free(),
+        favoured => favoured,
+    }
 }
 
 #[inline(never)]

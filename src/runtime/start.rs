@@ -56,8 +56,13 @@ fn advance(from: u8, to: u8) -> bool {
 }
 
 #[inline(always)]
+pub(super) fn is_running() -> bool {
+    PHASE.load(Ordering::Relaxed) == RUNNING
+}
+
+#[inline(always)]
 pub(super) fn ensure_started() {
-    if PHASE.load(Ordering::Relaxed) != RUNNING {
+    if !is_running() {
         catch_up();
     }
 }
