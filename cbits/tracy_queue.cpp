@@ -37,11 +37,14 @@ struct Item {
   uint64_t extra;
 };
 
+// Looked up once, since that is a call.
+FastVector<QueueItem> *serial_queue;
+
 // Appends one entry to the serial queue, whose lock the caller holds.
 class Entry {
  public:
-  explicit Entry(QueueType type) : item_(GetProfiler().m_serialQueue.prepare_next()) { item_->hdr.type = type; }
-  ~Entry() { GetProfiler().m_serialQueue.commit_next(); }
+  explicit Entry(QueueType type) : item_(serial_queue->prepare_next()) { item_->hdr.type = type; }
+  ~Entry() { serial_queue->commit_next(); }
   QueueItem *operator->() const { return item_; }
 
  private:
@@ -234,6 +237,7 @@ uint64_t tracy_queue_connection() { return GetProfiler().IsConnected() ? GetProf
 void tracy_queue_push(uint64_t connection, const void *items, size_t count, const char *texts) {
   std::lock_guard<TracyMutex> held(GetProfiler().m_serialLock);
   if (tracy_queue_connection() != connection) return;
+  serial_queue = &GetProfiler().m_serialQueue;
   for (size_t i = 0; i < count; i++) put(static_cast<const Item *>(items)[i], texts);
 }
 

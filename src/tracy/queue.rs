@@ -118,7 +118,8 @@ pub struct Queue {
     connection: u64,
     /// The start of the session, on our clock and on Tracy's.
     origin: (u64, i64),
-    ticks_per_nanosecond: f64,
+    /// With `FRACTION_BITS`: converting to a float and back was a third of the pump's work.
+    ticks_per_nanosecond: u64,
     items: Vec<Item>,
     texts: Vec<u8>,
     /// Bytes pushed since Tracy was last seen to have taken everything.
@@ -143,6 +144,7 @@ impl Queue {
     const MOST_BACKLOG: usize = 8 << 20;
     pub const BYTES_PER_ITEM: usize = 64;
     const BATCH: usize = 1024;
+    const FRACTION_BITS: u32 = 48;
 
     pub fn new(profiler: Profiler, connection: u64) -> Self {
         // SAFETY: Tracy has started.
@@ -156,7 +158,8 @@ impl Queue {
             profiler,
             connection,
             origin: (clock::now(), ticks),
-            ticks_per_nanosecond: nanoseconds_per_tick.recip(),
+            ticks_per_nanosecond: ((1u64 << Self::FRACTION_BITS) as f64 / nanoseconds_per_tick)
+                as u64,
             items: Vec::with_capacity(Self::BATCH),
             texts: Vec::new(),
             backlog: 0,
@@ -201,8 +204,9 @@ impl Queue {
 
     #[inline]
     fn push(&mut self, kind: Kind, at: Stamp, subject: *const c_void, number: u64, extra: u64) {
-        let elapsed = at.time.saturating_sub(self.origin.0) as i64;
-        let time = self.origin.1 + (elapsed as f64 * self.ticks_per_nanosecond) as i64;
+        let elapsed = u128::from(at.time.saturating_sub(self.origin.0));
+        let ticks = (elapsed * u128::from(self.ticks_per_nanosecond)) >> Self::FRACTION_BITS;
+        let time = self.origin.1 + ticks as i64;
         self.items.push(Item {
             kind,
             thread: at.thread,
