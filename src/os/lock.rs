@@ -46,13 +46,13 @@ impl Word for AtomicUsize {
         // Passing the lock to another core costs up to a microsecond of cache misses, so the owner
         // is left alone for longer. This is timed, since a pause's length varies tenfold by processor.
         const SPIN_NANOSECONDS: u64 = 3000;
-        if attempt < 24 {
+        if attempt < 3 {
             let until = clock::now() + SPIN_NANOSECONDS;
             while clock::now() < until {
                 (0..32).for_each(|_| std::hint::spin_loop());
             }
         } else {
-            // A yield would not let an owner of lower priority run, and can cost a whole time slice.
+            // Not a yield, which would not let an owner of lower priority run, and can cost a time slice.
             std::thread::sleep(Duration::from_micros(20));
         }
     }
