@@ -12,7 +12,7 @@ use std::time::Instant;
 use support::tracy::{Viewer, free_port};
 use support::{command, compile, library_dir, read_json, run, spawn, static_link_flags};
 
-const TURNS: usize = 5;
+const TURNS: usize = 9;
 
 fn linked(source: &str, name: &str, extra: &[&str]) -> PathBuf {
     let mut flags = static_link_flags(&library_dir());
@@ -90,7 +90,8 @@ fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
-/// Takes turns, so that a change in the machine's mood hits both sides.
+/// Takes turns, so that a change in the machine's mood hits both sides. A busy hyperthread beside
+/// ours slows a hook more than a locked add, so the best turn is shown as well as the median.
 fn compare(
     case: &str,
     peer_name: &str,
@@ -98,11 +99,11 @@ fn compare(
     mut peer: impl FnMut() -> f64,
 ) {
     let (ours, peer): (Vec<_>, Vec<_>) = (0..TURNS).map(|_| (ours(), peer())).unzip();
-    let (ours, peer) = (median(ours), median(peer));
-    println!(
-        "{case:46} {ours:7.1} ns {:5.2}x {peer_name} ({peer:.1} ns)",
-        ours / peer
-    );
+    let best = |figures: &[f64]| figures.iter().copied().fold(f64::INFINITY, f64::min);
+    let show = |ours: f64, peer: f64| format!("{ours:6.1} / {peer:5.1} ns = {:5.2}", ours / peer);
+    let best = show(best(&ours), best(&peer));
+    let median = show(median(ours), median(peer));
+    println!("{case:42} best {best}  median {median}  beside {peer_name}");
 }
 
 fn beside_adds(case: &str, threads: u32, ours: impl FnMut() -> f64) {
@@ -147,7 +148,7 @@ fn recording(directory: &Path) {
     beside_adds("recording", 1, recorded);
     let events = 2 * 9 * 500_000 + 1000;
     println!(
-        "{:46} {:7.1} bytes an event",
+        "{:42} {:.1} bytes an event",
         "recording",
         fs::metadata(&file).unwrap().len() as f64 / f64::from(events)
     );

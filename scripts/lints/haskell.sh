@@ -5,4 +5,4 @@ source "$(dirname "$0")/../lib.sh"
 
 need hlint hlint
 cd "$ROOT"
-git ls-files -z 'haskell/*.hs' | xargs -0 hlint --cpp-simple
+git ls-files -z '*.hs' | xargs -0 hlint --cpp-simple

@@ -74,6 +74,19 @@ fn enter_seat<W: Word + Fences>(favoured: &W, seat: &W, me: usize) -> bool {
     entered
 }
 
+/// With the ordinary lock held and nobody favoured, no seat is occupied.
+#[inline(always)]
+fn enter_unfavoured<W: Word>(favoured: &W, ordinary: &W, me: usize) -> bool {
+    if !ordinary.claim(me, Ordering::Acquire) {
+        return false;
+    }
+    let entered = favoured.load(Ordering::Relaxed) == NOBODY;
+    if !entered {
+        ordinary.store(lock::FREE, Ordering::Release);
+    }
+    entered
+}
+
 /// The caller holds the ordinary lock. False, with the favour put back, if patience runs out.
 #[cold]
 fn withdraw<W: Word + Fences>(
@@ -140,19 +153,14 @@ impl<T> BiasedLock<T> {
         enter_seat(&self.favoured, seat, me).then(|| self.guard(seat, me))
     }
 
-    /// The usual case of [`Self::lock_and_earn_favour`], which neither waits nor panics. With the
-    /// ordinary lock held and nobody favoured, no seat is occupied.
+    /// The usual case of [`Self::lock_and_earn_favour`], which neither waits nor panics.
     #[inline(always)]
     pub fn lock_if_free(&self) -> Option<Guard<'_, T>> {
         let me = thread::token();
-        if !self.ordinary.0.claim(me, Ordering::Acquire) {
-            return None;
-        }
-        let ordinary = self.guard(&self.ordinary.0, lock::FREE);
+        let ordinary = enter_unfavoured(&self.favoured, &self.ordinary.0, me)
+            .then(|| self.guard(&self.ordinary.0, lock::FREE))?;
         // SAFETY: the ordinary lock is held.
-        let is_usual =
-            self.favoured.load(Ordering::Relaxed) == NOBODY && unsafe { !self.extend_streak(me) };
-        is_usual.then_some(ordinary)
+        unsafe { !self.extend_streak(me) }.then_some(ordinary)
     }
 
     /// Says whether `thread` has now earned the favour.
@@ -284,34 +292,47 @@ mod tests {
     }
 
     #[test]
-    fn loom_finds_no_race_between_the_favoured_thread_and_another() {
+    fn loom_finds_no_race_between_the_three_ways_in() {
         const ME: usize = 8;
-        loom::model(|| {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(3);
+        model.check(|| {
             let shared = Rc::new((
-                Modelled::new(ME),
-                Modelled::new(ME),
+                [ME, ME, lock::FREE].map(Modelled::new),
                 loom::cell::UnsafeCell::new(0),
             ));
             let add = |sum: &loom::cell::UnsafeCell<i32>| {
                 // SAFETY: loom fails the test if the protocol lets two threads in at once.
-                sum.with_mut(|sum| unsafe {
-                    *sum += 1;
-                    *sum
-                })
+                sum.with_mut(|sum| unsafe { *sum += 1 });
             };
             let theirs = shared.clone();
-            let other = loom::thread::spawn(move || {
-                let (favoured, seat, sum) = &*theirs;
-                assert!(withdraw(favoured, seat, ME, None));
-                add(sum)
+            let withdrawing = loom::thread::spawn(move || {
+                let ([favoured, seat, ordinary], sum) = &*theirs;
+                assert!(lock::acquire(ordinary, 16, None) && withdraw(favoured, seat, ME, None));
+                add(sum);
+                Word::store(ordinary, lock::FREE, Ordering::Release);
             });
-            let (favoured, seat, sum) = &*shared;
+            let theirs = shared.clone();
+            let passing = loom::thread::spawn(move || {
+                let ([favoured, _, ordinary], sum) = &*theirs;
+                let entered = enter_unfavoured(favoured, ordinary, 24);
+                if entered {
+                    add(sum);
+                    Word::store(ordinary, lock::FREE, Ordering::Release);
+                }
+                i32::from(entered)
+            });
+            let ([favoured, seat, _], sum) = &*shared;
             let mut entries = 0;
             while entries < 2 && enter_seat(favoured, seat, ME) {
-                entries = add(sum);
+                add(sum);
+                entries += 1;
                 Word::store(seat, ME, Ordering::Release);
             }
-            assert_eq!(other.join().unwrap(), entries + 1);
+            withdrawing.join().unwrap();
+            entries += 1 + passing.join().unwrap();
+            // SAFETY: the other threads have ended.
+            assert_eq!(sum.with(|sum| unsafe { *sum }), entries);
         });
     }
 
