@@ -10,7 +10,9 @@ use std::process::Command;
 use std::time::Instant;
 
 use support::tracy::{Viewer, free_port};
-use support::{command, compile, library_dir, read_json, run, spawn, static_link_flags};
+use support::{
+    command, compile, lean_link_flags, library_dir, read_json, run, spawn, static_link_flags,
+};
 
 const TURNS: usize = 9;
 
@@ -232,23 +234,14 @@ fn linked_but_idle() {
         )
     };
     let bare = cost(compile("../../benches/idle.c", "bare", &["-s".into()]));
-    for (name, cpp_library, extra) in [
-        ("plain", "-lstdc++", "-s"),
-        ("gc-sections", "-lstdc++", "-Wl,--gc-sections"),
-        (
-            "gc-sections-and-static-libstdc++",
-            "-l:libstdc++.a",
-            "-Wl,--gc-sections",
-        ),
+    for (name, mut flags) in [
+        ("lean", lean_link_flags(&library_dir())),
+        ("plain", static_link_flags(&library_dir())),
     ] {
-        let link = static_link_flags(&library_dir()).into_iter();
-        let mut flags: Vec<_> = link
-            .map(|flag| flag.replace("-lstdc++", cpp_library))
-            .collect();
-        flags.extend(["-DLINKED", "-s", extra].map(String::from));
+        flags.extend(["-DLINKED", "-s"].map(String::from));
         let (time, size) = cost(compile("../../benches/idle.c", name, &flags));
         println!(
-            "linked but idle, {name}: {:+.2} ms of start-up, {:+.2} MB",
+            "linked but idle, {name} link line: {:+.2} ms of start-up, {:+.2} MB",
             time - bare.0,
             size - bare.1
         );

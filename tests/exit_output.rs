@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use support::{
-    command, compile, library_dir, program, read_json, release_dir, run, static_link_flags,
+    command, compile, lean_link_flags, library_dir, program, read_json, release_dir, run,
+    static_link_flags,
 };
 
 const SOURCE: &str = "core/counter_only.c";
@@ -52,11 +53,7 @@ fn touching_only_a_counter_is_enough_however_the_library_is_built_and_linked() {
                 extra.into(),
             ]
         };
-        let collected = [
-            static_link_flags(&directory),
-            vec!["-Wl,--gc-sections".into(), "-s".into()],
-        ]
-        .concat();
+        let collected = [lean_link_flags(&directory), vec!["-s".into()]].concat();
         for (link, flags) in [
             ("static", static_link_flags(&directory)),
             ("collected", collected),

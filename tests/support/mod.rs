@@ -63,6 +63,13 @@ pub fn static_link_flags(library_dir: &Path) -> Vec<String> {
         .into()
 }
 
+/// The README's link line.
+pub fn lean_link_flags(library_dir: &Path) -> Vec<String> {
+    let flags = static_link_flags(library_dir).into_iter();
+    let flags = flags.map(|flag| flag.replace("-lstdc++", "-l:libstdc++.a"));
+    flags.chain(["-Wl,--gc-sections".into()]).collect()
+}
+
 /// Compiles `tests/c/SOURCE` to a file called `name`, once in each test process.
 pub fn compile(source: &str, name: &str, flags: &[String]) -> PathBuf {
     static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -96,7 +103,7 @@ pub fn program(source: &str) -> PathBuf {
 /// [`program`], with the release library.
 pub fn release_program(source: &str) -> PathBuf {
     let name = source.replace(".c", "-release").replace('/', "-");
-    compile(source, &name, &static_link_flags(&release_dir()))
+    compile(source, &name, &lean_link_flags(&release_dir()))
 }
 
 /// A command that inherits none of the developer's own settings.

@@ -72,6 +72,7 @@ data DeviceCounter = DeviceCounter
   }
   deriving (Eq, Show)
 
+-- | What a counter's value stands for.
 data CounterKind
   = -- | The value now, or over the recent past.
     Level
@@ -82,6 +83,7 @@ data CounterKind
     Derived
   deriving (Eq, Show)
 
+-- | The service's state, which decides the calls that it takes.
 data CountingState
   = Disabled
   | Enabled
@@ -102,6 +104,7 @@ data Record = Record
   }
   deriving (Eq, Show)
 
+-- | A counter's value, or why it has none.
 data Reading
   = Value !Double
   | -- | A later read will have a value.
@@ -123,6 +126,7 @@ data CounterProblem
   | BufferFull
   deriving (Eq, Show)
 
+-- | 'Nothing' for a failure of any other kind, such as the vendor's.
 counterProblem :: MonitorError -> Maybe CounterProblem
 counterProblem failure = case errorKind failure of
   OtherStatus status -> lookup status problems
@@ -185,6 +189,7 @@ awaitCounting patience = attempt (c_waitStarted (milliseconds patience)) >>= eit
 stopCounting :: IO ()
 stopCounting = checked c_stop
 
+-- | Counts while the action runs, and stops even if it throws.
 withCounting :: IO a -> IO a
 withCounting = bracket_ startCounting stopCounting
 
@@ -192,6 +197,7 @@ withCounting = bracket_ startCounting stopCounting
 finaliseCounting :: IO ()
 finaliseCounting = checked c_finalise
 
+-- | Works in every state.
 countingState :: IO CountingState
 countingState = toEnum . fromIntegral <$> c_state
 
@@ -214,6 +220,7 @@ takeRecords patience = do
 -- | Room for the records of a read, to use again and again.
 data RecordArray = RecordArray !Int !(ForeignPtr ()) !(ForeignPtr CSize)
 
+-- | With room for this many records: one for each chosen counter of each device.
 newRecordArray :: Int -> IO RecordArray
 newRecordArray capacity
   | capacity < 0 || capacity > 2 ^ (20 :: Int) = failWith BadArgument "an array holds 0 to 1,048,576 records"
