@@ -50,6 +50,8 @@ static void *mixed_work(void *thread) {
     accmon_remote_memory_alloc_labelled("gpu0", AT(base + i * 256), 256, label);
     if (i >= live && i % 100) accmon_pool_free(pool, AT(base + (i - live) * 256));
     if (i >= live && i % 100 == 0) accmon_pool_evict(pool, AT(base + (i - live) * 256), 256, true);
+    /* Tracy's queue for plots touches new memory until it has gone round once, which should be early. */
+    if (i % 25 == 0) accmon_emit_plot("step", i);
     if (i % 200) continue;
     accmon_task_label(base + i + 1, accmon_label(label), 0);
     accmon_zone_t zone = accmon_zone_begin(accmon_site("soak.c", 1, label, NULL), base + i + 1);

@@ -14,7 +14,7 @@ use support::{command, compile, library_dir, read_json, spawn, static_link_flags
 
 const ROUNDS: usize = 40;
 const HALF_ROUND: Duration = Duration::from_millis(7500);
-const MOST_GROWTH_KIB: u64 = 2048;
+const MOST_GROWTH_KIB: u64 = 512;
 
 fn scrape(port: u16) {
     let mut connection = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();

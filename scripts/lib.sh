@@ -53,10 +53,13 @@ rust_is_recent() {
     have cargo && printf '%s\n' "$wanted" "$(rustc --version | cut -d' ' -f2)" | sort -CV
 }
 
-# A C++ compiler, and a Rust that is recent enough; Debian's plain `rustc` is not.
+# A C++ compiler, and a Rust that is recent enough. In Debian's stable releases that is `rustc-web`.
 need_rust() {
     need c++ g++
     [[ -d $HOME/.cargo/bin ]] && ! have cargo && PATH=$HOME/.cargo/bin:$PATH
-    rust_is_recent || need_packages ca-certificates rustc-web cargo-web
+    rust_is_recent && return
+    local flavour=
+    if have apt-get && apt_get update && [[ $(apt-cache search --names-only '^rustc-web$') ]]; then flavour=-web; fi
+    need_packages ca-certificates rustc$flavour cargo$flavour
     rust_is_recent || die "the rustc on the PATH is older than Cargo.toml's rust-version: update it"
 }
