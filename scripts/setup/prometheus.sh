@@ -15,7 +15,11 @@ mkdir -p "$BIN"
 download=$(mktemp -d "$TOOLS/prometheus/download.XXXXXX")
 trap 'rm -rf "$download"' EXIT
 cd "$download" || exit
-fetch() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download prometheus; }
-fetch 2>/dev/null || { apt_get update && fetch; }
-dpkg-deb --extract prometheus_*.deb unpacked
+fetch() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1"; }
+# From Debian 13, promtool is a package of its own.
+for program in prometheus promtool; do
+    [[ -e unpacked/usr/bin/$program ]] && continue
+    fetch $program 2>/dev/null || { apt_get update && fetch $program; }
+    dpkg-deb --extract "$program"_*.deb unpacked
+done
 mv unpacked/usr/bin/{prometheus,promtool} "$BIN"
