@@ -30,7 +30,7 @@ fn per_pair(way: &str, live: &str, option: &str) -> u64 {
     (count(20_000) - count(10_000)) / (ROUNDS * 10_000)
 }
 
-/// Budgets are about 15% above what x86-64 takes, the driver's own loop included.
+/// Budgets are 10 to 15% above what x86-64 takes, the driver's own loop included.
 #[test]
 fn an_alloc_and_free_pair_stays_within_its_budget() {
     for (way, live, option, budget) in [

@@ -169,6 +169,7 @@ impl Blocks {
     #[inline(always)]
     pub fn insert_quickly(&mut self, Address(address): Address, block: Block) -> bool {
         let inserted = block.bytes < HUGE
+            && (self.others.is_empty() || !self.owes_a_split())
             && self
                 .approach(address, Direction::In)
                 .insert(pack(address, block));
@@ -199,8 +200,13 @@ impl Blocks {
         if block.bytes >= HUGE {
             self.huge_sizes.try_reserve(1).ok()?;
         }
-        if self.table_for(address).is_full() {
-            self.make_room(address)?;
+        if self.owes_a_split() {
+            _ = self.split();
+        }
+        let fit = self.fit();
+        let table = self.table_for(address);
+        if table.is_full() {
+            table.refit(fit)?;
         }
         let replaced = self.table_for(address).remove(address, u64::MAX);
         let replaced = replaced.map(|value| self.take(Slot { address, value }));
@@ -258,23 +264,14 @@ impl Blocks {
         self.huge_sizes.remove(&address);
     }
 
-    #[cold]
-    fn make_room(&mut self, address: u64) -> Option<()> {
-        // Tables fill in waves, so one visit may owe several splits; a few keep the pause short.
-        for _ in 0..2 {
-            if self.len < (self.others.len() + 1) * SPLIT_AT || self.split().is_none() {
-                break;
-            }
-        }
-        let fit = self.fit();
-        let table = self.table_for(address);
-        if table.is_full() {
-            table.refit(fit)
-        } else {
-            Some(())
-        }
+    /// A split has a hook to itself, rather than waiting for a table to fill: they fill in waves,
+    /// and new pages can cost a virtual machine 50 µs each.
+    #[inline(always)]
+    fn owes_a_split(&self) -> bool {
+        self.len >= (self.others.len() + 2) * SPLIT_AT
     }
 
+    #[cold]
     fn split(&mut self) -> Option<()> {
         self.others.try_reserve(1).ok()?;
         let new = self.others.len() + 1;
@@ -316,5 +313,28 @@ impl Blocks {
         let is_split = number | (mask ^ mask >> 1) <= self.others.len();
         let significant = if is_split { mask } else { mask >> 1 } as u32;
         cursor.0 = u64::from((position | !significant).reverse_bits()) + 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_keep_pace_with_growth_one_at_a_time() {
+        let mut blocks = Blocks::new();
+        let block = Block {
+            holder: HolderId(1),
+            bytes: 256,
+        };
+        for address in (0..40 * SPLIT_AT as u64).map(|n| Address(n * 256)) {
+            let tables = blocks.others.len();
+            if !blocks.insert_quickly(address, block) {
+                assert_eq!(blocks.insert(address, block), Some(None));
+            }
+            assert!(blocks.others.len() <= tables + 1);
+            assert!(tables == 0 || blocks.len() <= (blocks.others.len() + 2) * SPLIT_AT);
+        }
+        assert_eq!(blocks.others.len(), 38);
     }
 }
