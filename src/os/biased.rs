@@ -82,7 +82,7 @@ fn enter_unfavoured<W: Word>(favoured: &W, ordinary: &W, me: usize) -> bool {
     }
     let entered = favoured.load(Ordering::Relaxed) == NOBODY;
     if !entered {
-        ordinary.store(lock::FREE, Ordering::Release);
+        lock::release(ordinary);
     }
     entered
 }
@@ -294,9 +294,7 @@ mod tests {
     #[test]
     fn loom_finds_no_race_between_the_three_ways_in() {
         const ME: usize = 8;
-        let mut model = loom::model::Builder::new();
-        model.preemption_bound = Some(3);
-        model.check(|| {
+        loom::model(|| {
             let shared = Rc::new((
                 [ME, ME, lock::FREE].map(Modelled::new),
                 loom::cell::UnsafeCell::new(0),
@@ -310,7 +308,7 @@ mod tests {
                 let ([favoured, seat, ordinary], sum) = &*theirs;
                 assert!(lock::acquire(ordinary, 16, None) && withdraw(favoured, seat, ME, None));
                 add(sum);
-                Word::store(ordinary, lock::FREE, Ordering::Release);
+                lock::release(ordinary);
             });
             let theirs = shared.clone();
             let passing = loom::thread::spawn(move || {
@@ -318,7 +316,7 @@ mod tests {
                 let entered = enter_unfavoured(favoured, ordinary, 24);
                 if entered {
                     add(sum);
-                    Word::store(ordinary, lock::FREE, Ordering::Release);
+                    lock::release(ordinary);
                 }
                 i32::from(entered)
             });

@@ -93,7 +93,7 @@ pub(super) fn retry<W: Word>(
 }
 
 #[inline(always)]
-fn release(word: &impl Word) {
+pub(super) fn release(word: &impl Word) {
     word.store(FREE, Ordering::Release);
 }
 
