@@ -98,7 +98,7 @@ impl Station {
             }
             polled.is_none()
         });
-        self.settle(desk, finished, false);
+        self.settle(desk, finished);
         desk.waiting.iter().map(|work| work.submitted).min()
     }
 
@@ -106,7 +106,7 @@ impl Station {
     pub fn finish(&self, work: &mut Work) -> Option<Finished> {
         let desk = &mut *lock(&self.desk);
         let mut finished = [self.poll(work)?];
-        self.settle(desk, &mut finished, true);
+        self.settle(desk, &mut finished);
         Some(finished[0])
     }
 
@@ -169,10 +169,10 @@ impl Station {
     }
 
     /// Puts a batch on the host's clock, and gives its events back.
-    fn settle(&self, desk: &mut Desk, batch: &mut [Finished], is_awaited: bool) {
+    fn settle(&self, desk: &mut Desk, batch: &mut [Finished]) {
         // Placing a start takes a second query, and each query holds up the launches.
         let is_read = |each: &Finished| each.work.listener.is_some();
-        let anchor = if is_awaited || self.sink.shows_starts() || batch.iter().any(is_read) {
+        let anchor = if self.sink.shows_starts() || batch.iter().any(is_read) {
             self.align(desk.anchor, batch)
         } else {
             desk.anchor

@@ -258,7 +258,7 @@ impl Timer {
     fn wait_for(&self, mut begun: Begun, patience: Duration) -> Result<()> {
         const SPIN: Duration = Duration::from_micros(200);
         const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-        let listener = begun.work.listener.take();
+        let listener = begun.work.listener;
         let began = Instant::now();
         let outcome = loop {
             if let Some(finished) = begun.station.finish(&mut begun.work) {
@@ -267,6 +267,7 @@ impl Timer {
             }
             let waited = began.elapsed();
             if waited >= patience || self.harvester.has_stopped() {
+                begun.work.listener = None;
                 self.queue_for_harvest(&begun);
                 break Err(Failure::Timeout);
             }
