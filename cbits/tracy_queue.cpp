@@ -37,7 +37,7 @@ struct Item {
   uint64_t extra;
 };
 
-// Looked up once, since that is a call.
+// Looked up once a batch, since that is a call.
 FastVector<QueueItem> *serial_queue;
 
 // Appends one entry to the serial queue, whose lock the caller holds.
