@@ -23,12 +23,16 @@ pub(super) struct Context {
     pub key: ContextKey,
     cache: &'static EventCache,
     /// `None` once the context is released or gone.
-    inventory: Mutex<Option<Inventory>>,
+    inventory: Apart<Mutex<Option<Inventory>>>,
     /// These two change only under that lock, and may be read without it.
     releasing: AtomicBool,
     closed: AtomicBool,
     destruction: OnceLock<Result<()>>,
 }
+
+/// Keeps what every launch writes off the cache lines that every poll reads.
+#[repr(align(128))]
+struct Apart<T>(T);
 
 impl EventCache {
     pub(super) const fn new(sink: &'static dyn Sink) -> Self {
@@ -90,7 +94,7 @@ impl EventCache {
     /// A `lease` of 0 matches any loan to a caller.
     fn with_lent(&self, event: Handle, lease: u64, call: LentCall) -> Result<()> {
         let context = self.owner(event).ok_or(Failure::ForeignEvent)?;
-        let mut inventory = lock(&context.inventory);
+        let mut inventory = lock(&context.inventory.0);
         match inventory.as_ref().and_then(|events| events.find(event)) {
             Some((event, Holder::Caller { lease: current })) if lease == 0 || lease == current => {
                 call(&context, &mut inventory, event)
@@ -127,7 +131,7 @@ impl EventCache {
         if let Some(known) = open.find(|context| context.key == key) {
             return Ok(Arc::clone(known));
         }
-        contexts.retain(|context| context.check_alive(&mut lock(&context.inventory)));
+        contexts.retain(|context| context.check_alive(&mut lock(&context.inventory.0)));
         if contexts.len() >= MOST_CONTEXTS {
             return Err(Failure::OverLimit("GPU contexts"));
         }
@@ -138,7 +142,7 @@ impl EventCache {
             vendor,
             key,
             cache: self,
-            inventory: Mutex::new(Some(Inventory::default())),
+            inventory: Apart(Mutex::new(Some(Inventory::default()))),
             releasing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             destruction: OnceLock::new(),
@@ -166,7 +170,7 @@ impl Context {
 
     /// Drops every event without a call to the vendor.
     pub fn forget(&self) {
-        self.close(&mut lock(&self.inventory));
+        self.close(&mut lock(&self.inventory.0));
     }
 
     fn close(&self, inventory: &mut Option<Inventory>) -> Option<Inventory> {
@@ -183,14 +187,14 @@ impl Context {
     }
 
     fn lock_if_listed(&self, event: Handle) -> Option<MutexGuard<'_, Option<Inventory>>> {
-        let inventory = lock(&self.inventory);
+        let inventory = lock(&self.inventory.0);
         inventory.as_ref()?.find(event)?;
         Some(inventory)
     }
 
     /// Two events if `pair`, or else the same one twice.
     pub fn take(&self, flags: u32, holder: Holder, pair: bool) -> Result<[Event; 2]> {
-        let mut inventory = lock(&self.inventory);
+        let mut inventory = lock(&self.inventory.0);
         let inventory = inventory.as_mut().ok_or(Failure::ContextGone)?;
         if self.is_releasing() {
             return Err(Failure::Releasing);
@@ -233,10 +237,27 @@ impl Context {
     }
 
     /// Returns the timer's events. `holder` is `Cache` or `Retired`.
-    pub fn give_back(&self, events: &mut dyn Iterator<Item = Event>, holder: Holder) {
-        let mut inventory = lock(&self.inventory);
-        for event in events {
-            _ = self.put_back(&mut inventory, event, holder);
+    pub fn give_back(&self, mut events: impl Iterator<Item = Event>, holder: Holder) {
+        // Launches want the same lock, so it is taken for one gathered piece at a time.
+        const PIECE: usize = 64;
+        while let Some(first) = events.next() {
+            let mut piece = [first; PIECE];
+            let rest = piece[1..].iter_mut().zip(&mut events);
+            let count = 1 + rest.map(|(place, event)| *place = event).count();
+            self.give_back_piece(&piece[..count], holder);
+        }
+    }
+
+    fn give_back_piece(&self, events: &[Event], holder: Holder) {
+        let need_no_reset = holder == Holder::Cache && self.vendor.conventions().has_streams;
+        let mut inventory = lock(&self.inventory.0);
+        match inventory.as_mut() {
+            Some(inventory) if need_no_reset && !self.is_releasing() => inventory.restock(events),
+            _ => {
+                for &event in events {
+                    _ = self.put_back(&mut inventory, event, holder);
+                }
+            }
         }
     }
 
@@ -262,13 +283,13 @@ impl Context {
 
     /// From now on no event is handed out, and the last to return destroys them all.
     pub fn begin_release(&self) {
-        let _inventory = lock(&self.inventory);
+        let _inventory = lock(&self.inventory.0);
         self.releasing.store(true, Ordering::Relaxed);
     }
 
     /// Destroys the events if none is out, and says how that went, whoever did it.
     pub fn release(&self) -> Result<()> {
-        let mut inventory = lock(&self.inventory);
+        let mut inventory = lock(&self.inventory.0);
         self.check_alive(&mut inventory);
         match inventory.as_ref().map_or(0, Inventory::out) {
             0 => self.destroy(&mut inventory),

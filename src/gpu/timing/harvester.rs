@@ -28,6 +28,8 @@ pub(super) struct Harvester {
     stations: Mutex<Vec<Arc<Station>>>,
     thread: OnceLock<Thread>,
     token: AtomicUsize,
+    /// Set a whole pass before the thread parks, so a launch either sees it or is seen by that pass.
+    may_park: AtomicBool,
     /// Work that has events and no result yet.
     pending: AtomicU64,
     /// Every result of work that was queued before this time has been delivered.
@@ -44,6 +46,7 @@ impl Harvester {
             stations: Mutex::new(Vec::new()),
             thread: OnceLock::new(),
             token: AtomicUsize::new(0),
+            may_park: AtomicBool::new(false),
             pending: AtomicU64::new(0),
             horizon: AtomicU64::new(0),
             stopped_at: AtomicU64::new(0),
@@ -100,7 +103,14 @@ impl Harvester {
         .is_ok()
     }
 
-    pub fn wake(&self) {
+    /// For after a push to an inbox.
+    pub fn notice_work(&self) {
+        if self.may_park.load(Ordering::Relaxed) {
+            self.wake();
+        }
+    }
+
+    fn wake(&self) {
         if let Some(thread) = self.thread.get() {
             thread.unpark();
         }
@@ -132,7 +142,8 @@ impl Harvester {
             }
             if delivered || !is_idle {
                 last_busy = now;
-            } else if now - last_busy > LINGER {
+                self.may_park.store(false, Ordering::Relaxed);
+            } else if now - last_busy > LINGER && self.may_park.swap(true, Ordering::Relaxed) {
                 std::thread::park();
                 last_busy = clock::now();
             }

@@ -86,6 +86,14 @@ impl Inventory {
         }
     }
 
+    /// Puts back events of one shelf that the cache itself held, without touching their slots.
+    pub fn restock(&mut self, events: &[Event]) {
+        if let Some(first) = events.first() {
+            self.shelves[first.shelf as usize].free.extend(events);
+            self.out -= events.len();
+        }
+    }
+
     /// Adds a pool of up to `wanted` events, or leaves everything as it was.
     #[cold]
     pub fn grow(

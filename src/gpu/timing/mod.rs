@@ -7,6 +7,7 @@ pub(crate) mod cuda;
 mod failure;
 mod harvester;
 pub(crate) mod hip;
+mod inbox;
 mod inventory;
 pub(crate) mod level_zero;
 mod sampling;

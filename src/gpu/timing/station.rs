@@ -6,10 +6,11 @@ use rustc_hash::FxHashSet;
 
 use super::alignment::{Alignment, Sighting};
 use super::cache::Context;
+use super::inbox::Inbox;
 use super::inventory::{Event, Holder};
 use super::vendor::{Device, Origin};
 use super::work::Work;
-use super::{Failure, Result, Sink, Span, lock, prefetch};
+use super::{Failure, Result, Sink, Span, lock};
 use crate::os::clock;
 
 /// Offsets come as `float` milliseconds, which this far from the anchor are good to a microsecond.
@@ -18,8 +19,7 @@ const REACH: u64 = 16_000_000_000;
 pub(super) struct Station {
     pub context: Arc<Context>,
     pub device: Device,
-    /// All that a launching thread touches.
-    inbox: Mutex<Vec<Work>>,
+    pub inbox: Inbox,
     /// Held around every query, so that whoever takes it knows that none is in flight.
     desk: Mutex<Desk>,
     sink: &'static dyn Sink,
@@ -27,6 +27,8 @@ pub(super) struct Station {
 
 #[derive(Default)]
 struct Desk {
+    /// From the inbox. It stays here only while there is no memory to make it wait.
+    arrived: Vec<Work>,
     waiting: Vec<Work>,
     busy_lanes: FxHashSet<u64>,
     anchor: Option<Anchor>,
@@ -54,37 +56,25 @@ impl Station {
         Self {
             context,
             device,
-            inbox: Mutex::default(),
+            inbox: Inbox::new(),
             desk: Mutex::default(),
             sink,
         }
     }
 
-    pub fn push(&self, work: Work) -> Result<()> {
-        let mut inbox = lock(&self.inbox);
-        inbox.try_reserve(1)?;
-        inbox.push(work);
-        prefetch(inbox.as_ptr().wrapping_add(inbox.len()), 3);
-        Ok(())
-    }
-
     pub fn is_empty(&self) -> bool {
         let desk = lock(&self.desk);
-        desk.waiting.is_empty() && lock(&self.inbox).is_empty()
+        desk.waiting.is_empty() && desk.arrived.is_empty() && self.inbox.is_empty()
     }
 
     /// Fills `finished` with the work that is over, and says when the oldest of the rest was submitted.
     pub fn harvest(&self, finished: &mut Vec<Finished>) -> Option<u64> {
         finished.clear();
         let desk = &mut *lock(&self.desk);
-        let mut inbox = lock(&self.inbox);
-        let count = desk.waiting.len() + inbox.len();
-        let room = (desk.waiting.try_reserve(inbox.len())).and(finished.try_reserve(count));
+        let room = (desk.admit(&self.inbox)).and_then(|count| Ok(finished.try_reserve(count)?));
         if room.is_err() {
             return Some(0);
         }
-        desk.waiting.append(&mut inbox);
-        drop(inbox);
         let in_order = self.context.vendor.conventions().has_streams;
         desk.busy_lanes.clear();
         desk.waiting.retain_mut(|work| {
@@ -118,7 +108,7 @@ impl Station {
         } else {
             Holder::Retired
         };
-        self.context.give_back(&mut work.events(), holder);
+        self.context.give_back(work.events(), holder);
     }
 
     fn poll(&self, work: &mut Work) -> Option<Finished> {
@@ -170,7 +160,7 @@ impl Station {
 
     /// Puts a batch on the host's clock, and gives its events back.
     fn settle(&self, desk: &mut Desk, batch: &mut [Finished]) {
-        // Placing a start takes a second query, and each query holds up the launches.
+        // Placing a start takes a second query.
         let is_read = |each: &Finished| each.work.listener.is_some();
         let anchor = if self.sink.shows_starts() || batch.iter().any(is_read) {
             self.align(desk.anchor, batch)
@@ -179,24 +169,15 @@ impl Station {
         };
         let anchor = anchor.filter(|_| !self.context.is_releasing());
         let kept = anchor.map(|anchor| anchor.event);
-        // In pieces, since launching threads want the same lock.
-        for piece in batch.chunks(32) {
-            let is_over = |finished: &&Finished| {
-                matches!(finished.outcome, Ok(_) | Err(Failure::InvalidInterval))
-            };
-            let events = piece
-                .iter()
-                .filter(is_over)
-                .flat_map(|over| over.work.events());
-            let mut spare = events.filter(|&event| Some(event) != kept);
-            self.context.give_back(&mut spare, Holder::Cache);
-            for failed in piece.iter().filter(|finished| !is_over(finished)) {
-                self.discard(&failed.work);
-            }
+        let over = batch.iter().filter(|finished| finished.is_over());
+        let events = over.flat_map(|over| over.work.events());
+        (self.context).give_back(events.filter(|&event| Some(event) != kept), Holder::Cache);
+        for failed in batch.iter().filter(|finished| !finished.is_over()) {
+            self.discard(&failed.work);
         }
         let old = std::mem::replace(&mut desk.anchor, anchor).map(|anchor| anchor.event);
         if old != kept {
-            self.context.give_back(&mut old.into_iter(), Holder::Cache);
+            self.context.give_back(old.into_iter(), Holder::Cache);
         }
     }
 
@@ -248,7 +229,28 @@ impl Station {
     }
 }
 
+impl Desk {
+    /// Adds the inbox's work to what is waiting, and says how much that is.
+    fn admit(&mut self, inbox: &Inbox) -> Result<usize> {
+        self.line_up()?;
+        inbox.exchange(&mut self.arrived);
+        self.line_up()?;
+        Ok(self.waiting.len())
+    }
+
+    fn line_up(&mut self) -> Result<()> {
+        self.waiting.try_reserve(self.arrived.len())?;
+        self.waiting.append(&mut self.arrived);
+        Ok(())
+    }
+}
+
 impl Finished {
+    /// Whether the device is done with its events.
+    fn is_over(&self) -> bool {
+        matches!(self.outcome, Ok(_) | Err(Failure::InvalidInterval))
+    }
+
     /// `told` are the vendor's bounds on the start, which are believed if they are possible.
     fn sighting(&self, told: Option<(u64, u64)>) -> Option<Sighting> {
         let span = self.outcome.ok()?;

@@ -101,7 +101,7 @@ impl Timer {
         let Work { start, end, .. } = begun.work;
         let own_events = (stamps != Stamps::Marks).then_some([start.handle, end.handle]);
         if let Err(failure) = launch.submit(own_events) {
-            (begun.station.context).give_back(&mut begun.work.events(), Holder::Cache);
+            (begun.station.context).give_back(begun.work.events(), Holder::Cache);
             self.harvester.claim_result();
             notify(request.listener, Err(failure));
             return Err(failure);
@@ -225,7 +225,7 @@ impl Timer {
         if stamps == Stamps::Marks
             && let Err(why) = vendor.mark(queue, start.handle)
         {
-            (station.context).give_back(&mut work.events(), Holder::Cache);
+            (station.context).give_back(work.events(), Holder::Cache);
             self.harvester.claim_result();
             return Err(why);
         }
@@ -248,8 +248,8 @@ impl Timer {
     }
 
     fn queue_for_harvest(&self, begun: &Begun) {
-        match begun.station.push(begun.work) {
-            Ok(()) => self.harvester.wake(),
+        match begun.station.inbox.push(&begun.work) {
+            Ok(()) => self.harvester.notice_work(),
             Err(why) => self.give_up(begun, why),
         }
     }

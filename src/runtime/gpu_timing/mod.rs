@@ -1,6 +1,7 @@
 //! The process's one GPU timer, its vendors' libraries, and its part in fork and exit.
 
 pub mod mailbox;
+mod names;
 
 use std::fmt;
 use std::panic::catch_unwind;
@@ -117,7 +118,7 @@ struct Views;
 
 impl Sink for Views {
     fn name(&self, name: CText) -> TextId {
-        enter().map_or(TextId::NONE, |mut monitor| monitor.intern_c(Some(name)))
+        names::id(name)
     }
 
     fn lane(&self, name: fmt::Arguments) -> TextId {
