@@ -282,7 +282,7 @@ CASE(cost) {
   CHECK(getenv("ACCMON_STATS"));
   open_gpu();
   compare_ways(256, 101);
-  compare_ways(4096, 15);
-  compare_ways(32768, 3);
+  compare_ways(4096, 31);
+  compare_ways(32768, 9);
   exit(missed);
 }
