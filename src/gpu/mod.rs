@@ -1,5 +1,8 @@
 //! GPU back ends. Each part is generic over a small trait, with a module for each vendor.
 
+#[macro_use]
+mod functions;
+
 pub mod counters;
 pub mod timing;
 pub mod trace;

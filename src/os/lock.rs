@@ -123,6 +123,12 @@ impl<T> Lock<T> {
         acquire(&self.word.0, thread::token(), None).then(|| Guard(self))
     }
 
+    /// `None` unless the lock is free.
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        (self.word.0.claim(thread::token(), Ordering::Acquire)).then(|| Guard(self))
+    }
+
     /// Like [`Self::lock`], but also gives up after `patience`.
     pub fn lock_within(&self, patience: Duration) -> Option<Guard<'_, T>> {
         acquire(&self.word.0, thread::token(), Some(patience)).then(|| Guard(self))

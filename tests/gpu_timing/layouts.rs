@@ -24,12 +24,14 @@ fn assert_compiles(header: &str, flag: &str, claims: &[String]) {
     run(Command::new("cc").args(["-fsyntax-only", flag]).arg(path)).ok();
 }
 
-/// For each `pub const NAME: _ = VALUE;` of a source file, the claim that the vendor's constant is VALUE.
-fn constants(file: &str, rename: impl Fn(&str) -> String) -> Vec<String> {
-    let source = std::fs::read_to_string(root().join("src/gpu/timing").join(file)).unwrap();
+/// For each `const NAME: _ = VALUE;` of the source files, the claim that the vendor's constant is VALUE.
+fn constants(files: &[&str], rename: impl Fn(&str) -> String) -> Vec<String> {
+    let read = |file| std::fs::read_to_string(root().join("src/gpu/timing").join(file)).unwrap();
+    let source: String = files.iter().map(read).collect();
     let claims: Vec<_> = (source.lines())
         .filter_map(|line| {
-            line.strip_prefix("pub const ")?
+            line.trim_start_matches("pub ")
+                .strip_prefix("const ")?
                 .strip_suffix(';')?
                 .split_once(':')
         })
@@ -49,7 +51,7 @@ fn constants(file: &str, rename: impl Fn(&str) -> String) -> Vec<String> {
 
 #[test]
 fn level_zero_structs_and_constants_match_its_header() {
-    let mut claims = constants("level_zero/layout.rs", str::to_owned);
+    let mut claims = constants(&["level_zero/layout.rs"], str::to_owned);
     macro_rules! layout {
         ($($name:ident { $($field:ident)* })*) => {$(
             let name = stringify!($name);
@@ -71,7 +73,7 @@ fn level_zero_structs_and_constants_match_its_header() {
 
 #[test]
 fn cuda_constants_match_its_headers() {
-    let claims = constants("cuda/raw.rs", |name| {
+    let claims = constants(&["cuda/raw.rs", "streams.rs"], |name| {
         let prefix = if name.starts_with("ERROR") {
             "CUDA"
         } else {
@@ -87,7 +89,7 @@ fn cuda_constants_match_its_headers() {
 
 #[test]
 fn hip_constants_and_the_mangled_symbol_match_the_real_runtime() {
-    let claims = constants("hip/raw.rs", |name| match name {
+    let claims = constants(&["hip/raw.rs", "streams.rs"], |name| match name {
         "LAUNCH_PARAM_END" => format!("HIP_{name}"),
         _ => (name.split('_')).fold("hip".into(), |camel, word| {
             camel + &word[..1] + &word[1..].to_lowercase()

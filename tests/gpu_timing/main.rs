@@ -41,6 +41,8 @@ macro_rules! every_vendor {
             zones_nest_and_end_once
             a_zone_may_end_on_a_thread_with_no_context
             callbacks_run_under_no_lock
+            a_callback_may_launch_on_the_queue_that_is_being_waited_for
+            a_queue_is_timed_again_after_its_context_is_released
             the_parked_harvester_wakes_for_new_work
             results_can_be_kept_for_later
             fields_past_a_structs_size_are_not_read
@@ -111,13 +113,26 @@ fn kept_results_are_bounded_and_the_rest_counted() {
     assert_eq!(losses(&snapshot), [5, 0]);
 }
 
+#[test]
+fn names_are_told_apart_by_their_text_and_each_cut_is_counted() {
+    let (_, snapshot) =
+        run_with_snapshot(&mut Rig::Cuda.case("names_are_told_apart_by_their_text"));
+    for (name, count) in [("even", 3), ("odd", 2), (&"x".repeat(4096), 2)] {
+        assert_eq!(kernel(&snapshot, name)["count"], count);
+    }
+    assert_eq!(snapshot["anomalies"]["over_limit"], 2);
+}
+
 mod cuda {
     every_vendor!(Rig::Cuda);
 
     cases!(Rig::Cuda;
         stream_capture_is_never_disturbed
         arguments_may_be_pointers_and_grids_huge
+        the_default_stream_follows_the_current_context
+        many_streams_keep_their_own_contexts
         contexts_have_their_own_events_up_to_a_cap
+        a_streams_context_is_asked_for_once
     );
 
     #[test]
@@ -152,6 +167,8 @@ mod hip {
     cases!(Rig::Hip;
         stream_capture_is_never_disturbed
         arguments_may_be_pointers_and_grids_huge
+        the_default_stream_follows_the_current_context
+        many_streams_keep_their_own_contexts
     );
 
     #[test]

@@ -3,30 +3,6 @@
 //! A `Set` is compiled against a `Device`, and a `Run` reads it. The `Service` drives runs for
 //! callers, and the `Sampler` drives its own on a timer. Both report to a `Sink`.
 
-/// Declares a table of a vendor's functions under their own names. Those after `optional` may be
-/// missing. A function is typed as safe where references can state all that it needs.
-macro_rules! vendor_functions {
-    ($($name:ident: $type:ty,)* $(; optional $($maybe:ident: $maybe_type:ty,)*)?) => {
-        #[allow(non_snake_case)]
-        pub struct Api {
-            $(pub $name: $type,)*
-            $($(pub $maybe: Option<$maybe_type>,)*)?
-        }
-
-        impl Api {
-            pub fn load(library: &crate::os::library::Library) -> Result<Self, String> {
-                // SAFETY: each type is the one in the vendor's header.
-                unsafe {
-                    Ok(Self {
-                        $($name: library.function(stringify!($name))?,)*
-                        $($($maybe: library.function(stringify!($maybe)).ok(),)*)?
-                    })
-                }
-            }
-        }
-    };
-}
-
 mod amd_sysfs;
 mod back_end;
 mod device;

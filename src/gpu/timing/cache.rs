@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use portable_atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use super::inventory::{Event, Holder, Inventory};
-use super::vendor::{ContextKey, Handle, Vendor};
+use super::vendor::{ContextKey, Conventions, Handle, Vendor};
 use super::{Failure, Result, Sink, lock};
 use crate::os::memory::has_headroom;
 
@@ -114,7 +114,7 @@ impl EventCache {
     }
 
     pub(super) fn existing(&self, vendor: &dyn Vendor, handle: Handle) -> Option<Arc<Context>> {
-        let (api, handle) = (vendor.conventions().prefix, vendor.resolve(handle));
+        let (api, handle) = (vendor.conventions().api, vendor.resolve(handle));
         let contexts = lock(&self.contexts);
         let mut open = contexts.iter().filter(|context| !context.is_closed());
         open.find(|context| context.key.api == api && context.key.handle == handle)
@@ -192,8 +192,24 @@ impl Context {
         Some(inventory)
     }
 
-    /// Two events if `pair`, or else the same one twice.
-    pub fn take(&self, flags: u32, holder: Holder, pair: bool) -> Result<[Event; 2]> {
+    /// For timing work: two events if `pair`, or else the same one twice.
+    #[inline(always)]
+    pub fn take_for_timing(&self, conventions: &Conventions, pair: bool) -> Result<[Event; 2]> {
+        let flags = conventions.timing_flags;
+        if pair
+            && conventions.has_streams
+            && let Some(inventory) = lock(&self.inventory.0).as_mut()
+            && !self.is_releasing()
+            && let Some(ready) = inventory.take_pair(flags)
+        {
+            return Ok(ready);
+        }
+        self.take(flags, Holder::Cache, pair)
+    }
+
+    /// Checks each event, and grows if need be.
+    #[inline(never)]
+    fn take(&self, flags: u32, holder: Holder, pair: bool) -> Result<[Event; 2]> {
         let mut inventory = lock(&self.inventory.0);
         let inventory = inventory.as_mut().ok_or(Failure::ContextGone)?;
         if self.is_releasing() {
@@ -209,7 +225,6 @@ impl Context {
             .inspect_err(|_| inventory.put_back(first, Holder::Cache))
     }
 
-    #[inline(always)]
     fn take_one(&self, inventory: &mut Inventory, flags: u32, holder: Holder) -> Result<Event> {
         let mut has_grown = false;
         loop {

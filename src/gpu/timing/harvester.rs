@@ -62,12 +62,7 @@ impl Harvester {
         place: Place,
     ) -> Result<Arc<Station>> {
         let mut stations = lock(&self.stations);
-        let serves = |station: &&Arc<Station>| {
-            station.context.key == place.context
-                && station.device.handle == place.device
-                && !station.context.is_closed()
-        };
-        if let Some(known) = stations.iter().find(serves) {
+        if let Some(known) = stations.iter().find(|station| station.serves(place)) {
             return Ok(Arc::clone(known));
         }
         let context = cache.context(vendor, place.context)?;

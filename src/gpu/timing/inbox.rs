@@ -12,7 +12,7 @@ impl Inbox {
         Self(Lock::new(Vec::new()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, work: &Work) -> Result<()> {
         let interrupted = Failure::Unavailable("the call interrupted another on its thread");
         let mut queued = self.0.lock().ok_or(interrupted)?;

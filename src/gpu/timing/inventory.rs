@@ -10,6 +10,8 @@ use super::{Failure, Result, prefetch};
 
 /// For each context. This also bounds the timings that can be pending.
 pub const MOST_EVENTS: u32 = 65_536;
+/// How much of the vendor's object behind a handle is fetched ahead of its use: a CUDA event's size.
+const EVENT_LINES: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
@@ -60,16 +62,28 @@ impl Inventory {
         Some((slot.event, slot.holder))
     }
 
-    #[inline]
-    pub fn take(&mut self, flags: u32, holder: Holder) -> Option<Event> {
+    #[inline(always)]
+    fn free(&mut self, flags: u32) -> Option<&mut VecDeque<Event>> {
         let shelf = self.shelves.iter_mut().find(|shelf| shelf.flags == flags)?;
-        let event = shelf.free.pop_front()?;
-        if let Some(soon) = shelf.free.get(1) {
-            prefetch(soon.handle.pointer(), 4);
+        Some(&mut shelf.free)
+    }
+
+    /// Two events for the cache itself to hold, or none.
+    #[inline(always)]
+    pub fn take_pair(&mut self, flags: u32) -> Option<[Event; 2]> {
+        let free = self.free(flags).filter(|free| free.len() >= 2)?;
+        let pair = [free.pop_front()?, free.pop_front()?];
+        if free.len() > 8 {
+            prefetch(free[0].handle.pointer(), EVENT_LINES);
+            prefetch(free[1].handle.pointer(), EVENT_LINES);
+            prefetch(&free[8], 1);
         }
-        if let Some(later) = shelf.free.get(8) {
-            prefetch(later, 1);
-        }
+        self.out += 2;
+        Some(pair)
+    }
+
+    pub fn take(&mut self, flags: u32, holder: Holder) -> Option<Event> {
+        let event = self.free(flags)?.pop_front()?;
         if holder != Holder::Cache {
             self.slots[event.slot as usize].holder = holder;
         }

@@ -8,7 +8,7 @@ use super::alignment::{Alignment, Sighting};
 use super::cache::Context;
 use super::inbox::Inbox;
 use super::inventory::{Event, Holder};
-use super::vendor::{Device, Origin};
+use super::vendor::{Device, Origin, Place};
 use super::work::Work;
 use super::{Failure, Result, Sink, Span, lock};
 use crate::os::clock;
@@ -62,6 +62,13 @@ impl Station {
         }
     }
 
+    #[inline]
+    pub fn serves(&self, place: Place) -> bool {
+        self.context.key == place.context
+            && self.device.handle == place.device
+            && !self.context.is_closed()
+    }
+
     pub fn is_empty(&self) -> bool {
         let desk = lock(&self.desk);
         desk.waiting.is_empty() && desk.arrived.is_empty() && self.inbox.is_empty()
@@ -89,6 +96,10 @@ impl Station {
             polled.is_none()
         });
         self.settle(desk, finished);
+        if self.context.is_closed() && desk.waiting.is_empty() {
+            // An old route may keep the station for long, but need not keep its buffers.
+            *desk = Desk::default();
+        }
         desk.waiting.iter().map(|work| work.submitted).min()
     }
 

@@ -39,49 +39,6 @@ pub fn text(buffer: &[u8]) -> String {
     String::from_utf8_lossy(text).into_owned()
 }
 
-/// Declares `Table`, with a field for each function. A function goes by its field's name, unless
-/// symbols are listed: then the first that exists is used. All return a status.
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(= $($symbol:literal)|+)?;)*) => {
-        #[allow(non_snake_case)]
-        pub struct Table {
-            $(pub $name: unsafe extern "C" fn($($argument),*) -> i32,)*
-        }
-
-        impl Table {
-            pub fn load(library: &$crate::os::library::Library) -> Result<Self, String> {
-                use $crate::gpu::timing::table::find;
-                Ok(Self {$(
-                    $name: {
-                        let address = find(library, stringify!($name), &[$($($symbol),+)?])?;
-                        // SAFETY: this is the type in the vendor's header; the test drivers, which
-                        // are compiled against that, check it.
-                        unsafe {
-                            std::mem::transmute::<
-                                unsafe extern "C" fn(),
-                                unsafe extern "C" fn($($argument),*) -> i32,
-                            >(address)
-                        }
-                    },
-                )*})
-            }
-        }
-    };
-}
-
-pub(super) use functions;
-
-pub fn find(
-    library: &Library,
-    name: &str,
-    symbols: &[&str],
-) -> Result<unsafe extern "C" fn(), String> {
-    // SAFETY: the address is not called until it has been given its true type.
-    let look_up = |symbol: &&str| unsafe { library.function(symbol) };
-    let (last, preferred) = symbols.split_last().unwrap_or((&name, &[]));
-    (preferred.iter().find_map(|symbol| look_up(symbol).ok())).map_or_else(|| look_up(last), Ok)
-}
-
 /// Calls a function of `self.table`, and names it if it fails.
 macro_rules! call {
     ($self:ident.$name:ident($($argument:expr),* $(,)?)) => {

@@ -1,5 +1,6 @@
 //! The launching thread's side: putting events around work, and handing it over.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::cache::{Context, EventCache};
 use super::harvester::Harvester;
 use super::inventory::{Holder, MOST_EVENTS};
+use super::routes::{Pass, Routes};
 use super::station::Station;
 use super::vendor::{Handle, Launch, Queue, Stamps, Vendor};
 use super::work::{Request, Sink, Work, notify};
@@ -22,15 +24,16 @@ const MOST_OPEN_ZONES: usize = MOST_EVENTS as usize;
 pub struct Timer {
     pub cache: EventCache,
     harvester: Harvester,
-    zones: Mutex<FxHashMap<u64, Begun>>,
+    routes: Routes,
+    zones: Mutex<FxHashMap<u64, Begun<'static>>>,
     last_zone: AtomicU64,
     sampled_launches: AtomicU64,
     sink: &'static dyn Sink,
 }
 
 /// Work that has its events.
-struct Begun {
-    station: Arc<Station>,
+struct Begun<'pass> {
+    station: Cow<'pass, Arc<Station>>,
     queue: Queue,
     work: Work,
     patience: Option<Duration>,
@@ -41,6 +44,7 @@ impl Timer {
         Self {
             cache: EventCache::new(sink),
             harvester: Harvester::new(sink),
+            routes: Routes::new(),
             zones: Mutex::new(FxHashMap::with_hasher(FxBuildHasher)),
             last_zone: AtomicU64::new(0),
             sampled_launches: AtomicU64::new(0),
@@ -52,7 +56,7 @@ impl Timer {
     #[inline(always)]
     pub(super) fn launch(
         &'static self,
-        vendor: &'static dyn Vendor,
+        vendor: &'static impl Vendor,
         queue: Queue,
         request: &Request,
         launch: &impl Launch,
@@ -78,16 +82,18 @@ impl Timer {
         sampling::is_chosen(launch, request.one_in)
     }
 
+    /// Each vendor gets a copy with no indirect calls, since the driver's code leaves ours cold.
     #[inline(never)]
     fn time_launch(
         &'static self,
-        vendor: &'static dyn Vendor,
+        vendor: &'static impl Vendor,
         queue: Queue,
         request: &Request,
-        launch: &dyn Launch,
+        launch: &impl Launch,
     ) -> Result<()> {
         let stamps = launch.stamps();
-        let begun = match self.begin(vendor, queue, request, GpuWorkKind::Kernel, stamps) {
+        let pass = &mut Pass::default();
+        let begun = match self.begin(pass, vendor, queue, request, GpuWorkKind::Kernel, stamps) {
             Ok(begun) => begun,
             Err(why) => {
                 let launched = launch.submit(None);
@@ -122,8 +128,16 @@ impl Timer {
         queue: Queue,
         request: &Request,
     ) -> Result<u64> {
+        let pass = &mut Pass::default();
         let begun = if self.chooses(request) {
-            self.begin(vendor, queue, request, GpuWorkKind::Bracket, Stamps::Marks)
+            self.begin(
+                pass,
+                vendor,
+                queue,
+                request,
+                GpuWorkKind::Bracket,
+                Stamps::Marks,
+            )
         } else {
             Err(Failure::NotTimed)
         };
@@ -153,7 +167,22 @@ impl Timer {
             return Err(why);
         }
         let zone = self.last_zone.fetch_add(1, Ordering::Relaxed) + 1;
-        zones.insert(zone, begun);
+        let station = Cow::Owned(begun.station.into_owned());
+        let Begun {
+            queue,
+            work,
+            patience,
+            ..
+        } = begun;
+        zones.insert(
+            zone,
+            Begun {
+                station,
+                queue,
+                work,
+                patience,
+            },
+        );
         Ok(zone)
     }
 
@@ -180,9 +209,9 @@ impl Timer {
             return Err(Failure::ContextGone);
         }
         let vendor = context.vendor;
-        vendor.within(context.key, &mut || match vendor.locate(begun.queue)? {
+        vendor.within(context.key, &mut || match vendor.lane(begun.queue)? {
             None => Err(Failure::NotTimed),
-            Some(place) if place.lane == begun.work.lane => {
+            Some(lane) if lane == begun.work.lane => {
                 vendor.mark(begun.queue, begun.work.end.handle)
             }
             Some(_) => Err(Failure::BadArgument(
@@ -192,25 +221,28 @@ impl Timer {
     }
 
     #[inline(always)]
-    fn begin(
+    fn begin<'pass>(
         &'static self,
+        pass: &'pass mut Pass,
         vendor: &'static dyn Vendor,
         queue: Queue,
         request: &Request,
         kind: GpuWorkKind,
         stamps: Stamps,
-    ) -> Result<Begun> {
+    ) -> Result<Begun<'pass>> {
         if self.harvester.has_stopped() {
             return Err(Failure::Unavailable("the program is exiting"));
         }
-        let place = vendor.locate(queue)?.ok_or(Failure::NotTimed)?;
-        let station = self.harvester.station(&self.cache, vendor, place)?;
+        let lane = vendor.lane(queue)?.ok_or(Failure::NotTimed)?;
+        let search = |place| self.harvester.station(&self.cache, vendor, place);
+        let station = self.routes.follow(pass, vendor, (queue, lane), search)?;
         let name = request.is_reported.then(|| self.sink.name(request.name));
-        let flags = vendor.conventions().timing_flags;
         let pair = stamps != Stamps::OwnSingle;
-        let [start, end] = station.context.take(flags, Holder::Cache, pair)?;
+        let [start, end] = station
+            .context
+            .take_for_timing(vendor.conventions(), pair)?;
         let work = Work {
-            lane: place.lane,
+            lane,
             name,
             kind,
             weight: request.one_in.max(1),
@@ -230,13 +262,14 @@ impl Timer {
             return Err(why);
         }
         Ok(Begun {
-            station,
+            station: Cow::Borrowed(station),
             queue,
             work,
             patience: request.patience,
         })
     }
 
+    #[inline(always)]
     fn hand_over(&self, begun: Begun) -> Result<()> {
         match begun.patience {
             Some(patience) => self.wait_for(begun, patience),
@@ -247,6 +280,7 @@ impl Timer {
         }
     }
 
+    #[inline(always)]
     fn queue_for_harvest(&self, begun: &Begun) {
         match begun.station.inbox.push(&begun.work) {
             Ok(()) => self.harvester.notice_work(),
@@ -255,6 +289,7 @@ impl Timer {
     }
 
     /// The listener hears on this thread even after a timeout, so its data may be on the stack.
+    #[inline(never)]
     fn wait_for(&self, mut begun: Begun, patience: Duration) -> Result<()> {
         const SPIN: Duration = Duration::from_micros(200);
         const LONGEST_SLEEP: Duration = Duration::from_millis(1);
@@ -282,6 +317,7 @@ impl Timer {
         }
     }
 
+    #[cold]
     fn give_up(&self, begun: &Begun, why: Failure) {
         begun.station.discard(&begun.work);
         if self.harvester.claim_result() {
@@ -290,6 +326,7 @@ impl Timer {
         notify(begun.work.listener, Err(why));
     }
 
+    #[cold]
     fn count_loss(&self, why: Failure) {
         if why != Failure::NotTimed {
             self.sink.missed(why);

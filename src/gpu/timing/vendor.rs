@@ -23,10 +23,17 @@ impl Handle {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Cuda,
+    Hip,
+    LevelZero,
+}
+
 /// One life of a context: vendors reuse a dead one's handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ContextKey {
-    pub api: &'static str,
+    pub api: Api,
     pub handle: Handle,
     pub generation: u64,
 }
@@ -45,7 +52,6 @@ pub struct Place {
     pub context: ContextKey,
     /// Null unless a context can span several.
     pub device: Handle,
-    pub lane: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +99,7 @@ pub struct Origin {
 }
 
 pub struct Conventions {
+    pub api: Api,
     /// As in `cuda0`.
     pub prefix: &'static str,
     pub queue_noun: &'static str,
@@ -147,8 +154,16 @@ pub trait Vendor: Sync {
         Ok(false)
     }
 
-    /// `None` while the queue is being captured into a graph.
-    fn locate(&self, queue: Queue) -> Result<Option<Place>>;
+    /// What tells the queue from the vendor's others. `None` while it is being captured into a graph.
+    fn lane(&self, queue: Queue) -> Result<Option<u64>>;
+
+    /// Whether no other queue ever has the same lane, so that its place can be remembered.
+    fn owns_its_lane(&self, _queue: Queue) -> bool {
+        false
+    }
+
+    /// For a queue that has just given its lane.
+    fn locate(&self, queue: Queue) -> Result<Place>;
 
     fn describe(&self, place: Place) -> Result<Device>;
 

@@ -33,3 +33,16 @@ fn learn(name: &[u8]) -> TextId {
     }
     id
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_known_name_needs_no_monitor() {
+        let learnt = id(c"axpy".into());
+        let monitor = enter().unwrap();
+        assert_eq!(monitor.ledger.names.text(learnt), "axpy");
+        assert_eq!(id(c"axpy".to_owned().as_c_str().into()), learnt);
+    }
+}

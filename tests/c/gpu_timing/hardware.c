@@ -185,6 +185,33 @@ CASE(reset) {
   printf("  %d primary-context resets survived; %d of %d pending timings were lost\n", ROUNDS, lost, ROUNDS * PENDING);
 }
 
+/* The timer remembers a stream's context by the stream's id, which the driver promises never to reuse. */
+CASE(streams) {
+  enum { ROUNDS = 6, STREAMS = 50 };
+  unsigned long long last_id = 0, id;
+  for (int round = 0; round < ROUNDS; round++) {
+    CUcontext context;
+    CUmodule module;
+    open_gpu();
+    if (round % 3 == 2) OK(cuCtxCreate(&context, NULL, 0, 0));
+    OK(cuModuleLoadData(&module, PTX) || cuModuleGetFunction(&spin_kernel, module, "spin"));
+    for (int i = 0; i < STREAMS; i++) {
+      accmon_gpu_result_t result;
+      OK(cuStreamCreate((CUstream *)&queues[0].handle, 0) || cuStreamGetId(queues[0].handle, &id));
+      CHECK(id > last_id);
+      last_id = id;
+      queues[1].handle = (CUstream[]){NULL, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD}[i % 3];
+      for (int launch = 0; launch < 4; launch++) {
+        spin(launch % 2, 20 * US, KEPT_IN(&result, .wait_ns = PATIENCE));
+        CHECK(result.status == ACCMON_OK && result.duration_ns >= 18 * US);
+      }
+      OK(cuStreamDestroy(queues[0].handle));
+    }
+    OK(round % 3 == 2 ? cuCtxDestroy(context) : cuDevicePrimaryCtxReset(0));
+  }
+  printf("  %d streams and the three default ones were timed across %d contexts; no id was reused\n", ROUNDS * STREAMS, ROUNDS);
+}
+
 static atomic_long timed;
 
 static void count(const accmon_gpu_result_t *result) { timed += result->status == ACCMON_OK; }

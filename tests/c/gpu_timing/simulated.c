@@ -2,5 +2,6 @@
 #include "rig.h"
 
 #include "cache_cases.h"
+#include "route_cases.h"
 #include "timing_cases.h"
 #include "vendor_cases.h"

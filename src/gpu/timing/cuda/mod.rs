@@ -3,11 +3,12 @@
 mod raw;
 
 use super::table::{self, call};
-use super::vendor::{ContextKey, Conventions, Device, Launch, Place, Stamps, Ticks};
-use super::{Failure, Handle, Kernel, Queue, Request, Result, Timer, Vendor};
+use super::vendor::{Api, ContextKey, Conventions, Device, Launch, Place, Stamps, Ticks};
+use super::{Failure, Handle, Kernel, Queue, Request, Result, Timer, Vendor, streams};
 use crate::os::c_text::CText;
 
 const CONVENTIONS: Conventions = Conventions {
+    api: Api::Cuda,
     prefix: "cuda",
     queue_noun: "stream",
     numbers_lanes: true,
@@ -16,14 +17,14 @@ const CONVENTIONS: Conventions = Conventions {
 };
 
 pub struct Cuda {
-    table: raw::Table,
+    table: raw::Api,
     library: String,
 }
 
 impl Cuda {
     pub fn load() -> Result<Self, String> {
         let library = table::open("ACCMON_CUDA_LIBRARY", &["libcuda.so.1"])?;
-        let table = raw::Table::load(&library);
+        let table = raw::Api::load(&library);
         Ok(Self {
             table: table.map_err(|cause| format!("{cause}; timing needs a CUDA 12 driver"))?,
             library: library.name().into(),
@@ -72,7 +73,7 @@ impl Cuda {
     /// While any thread captures a stream in global mode, a query from a thread that is not in
     /// relaxed mode ruins the capture.
     fn relaxed(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let mut mode = raw::STREAM_CAPTURE_MODE_RELAXED;
+        let mut mode = streams::STREAM_CAPTURE_MODE_RELAXED;
         call!(self.cuThreadExchangeStreamCaptureMode(&mut mode))?;
         let outcome = call();
         _ = call!(self.cuThreadExchangeStreamCaptureMode(&mut mode));
@@ -92,6 +93,7 @@ impl Vendor for Cuda {
         context
     }
 
+    #[inline]
     fn identify(&self, handle: Handle) -> Result<ContextKey> {
         if handle == Handle::NULL {
             return Err(Failure::BadArgument("no CUDA context is current"));
@@ -99,7 +101,7 @@ impl Vendor for Cuda {
         let mut generation = 0;
         call!(self.cuCtxGetId(handle, &mut generation))?;
         Ok(ContextKey {
-            api: CONVENTIONS.prefix,
+            api: CONVENTIONS.api,
             handle,
             generation,
         })
@@ -131,22 +133,28 @@ impl Vendor for Cuda {
         call!(self.cuEventDestroy(event))
     }
 
-    fn locate(&self, queue: Queue) -> Result<Option<Place>> {
-        let (mut capture, mut context, mut lane) = (0, Handle::NULL, 0);
-        match call!(self.cuStreamIsCapturing(queue.handle, &mut capture)) {
-            Ok(()) if capture == raw::STREAM_CAPTURE_STATUS_NONE => {}
-            Err(failure) if !failure.has_code(raw::ERROR_STREAM_CAPTURE_IMPLICIT) => {
-                return Err(failure);
-            }
-            _ => return Ok(None),
+    #[inline]
+    fn lane(&self, queue: Queue) -> Result<Option<u64>> {
+        if streams::is_captured(|status| call!(self.cuStreamIsCapturing(queue.handle, status)))? {
+            return Ok(None);
         }
+        let mut id = 0;
+        call!(self.cuStreamGetId(queue.handle, &mut id))?;
+        Ok(Some(id))
+    }
+
+    /// A created stream's id is unique for the life of the program.
+    fn owns_its_lane(&self, queue: Queue) -> bool {
+        queue.handle.0 > raw::STREAM_PER_THREAD.0
+    }
+
+    fn locate(&self, queue: Queue) -> Result<Place> {
+        let mut context = Handle::NULL;
         call!(self.cuStreamGetCtx(queue.handle, &mut context))?;
-        call!(self.cuStreamGetId(queue.handle, &mut lane))?;
-        Ok(Some(Place {
+        Ok(Place {
             context: self.identify(context)?,
             device: Handle::NULL,
-            lane,
-        }))
+        })
     }
 
     fn describe(&self, place: Place) -> Result<Device> {
@@ -161,16 +169,15 @@ impl Vendor for Cuda {
         })
     }
 
+    #[inline]
     fn mark(&self, queue: Queue, event: Handle) -> Result<()> {
         call!(self.cuEventRecord(event, queue.handle))
     }
 
     fn duration(&self, _device: Device, start: Handle, end: Handle) -> Result<Option<f64>> {
-        let mut milliseconds = 0.0;
-        match self.relaxed(&mut || call!(self.cuEventElapsedTime(&mut milliseconds, start, end))) {
-            Err(failure) if failure.has_code(raw::ERROR_NOT_READY) => Ok(None),
-            outcome => outcome.map(|()| Some(f64::from(milliseconds) * 1e6)),
-        }
+        streams::elapsed_nanoseconds(|elapsed| {
+            self.relaxed(&mut || call!(self.cuEventElapsedTime(elapsed, start, end)))
+        })
     }
 }
 

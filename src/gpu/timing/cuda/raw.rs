@@ -3,15 +3,12 @@
 use std::ffi::c_char;
 
 use crate::gpu::timing::Handle;
-use crate::gpu::timing::table::functions;
 
-pub const ERROR_NOT_READY: i32 = 600;
-pub const ERROR_STREAM_CAPTURE_IMPLICIT: i32 = 906;
-pub const STREAM_CAPTURE_STATUS_NONE: i32 = 0;
-pub const STREAM_CAPTURE_MODE_RELAXED: i32 = 2;
+/// The null, legacy and per-thread streams come first, and mean those of the current context.
+pub const STREAM_PER_THREAD: Handle = Handle(2);
 pub const LAUNCH_PARAM_END: usize = 0;
 
-functions! {
+status_functions! {
     cuInit(u32);
     cuDriverGetVersion(*mut i32);
     cuGetErrorName(i32, *mut *const c_char);

@@ -4,11 +4,12 @@ mod raw;
 
 use super::failure::check;
 use super::table::{self, call};
-use super::vendor::{ContextKey, Conventions, Device, Launch, Place, Stamps, Ticks};
-use super::{Failure, Handle, Kernel, Queue, Request, Result, Timer, Vendor};
+use super::vendor::{Api, ContextKey, Conventions, Device, Launch, Place, Stamps, Ticks};
+use super::{Failure, Handle, Kernel, Queue, Request, Result, Timer, Vendor, streams};
 use crate::os::c_text::CText;
 
 const CONVENTIONS: Conventions = Conventions {
+    api: Api::Hip,
     prefix: "hip",
     queue_noun: "stream",
     numbers_lanes: false,
@@ -17,7 +18,7 @@ const CONVENTIONS: Conventions = Conventions {
 };
 
 pub struct Hip {
-    table: raw::Table,
+    table: raw::Api,
     ext_launch: Option<raw::ExtLaunch>,
     error_name: raw::ErrorName,
     library: String,
@@ -34,7 +35,7 @@ impl Hip {
         ];
         let library = table::open("ACCMON_HIP_LIBRARY", &names)?;
         Ok(Self {
-            table: raw::Table::load(&library)?,
+            table: raw::Api::load(&library)?,
             ext_launch: raw::ext_launch(&library),
             error_name: raw::error_name(&library)?,
             library: library.name().into(),
@@ -80,7 +81,7 @@ impl Hip {
     /// Runs `call` so that it cannot ruin a capture, or leave an error for `hipGetLastError` to find.
     fn unnoticed(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let had_no_error = call!(self.hipPeekAtLastError()).is_ok();
-        let mut mode = raw::STREAM_CAPTURE_MODE_RELAXED;
+        let mut mode = streams::STREAM_CAPTURE_MODE_RELAXED;
         let outcome = call!(self.hipThreadExchangeStreamCaptureMode(&mut mode)).and_then(|()| {
             let outcome = call();
             _ = call!(self.hipThreadExchangeStreamCaptureMode(&mut mode));
@@ -98,13 +99,14 @@ impl Vendor for Hip {
         &CONVENTIONS
     }
 
+    #[inline]
     fn identify(&self, handle: Handle) -> Result<ContextKey> {
         const MOST_DEVICES: usize = 256;
         if handle.0 >= MOST_DEVICES {
             return Err(Failure::BadArgument("a HIP context is a device's ordinal"));
         }
         Ok(ContextKey {
-            api: CONVENTIONS.prefix,
+            api: CONVENTIONS.api,
             handle,
             generation: 0,
         })
@@ -134,26 +136,25 @@ impl Vendor for Hip {
         call!(self.hipEventDestroy(event))
     }
 
-    fn locate(&self, queue: Queue) -> Result<Option<Place>> {
-        let mut capture = 0;
-        match call!(self.hipStreamIsCapturing(queue.handle, &mut capture)) {
-            Ok(()) if capture == raw::STREAM_CAPTURE_STATUS_NONE => {}
-            Err(failure) if !failure.has_code(raw::ERROR_STREAM_CAPTURE_IMPLICIT) => {
-                return Err(failure);
-            }
-            _ => return Ok(None),
-        }
-        // SAFETY: the runtime has just accepted the stream.
-        let ordinal = unsafe { (self.table.hipGetStreamDeviceId)(queue.handle) };
+    #[inline]
+    fn lane(&self, queue: Queue) -> Result<Option<u64>> {
+        let is_captured =
+            streams::is_captured(|status| call!(self.hipStreamIsCapturing(queue.handle, status)))?;
         let lane = match queue.handle {
             raw::STREAM_PER_THREAD => crate::os::thread::token(),
             stream => stream.0,
         };
-        Ok(Some(Place {
+        Ok((!is_captured).then_some(lane as u64))
+    }
+
+    #[inline]
+    fn locate(&self, queue: Queue) -> Result<Place> {
+        // SAFETY: the runtime has just accepted the stream, in `lane`.
+        let ordinal = unsafe { (self.table.hipGetStreamDeviceId)(queue.handle) };
+        Ok(Place {
             context: self.identify(Handle(ordinal as usize))?,
             device: Handle::NULL,
-            lane: lane as u64,
-        }))
+        })
     }
 
     fn describe(&self, place: Place) -> Result<Device> {
@@ -164,18 +165,16 @@ impl Vendor for Hip {
         })
     }
 
+    #[inline]
     fn mark(&self, queue: Queue, event: Handle) -> Result<()> {
         call!(self.hipEventRecord(event, queue.handle))
     }
 
     /// `hipEventQuery` is no use: it ruins a capture that has since begun on the event's stream.
     fn duration(&self, _device: Device, start: Handle, end: Handle) -> Result<Option<f64>> {
-        let mut milliseconds = 0.0;
-        match self.unnoticed(&mut || call!(self.hipEventElapsedTime(&mut milliseconds, start, end)))
-        {
-            Err(failure) if failure.has_code(raw::ERROR_NOT_READY) => Ok(None),
-            outcome => outcome.map(|()| Some(f64::from(milliseconds) * 1e6)),
-        }
+        streams::elapsed_nanoseconds(|elapsed| {
+            self.unnoticed(&mut || call!(self.hipEventElapsedTime(elapsed, start, end)))
+        })
     }
 }
 

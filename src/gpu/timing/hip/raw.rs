@@ -3,17 +3,12 @@
 use std::ffi::c_char;
 
 use crate::gpu::timing::Handle;
-use crate::gpu::timing::table::functions;
 use crate::os::library::Library;
 
-pub const ERROR_NOT_READY: i32 = 600;
-pub const ERROR_STREAM_CAPTURE_IMPLICIT: i32 = 906;
-pub const STREAM_CAPTURE_STATUS_NONE: i32 = 0;
-pub const STREAM_CAPTURE_MODE_RELAXED: i32 = 2;
 pub const STREAM_PER_THREAD: Handle = Handle(2);
 pub const LAUNCH_PARAM_END: usize = 3;
 
-functions! {
+status_functions! {
     hipInit(u32);
     hipRuntimeGetVersion(*mut i32);
     hipPeekAtLastError();

@@ -9,11 +9,12 @@ use std::sync::Mutex;
 
 use self::layout::*;
 use super::table::{self, call};
-use super::vendor::{ContextKey, Conventions, Device, Launch, Origin, Place, Stamps, Ticks};
+use super::vendor::{Api, ContextKey, Conventions, Device, Launch, Origin, Place, Stamps, Ticks};
 use super::{Failure, Handle, Queue, Request, Result, Timer, Vendor, lock};
 use crate::os::clock;
 
 const CONVENTIONS: Conventions = Conventions {
+    api: Api::LevelZero,
     prefix: "ze",
     queue_noun: "list",
     numbers_lanes: false,
@@ -22,7 +23,7 @@ const CONVENTIONS: Conventions = Conventions {
 };
 
 pub struct LevelZero {
-    table: raw::Table,
+    table: raw::Api,
     library: String,
     /// The root devices in the loader's order, then sub-devices as they are met.
     devices: Mutex<Vec<Handle>>,
@@ -42,7 +43,7 @@ impl LevelZero {
     pub fn load() -> Result<Self, String> {
         let library = table::open("ACCMON_LEVEL_ZERO_LIBRARY", &["libze_loader.so.1"])?;
         Ok(Self {
-            table: raw::Table::load(&library)?,
+            table: raw::Api::load(&library)?,
             library: library.name().into(),
             devices: Mutex::default(),
         })
@@ -144,12 +145,13 @@ impl Vendor for LevelZero {
         &CONVENTIONS
     }
 
+    #[inline]
     fn identify(&self, handle: Handle) -> Result<ContextKey> {
         if handle == Handle::NULL {
             return Err(Failure::BadArgument("the Level Zero context is null"));
         }
         Ok(ContextKey {
-            api: CONVENTIONS.prefix,
+            api: CONVENTIONS.api,
             handle,
             generation: 0,
         })
@@ -199,12 +201,16 @@ impl Vendor for LevelZero {
         }
     }
 
-    fn locate(&self, queue: Queue) -> Result<Option<Place>> {
-        Ok(Some(Place {
+    fn lane(&self, queue: Queue) -> Result<Option<u64>> {
+        Ok(Some(queue.handle.0 as u64))
+    }
+
+    #[inline]
+    fn locate(&self, queue: Queue) -> Result<Place> {
+        Ok(Place {
             context: self.identify(queue.context)?,
             device: queue.device,
-            lane: queue.handle.0 as u64,
-        }))
+        })
     }
 
     fn describe(&self, place: Place) -> Result<Device> {
@@ -231,6 +237,7 @@ impl Vendor for LevelZero {
         })
     }
 
+    #[inline]
     fn mark(&self, queue: Queue, event: Handle) -> Result<()> {
         call!(self.zeCommandListAppendBarrier(queue.handle, event, 0, Handle::NULL))
     }

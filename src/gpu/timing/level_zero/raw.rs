@@ -2,9 +2,8 @@
 
 use super::layout::*;
 use crate::gpu::timing::Handle;
-use crate::gpu::timing::table::functions;
 
-functions! {
+status_functions! {
     zeInit(u32);
     zeDriverGet(*mut u32, *mut Handle);
     zeDeviceGet(Handle, *mut u32, *mut Handle);

@@ -145,7 +145,8 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
 CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
   DRIVER_CALL;
   STREAM(handle);
-  *id = stream->id;
+  /* Stricter than the header promises: every context's default stream has the same id. */
+  *id = handle ? stream->id : 0;
   return CUDA_SUCCESS;
 }
 
