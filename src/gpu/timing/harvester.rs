@@ -16,7 +16,7 @@ use crate::model::{Anomaly, Event, TextId};
 use crate::os::memory::has_headroom;
 use crate::os::{clock, thread};
 
-/// Each pass contends with launches for the driver, and polling more often slows them measurably.
+/// Results are this late. Each pass costs a wake-up, and takes cache lines from the launching threads.
 const PAUSE: Duration = Duration::from_millis(4);
 /// Waking the thread costs a launch a system call, so it polls for this long before it parks.
 const LINGER: u64 = 250_000_000;

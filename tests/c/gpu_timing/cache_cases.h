@@ -104,13 +104,17 @@ CASE(a_release_waits_for_events_that_are_out) {
 }
 
 CASE(a_release_waits_for_unfinished_timings) {
-  struct heard heard = {0};
+  struct heard heard = {0}, later = {0};
   open_rig();
   sim_hold(true);
   OK(launch(0, MS, HEARD_BY(&heard)));
   CHECK(accmon_gpu_context_release(API, context, &error) == ACCMON_ERROR_EVENTS_OUT);
+  /* A later launch runs untimed, or a busy program would put the release off for ever. */
+  OK(launch(0, MS, HEARD_BY(&later)));
+  HAS_STATUS(later, ACCMON_ERROR_EVENTS_OUT);
   sim_hold(false);
   flush();
+  sim_wait_idle();
   TOOK(heard, MS);
   CHECK(sim_events_alive() == 0 && sim_pools_alive() == 0);
   destroy_context();

@@ -73,11 +73,22 @@ static void spin(int queue, uint64_t ns, const accmon_gpu_timing_t *timing) {
 
 static void flush(void) { OK(accmon_gpu_flush(PATIENCE, &error)); }
 
+/* By how many microseconds two events read long with nothing but the launch between them. */
+static double excess_of_bare_events(uint64_t ns) {
+  static CUevent start, end;
+  CUstream stream = queues[0].handle;
+  float ms;
+  if (!start) OK(cuEventCreate(&start, 0) || cuEventCreate(&end, 0));
+  OK(cuEventRecord(start, stream) || cuLaunchKernel(spin_kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns}, NULL));
+  OK(cuEventRecord(end, stream) || cuCtxSynchronize() || cuEventElapsedTime(&ms, start, end));
+  return ((double)ms * MS - ns) / US;
+}
+
 /* On an idle stream, the time that the host takes to make the launch is measured too. */
 CASE(accuracy) {
   enum { COUNT = 41 };
   accmon_gpu_result_t results[COUNT];
-  double excess[COUNT];
+  double excess[COUNT], bare[COUNT];
   char what[80];
   open_gpu();
   spin(0, US, KEPT_IN(results, .wait_ns = PATIENCE));
@@ -86,7 +97,9 @@ CASE(accuracy) {
       if (!idle) spin(0, 10 * MS, NULL);
       for (int i = 0; i < COUNT; i++) {
         spin(0, ns, KEPT_IN(&results[i], .name = "spin"));
-        if (idle) OK(cuCtxSynchronize());
+        if (!idle) continue;
+        OK(cuCtxSynchronize());
+        bare[i] = excess_of_bare_events(ns);
       }
       flush();
       for (int i = 0; i < COUNT; i++) {
@@ -96,6 +109,7 @@ CASE(accuracy) {
       double middle = median(excess, COUNT);
       printf("  %5d us on %s stream reads long by %.1f us (%.1f to %.1f)\n", (int)(ns / US),
              idle ? "an idle" : "a busy", middle, excess[0], excess[COUNT - 1]);
+      if (idle) printf("    two bare events read long by %.1f us\n", median(bare, COUNT));
       snprintf(what, sizeof what, "median error of a %d us kernel on a busy stream, us", (int)(ns / US));
       if (!idle) judge(what, middle, 8);
     }
