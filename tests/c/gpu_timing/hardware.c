@@ -290,6 +290,20 @@ static void launch_by(enum way way) {
   }
 }
 
+/* Microseconds a launch. A fast host outruns the GPU, and once the queue is full every way costs the
+ * same. So the GPU catches up, off the clock, after each slice. */
+static double cost_of(enum way way, int launches) {
+  enum { SLICE = 256 };
+  uint64_t spent = 0;
+  for (int slice = 0; slice < launches / SLICE; slice++) {
+    uint64_t began = now();
+    for (int i = 0; i < SLICE; i++) launch_by(way);
+    spent += now() - began;
+    OK(cuCtxSynchronize());
+  }
+  return (double)spent / launches / US;
+}
+
 /* The ways take turns, and each ratio is the median over the rounds. A view must be on. */
 static void compare_ways(int launches, int rounds) {
   static double costs[WAYS][512], ratios[4][512];
@@ -297,10 +311,7 @@ static void compare_ways(int launches, int rounds) {
     int row = round < 0 ? 0 : round;
     for (int turn = 0; turn < WAYS; turn++) {
       enum way way = (turn * (1 + row % 4) + row) % WAYS;
-      uint64_t began = now();
-      for (int i = 0; i < launches; i++) launch_by(way);
-      costs[way][row] = (double)(now() - began) / launches / US;
-      OK(cuCtxSynchronize());
+      costs[way][row] = cost_of(way, launches);
       /* So that the harvester's work is not charged to the next way. */
       flush();
       for (int i = 0; i < 20; i++) launch_by(BLOCKING);
