@@ -133,6 +133,7 @@ mod cuda {
         many_streams_keep_their_own_contexts
         contexts_have_their_own_events_up_to_a_cap
         a_streams_context_is_asked_for_once
+        a_stream_that_outlives_its_context_gets_none_of_the_old_events
     );
 
     #[test]

@@ -87,6 +87,20 @@ CASE(many_streams_keep_their_own_contexts) {
 #endif
 
 #ifdef RIG_CUDA
+/* The codes are those of a real driver. */
+CASE(a_stream_that_outlives_its_context_gets_none_of_the_old_events) {
+  struct heard before = {0}, gone = {0}, reborn = {0};
+  open_rig();
+  OK(launch(0, US, HEARD_BY(&before, .wait_ns = PATIENCE)));
+  long records = sim_calls("cuEventRecord");
+  destroy_context();
+  CHECK(launch(0, US, HEARD_BY(&gone)) == ACCMON_ERROR_VENDOR);
+  OK(cuDevicePrimaryCtxRetain((CUcontext *)&context, 0));
+  CHECK(launch(0, US, HEARD_BY(&reborn)) == ACCMON_ERROR_VENDOR);
+  CHECK(gone.result.vendor_code == CUDA_ERROR_CONTEXT_IS_DESTROYED && reborn.result.vendor_code == CUDA_ERROR_INVALID_HANDLE);
+  CHECK(sim_calls("cuEventRecord") == records);
+}
+
 CASE(a_streams_context_is_asked_for_once) {
   open_rig();
   for (int i = 0; i < 10 * QUEUES; i++) OK(launch(i % QUEUES, US, TIMING(.callback = accmon_gpu_result_keep)));

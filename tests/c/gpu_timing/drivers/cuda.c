@@ -35,7 +35,9 @@ static struct stream *stream_of(CUstream stream) {
 
 #define STREAM(handle)                                                         \
   struct stream *stream = stream_of(handle);                                   \
-  if (!stream) return CUDA_ERROR_INVALID_CONTEXT
+  if (!stream) return CUDA_ERROR_INVALID_CONTEXT;                              \
+  if (!stream->context->alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED;         \
+  if (stream->generation != stream->context->id) return CUDA_ERROR_INVALID_HANDLE
 
 CUresult cuInit(unsigned flags) {
   if (getenv("SIM_NO_DEVICE")) return CUDA_ERROR_NO_DEVICE;
