@@ -107,7 +107,7 @@ fn withdraw<W: Word + Fences>(
 
 #[repr(C)]
 pub struct BiasedLock<T> {
-    ordinary: lock::Padded,
+    ordinary: lock::Padded<AtomicUsize>,
     favoured: AtomicUsize,
     /// The latest thread to take the ordinary lock, and how many times in a row. Under that lock.
     streak: UnsafeCell<(usize, u32)>,

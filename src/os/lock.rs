@@ -97,12 +97,13 @@ pub(super) fn release(word: &impl Word) {
     word.store(FREE, Ordering::Release);
 }
 
-/// Waiters poll the word, so it has its cache lines to itself.
+/// A value that has its cache lines to itself.
 #[repr(align(128))]
-pub(super) struct Padded(pub AtomicUsize);
+pub struct Padded<T>(pub T);
 
 pub struct Lock<T> {
-    word: Padded,
+    /// Padded, since waiters poll it.
+    word: Padded<AtomicUsize>,
     value: UnsafeCell<T>,
 }
 

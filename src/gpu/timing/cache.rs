@@ -7,6 +7,7 @@ use portable_atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use super::inventory::{Event, Holder, Inventory};
 use super::vendor::{ContextKey, Conventions, Handle, Vendor};
 use super::{Failure, Result, Sink, lock};
+use crate::os::lock::Padded;
 use crate::os::memory::has_headroom;
 
 const MOST_CONTEXTS: usize = 256;
@@ -22,17 +23,13 @@ pub(super) struct Context {
     pub vendor: &'static dyn Vendor,
     pub key: ContextKey,
     cache: &'static EventCache,
-    /// `None` once the context is released or gone.
-    inventory: Apart<Mutex<Option<Inventory>>>,
+    /// `None` once the context is released or gone. Every launch writes it, and every poll reads the rest.
+    inventory: Padded<Mutex<Option<Inventory>>>,
     /// These two change only under that lock, and may be read without it.
     releasing: AtomicBool,
     closed: AtomicBool,
     destruction: OnceLock<Result<()>>,
 }
-
-/// Keeps what every launch writes off the cache lines that every poll reads.
-#[repr(align(128))]
-struct Apart<T>(T);
 
 impl EventCache {
     pub(super) const fn new(sink: &'static dyn Sink) -> Self {
@@ -142,7 +139,7 @@ impl EventCache {
             vendor,
             key,
             cache: self,
-            inventory: Apart(Mutex::new(Some(Inventory::default()))),
+            inventory: Padded(Mutex::new(Some(Inventory::default()))),
             releasing: AtomicBool::new(false),
             closed: AtomicBool::new(false),
             destruction: OnceLock::new(),
