@@ -53,23 +53,29 @@ impl fmt::Display for Version {
     }
 }
 
+// The types are the same in CUDA 12 and 13.
+vendor_functions! {
+    cuptiGetResultString: extern "C" fn(Status, &mut *const c_char) -> Status,
+    cuptiSubscribe: extern "C" fn(&mut Handle, Notify, *mut c_void) -> Status,
+    cuptiUnsubscribe: extern "C" fn(Handle) -> Status,
+    cuptiEnableCallback: extern "C" fn(u32, Handle, u32, u32) -> Status,
+    cuptiActivityRegisterCallbacks: extern "C" fn(RequestBuffer, CompleteBuffer) -> Status,
+    cuptiActivityRegisterTimestampCallback: extern "C" fn(extern "C" fn() -> u64) -> Status,
+    cuptiActivityEnable: extern "C" fn(u32) -> Status,
+    cuptiActivityDisable: extern "C" fn(u32) -> Status,
+    cuptiActivityFlushAll: extern "C" fn(u32) -> Status,
+    cuptiActivityGetNextRecord: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> Status,
+    cuptiActivityGetNumDroppedRecords: extern "C" fn(Handle, u32, &mut usize) -> Status,
+    cuptiGetContextId: extern "C" fn(Handle, &mut u32) -> Status,
+    ; optional
+    // Absent from the first releases of CUDA 12.
+    cuptiGetGraphExecId: extern "C" fn(Handle, &mut u32) -> Status,
+}
+
 pub(super) struct Cupti {
     library: Library,
     version: Version,
-    result_string: extern "C" fn(Status, &mut *const c_char) -> Status,
-    subscribe: extern "C" fn(&mut Handle, Notify, *mut c_void) -> Status,
-    unsubscribe: extern "C" fn(Handle) -> Status,
-    enable_callback: extern "C" fn(u32, Handle, u32, u32) -> Status,
-    register_buffers: extern "C" fn(RequestBuffer, CompleteBuffer) -> Status,
-    register_clock: extern "C" fn(extern "C" fn() -> u64) -> Status,
-    enable: extern "C" fn(u32) -> Status,
-    disable: extern "C" fn(u32) -> Status,
-    flush_all: extern "C" fn(u32) -> Status,
-    next_record: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> Status,
-    dropped_records: extern "C" fn(Handle, u32, &mut usize) -> Status,
-    context_id: extern "C" fn(Handle, &mut u32) -> Status,
-    /// Absent from the first releases of CUDA 12.
-    graph_exec_id: Option<extern "C" fn(Handle, &mut u32) -> Status>,
+    api: Api,
 }
 
 impl Cupti {
@@ -93,30 +99,11 @@ impl Cupti {
         if !version.is_understood() {
             return Err(Failure::UnknownVersion(version.0));
         }
-        Self::bind(library, version).map_err(Failure::Unavailable)
-    }
-
-    fn bind(library: Library, version: Version) -> Result<Self, String> {
-        // SAFETY: the fields have the types that the headers of CUDA 12 and 13 give these.
-        unsafe {
-            Ok(Self {
-                result_string: library.function("cuptiGetResultString")?,
-                subscribe: library.function("cuptiSubscribe")?,
-                unsubscribe: library.function("cuptiUnsubscribe")?,
-                enable_callback: library.function("cuptiEnableCallback")?,
-                register_buffers: library.function("cuptiActivityRegisterCallbacks")?,
-                register_clock: library.function("cuptiActivityRegisterTimestampCallback")?,
-                enable: library.function("cuptiActivityEnable")?,
-                disable: library.function("cuptiActivityDisable")?,
-                flush_all: library.function("cuptiActivityFlushAll")?,
-                next_record: library.function("cuptiActivityGetNextRecord")?,
-                dropped_records: library.function("cuptiActivityGetNumDroppedRecords")?,
-                context_id: library.function("cuptiGetContextId")?,
-                graph_exec_id: library.function("cuptiGetGraphExecId").ok(),
-                library,
-                version,
-            })
-        }
+        Ok(Self {
+            api: Api::load(&library).map_err(Failure::Unavailable)?,
+            library,
+            version,
+        })
     }
 
     fn check(&self, call: &'static str, code: Status) -> Result<(), Failure> {
@@ -126,12 +113,13 @@ impl Cupti {
             _ => {}
         }
         let mut text = ptr::null();
-        let meaning = if (self.result_string)(code, &mut text) == SUCCESS && !text.is_null() {
-            // SAFETY: CUPTI gave a static C string.
-            unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
-        } else {
-            "an unknown error".into()
-        };
+        let meaning =
+            if (self.api.cuptiGetResultString)(code, &mut text) == SUCCESS && !text.is_null() {
+                // SAFETY: CUPTI gave a static C string.
+                unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
+            } else {
+                "an unknown error".into()
+            };
         Err(Failure::Vendor {
             call,
             code,
@@ -142,16 +130,16 @@ impl Cupti {
     /// Claims CUPTI. Without this, two profilers silently take each other's buffers.
     pub fn subscribe(&self, callbacks: Callbacks) -> Result<Handle, Failure> {
         let mut subscriber = 0;
-        let status = (self.subscribe)(&mut subscriber, callbacks.notify, ptr::null_mut());
+        let status = (self.api.cuptiSubscribe)(&mut subscriber, callbacks.notify, ptr::null_mut());
         self.check("cuptiSubscribe", status).map(|()| subscriber)
     }
 
     pub fn unsubscribe(&self, subscriber: Handle) {
-        (self.unsubscribe)(subscriber);
+        (self.api.cuptiUnsubscribe)(subscriber);
     }
 
     pub fn watch(&self, subscriber: Handle, domain: u32, id: u32) -> Result<(), Failure> {
-        let status = (self.enable_callback)(1, subscriber, domain, id);
+        let status = (self.api.cuptiEnableCallback)(1, subscriber, domain, id);
         self.check("cuptiEnableCallback", status)
     }
 
@@ -160,16 +148,19 @@ impl Cupti {
         extern "C" fn now() -> u64 {
             clock::now()
         }
-        let status = (self.register_clock)(now);
+        let status = (self.api.cuptiActivityRegisterTimestampCallback)(now);
         self.check("cuptiActivityRegisterTimestampCallback", status)?;
-        let status = (self.register_buffers)(callbacks.request_buffer, callbacks.complete_buffer);
+        let status = (self.api.cuptiActivityRegisterCallbacks)(
+            callbacks.request_buffer,
+            callbacks.complete_buffer,
+        );
         self.check("cuptiActivityRegisterCallbacks", status)
     }
 
     /// Enables all of `kinds`, or none.
     pub fn enable(&self, kinds: &[u32]) -> Result<(), Failure> {
         for (done, &kind) in kinds.iter().enumerate() {
-            (self.check("cuptiActivityEnable", (self.enable)(kind)))
+            (self.check("cuptiActivityEnable", (self.api.cuptiActivityEnable)(kind)))
                 .inspect_err(|_| self.disable(&kinds[..done]))?;
         }
         Ok(())
@@ -177,19 +168,19 @@ impl Cupti {
 
     pub fn disable(&self, kinds: &[u32]) {
         for &kind in kinds {
-            (self.disable)(kind);
+            (self.api.cuptiActivityDisable)(kind);
         }
     }
 
     /// Unless `forced`, CUPTI keeps back any buffer that holds unfinished work.
     pub fn flush(&self, forced: bool) {
-        (self.flush_all)(forced.into());
+        (self.api.cuptiActivityFlushAll)(forced.into());
     }
 
     /// The records dropped since the last call.
     pub fn take_dropped(&self) -> u64 {
         let mut dropped = 0;
-        (self.dropped_records)(0, 0, &mut dropped);
+        (self.api.cuptiActivityGetNumDroppedRecords)(0, 0, &mut dropped);
         dropped as u64
     }
 
@@ -206,7 +197,7 @@ impl Cupti {
         let mut record = ptr::null();
         loop {
             // SAFETY: the caller vouches for the buffer, and `record` is CUPTI's last answer.
-            match unsafe { (self.next_record)(buffer, valid, &mut record) } {
+            match unsafe { (self.api.cuptiActivityGetNextRecord)(buffer, valid, &mut record) } {
                 SUCCESS => visit(record),
                 status => return status == MAX_LIMIT_REACHED,
             }
@@ -215,12 +206,12 @@ impl Cupti {
 
     pub fn context_id(&self, context: Handle) -> Option<u32> {
         let mut id = 0;
-        ((self.context_id)(context, &mut id) == SUCCESS).then_some(id)
+        ((self.api.cuptiGetContextId)(context, &mut id) == SUCCESS).then_some(id)
     }
 
     pub fn graph_id(&self, executable: Handle) -> Option<u32> {
         let mut id = 0;
-        ((self.graph_exec_id?)(executable, &mut id) == SUCCESS).then_some(id)
+        ((self.api.cuptiGetGraphExecId?)(executable, &mut id) == SUCCESS).then_some(id)
     }
 }
 
@@ -239,10 +230,10 @@ pub(super) fn diagnose() -> Result<String, Failure> {
     extern "C" fn ignore(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
     let cupti = Cupti::load()?;
     let mut subscriber = 0;
-    let status = (cupti.subscribe)(&mut subscriber, ignore, ptr::null_mut());
+    let status = (cupti.api.cuptiSubscribe)(&mut subscriber, ignore, ptr::null_mut());
     cupti.check("cuptiSubscribe", status)?;
     cupti.unsubscribe(subscriber);
-    let file = file_of(cupti.subscribe as *const c_void);
+    let file = file_of(cupti.api.cuptiSubscribe as *const c_void);
     let file = file.unwrap_or_else(|| cupti.library.name().into());
     Ok(format!("{}, in {file}", cupti.version))
 }
