@@ -82,7 +82,7 @@ impl Timer {
         sampling::is_chosen(launch, request.one_in)
     }
 
-    /// Each vendor gets a copy with no indirect calls, since the driver's code leaves ours cold.
+    /// Each vendor gets a copy with its own methods in line, since the driver's code leaves ours cold.
     #[inline(never)]
     fn time_launch(
         &'static self,
