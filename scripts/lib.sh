@@ -63,3 +63,16 @@ need_rust() {
     need_packages ca-certificates rustc$flavour cargo$flavour
     rust_is_recent || die "the rustc on the PATH is older than Cargo.toml's rust-version: update it"
 }
+pip() {
+    python3 -m pip --version &>/dev/null || need_packages ca-certificates python3-pip
+    python3 -m pip --quiet --disable-pip-version-check "$@"
+}
+
+# need_wheel NAME VERSION [PIP FLAG...]: installs a package of PyPI as $TOOLS/NAME-VERSION.
+need_wheel() {
+    local home=$TOOLS/$1-$2
+    [[ -d $home ]] && return
+    echo "installing $1 $2 as $home" >&2
+    PIP_ROOT_USER_ACTION=ignore pip install --only-binary :all: --target "$home.$$" "${@:3}" "$1==$2"
+    mv -T "$home.$$" "$home"
+}
