@@ -37,14 +37,14 @@ static inline void *address(uint64_t thread, uint64_t block) {
   return (void *)((thread + 1) << 44 | (block & mask) << 8);
 }
 
-#define WAY(name, alloc, release)                                                   \
-  static void name(uint64_t thread, uint64_t from, uint64_t to) {                   \
-    for (uint64_t block = from; block < to; block++) {                              \
-      void *new = address(thread, block), *old = address(thread, block - live);     \
-      (void)new, (void)old;                                                         \
-      alloc;                                                                        \
-      if (block >= live) release;                                                   \
-    }                                                                               \
+#define WAY(name, alloc, release)                                               \
+  static void name(uint64_t thread, uint64_t from, uint64_t to) {               \
+    for (uint64_t block = from; block < to; block++) {                          \
+      void *new = address(thread, block), *old = address(thread, block - live); \
+      (void)new, (void)old;                                                     \
+      alloc;                                                                    \
+      if (block >= live) release;                                               \
+    }                                                                           \
   }
 
 #ifdef RAW_TRACY
@@ -68,7 +68,7 @@ static const struct {
 } ways[] = {
     {"name", by_name},
 #ifndef RAW_TRACY
-    {"adds", adds}, {"handle", by_handle}, {"labelled", labelled}, {"malloc", heap},
+    {"adds", adds},    {"handle", by_handle}, {"labelled", labelled}, {"malloc", heap},
 #endif
 };
 

@@ -14,17 +14,30 @@
 namespace tracy {
 std::atomic<ThreadNameData *> &GetThreadNameData();
 moodycamel::ConcurrentQueue<QueueItem> &GetQueue();
-}
+} // namespace tracy
 
 namespace {
 
 using namespace tracy;
 
 enum class Kind : uint8_t {
-  Alloc, Free, Discard,
-  ZoneBegin, ZoneEnd, ZoneText, ZoneName, ZoneColour, ZoneValue,
-  Message, Plot, FrameBoundary, FrameStart, FrameEnd, FrameImage,
-  GpuLane, GpuZone,
+  Alloc,
+  Free,
+  Discard,
+  ZoneBegin,
+  ZoneEnd,
+  ZoneText,
+  ZoneName,
+  ZoneColour,
+  ZoneValue,
+  Message,
+  Plot,
+  FrameBoundary,
+  FrameStart,
+  FrameEnd,
+  FrameImage,
+  GpuLane,
+  GpuZone,
 };
 
 // What `number` and `extra` mean for each kind is in queue.rs.
@@ -134,7 +147,7 @@ void put_image(const Item &image, const char *texts) {
 void put_gpu_lane(const Item &item) {
   {
     Entry entry(QueueType::GpuNewContext);
-    entry->gpuNewContext = {item.time, int64_t(item.number), uint32_t(getpid()), 1.0f, uint8_t(item.thread),
+    entry->gpuNewContext = {item.time,      int64_t(item.number),  uint32_t(getpid()), 1.0f, uint8_t(item.thread),
                             GpuContextNone, GpuContextType::Custom};
   }
   Entry entry(QueueType::GpuContextName);
@@ -210,7 +223,7 @@ void put(const Item &item, const char *texts) {
   }
 }
 
-}  // namespace
+} // namespace
 
 #pragma GCC visibility push(hidden)
 extern "C" {

@@ -13,12 +13,12 @@
 #define AT(address) ((const void *)(uintptr_t)(address))
 #define MIB (INT64_C(1) << 20)
 
-#define CHECK(condition)                                                       \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition);  \
-      _exit(99);                                                               \
-    }                                                                          \
+#define CHECK(condition)                                                      \
+  do {                                                                        \
+    if (!(condition)) {                                                       \
+      fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition); \
+      _exit(99);                                                              \
+    }                                                                         \
   } while (0)
 
 static struct {
@@ -30,12 +30,12 @@ static int case_count;
 /* The arguments after the case's name. */
 static char **arguments;
 
-#define CASE(case_name)                                                        \
-  static void case_name(void);                                                 \
-  __attribute__((constructor)) static void list_##case_name(void) {            \
-    cases[case_count].name = #case_name;                                       \
-    cases[case_count++].run = case_name;                                       \
-  }                                                                            \
+#define CASE(case_name)                                             \
+  static void case_name(void);                                      \
+  __attribute__((constructor)) static void list_##case_name(void) { \
+    cases[case_count].name = #case_name;                            \
+    cases[case_count++].run = case_name;                            \
+  }                                                                 \
   static void case_name(void)
 
 /* Tells the test where the program is, and waits for a line or the end of stdin. */

@@ -54,9 +54,13 @@ CASE(misuse) {
 }
 
 CASE(counters_are_the_symbols) {
-  int64_t *all[] = {&__total_bytes_allocated_local, &__total_bytes_allocated_remote,
-                    &__total_bytes_copied_to_remote, &__total_bytes_copied_from_remote,
-                    &__total_bytes_evicted_from_remote, &__num_remote_gcs, &__num_evictions};
+  int64_t *all[] = {&__total_bytes_allocated_local,
+                    &__total_bytes_allocated_remote,
+                    &__total_bytes_copied_to_remote,
+                    &__total_bytes_copied_from_remote,
+                    &__total_bytes_evicted_from_remote,
+                    &__num_remote_gcs,
+                    &__num_evictions};
   for (int i = 0; i < 7; i++) CHECK((uintptr_t)all[i] % 128 == 0);
   accmon_local_memory_alloc(AT(1), 5);
   CHECK(__total_bytes_allocated_local == 5);

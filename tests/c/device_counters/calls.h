@@ -14,17 +14,17 @@ static __thread accmon_error_t error = {sizeof(accmon_error_t), 0, 0, ""};
 static __thread accmon_device_record_t records[MOST_RECORDS];
 static __thread size_t count, offset;
 
-#define EXPECT(wanted, call)                                                   \
-  do {                                                                         \
-    accmon_status_t got = (call);                                              \
-    if (got != (wanted)) fprintf(stderr, "%d: %s\n", got, error.message);      \
-    CHECK(got == (wanted));                                                    \
+#define EXPECT(wanted, call)                                              \
+  do {                                                                    \
+    accmon_status_t got = (call);                                         \
+    if (got != (wanted)) fprintf(stderr, "%d: %s\n", got, error.message); \
+    CHECK(got == (wanted));                                               \
   } while (0)
 #define OK(call) EXPECT(ACCMON_OK, call)
-#define SAYS(text, part)                                                       \
-  do {                                                                         \
-    if (!strstr(text, part)) fprintf(stderr, "it says: %s\n", text);           \
-    CHECK(strstr(text, part));                                                 \
+#define SAYS(text, part)                                             \
+  do {                                                               \
+    if (!strstr(text, part)) fprintf(stderr, "it says: %s\n", text); \
+    CHECK(strstr(text, part));                                       \
   } while (0)
 
 static inline accmon_status_t choose(const char *device, const char *set) {
@@ -34,15 +34,11 @@ static inline accmon_status_t start(void) { return accmon_device_counters_start(
 static inline accmon_status_t stop(void) { return accmon_device_counters_stop(&error); }
 static inline accmon_status_t finalise(void) { return accmon_device_counters_finalise(&error); }
 static inline accmon_counters_state_t state(void) { return accmon_device_counters_state(); }
-static inline accmon_status_t wait_started(void) {
-  return accmon_device_counters_wait_started(PATIENCE_MS, &error);
-}
+static inline accmon_status_t wait_started(void) { return accmon_device_counters_wait_started(PATIENCE_MS, &error); }
 static inline accmon_status_t read_now(uint64_t tag) {
   return accmon_device_counters_read(tag, records, sizeof *records, MOST_RECORDS, &count, &error);
 }
-static inline accmon_status_t read_later(uint64_t tag) {
-  return accmon_device_counters_read_async(tag, &error);
-}
+static inline accmon_status_t read_later(uint64_t tag) { return accmon_device_counters_read_async(tag, &error); }
 static inline accmon_status_t take(void) {
   return accmon_device_counters_take(PATIENCE_MS, records, sizeof *records, MOST_RECORDS, &count, &error);
 }

@@ -26,11 +26,11 @@ static unsigned index_of(nvmlDevice_t gpu) {
   return gpu->index;
 }
 
-#define GETTER(function, type, result)                                         \
-  nvmlReturn_t function(nvmlDevice_t gpu, type *out) {                         \
-    unsigned index = index_of(gpu);                                            \
-    *out = result;                                                             \
-    return NVML_SUCCESS;                                                       \
+#define GETTER(function, type, result)                 \
+  nvmlReturn_t function(nvmlDevice_t gpu, type *out) { \
+    unsigned index = index_of(gpu);                    \
+    *out = result;                                     \
+    return NVML_SUCCESS;                               \
   }
 
 nvmlReturn_t nvmlInit_v2(void) {

@@ -10,13 +10,13 @@
 static bool initialised, torn_down;
 
 #define CALL(function, Params) CUptiResult function(Params *p)
-#define CHECKED(Params)                                                        \
-  REQUIRE(p->structSize == Params##_STRUCT_SIZE && !p->pPriv);                 \
-  REQUIRE(LOAD(nvidia.cuda_is_up) && initialised && !LOAD(torn_down));         \
+#define CHECKED(Params)                                                \
+  REQUIRE(p->structSize == Params##_STRUCT_SIZE && !p->pPriv);         \
+  REQUIRE(LOAD(nvidia.cuda_is_up) && initialised && !LOAD(torn_down)); \
   ADD(nvidia.calls, 1)
 
-static const char *METRICS[] = {"dram__bytes_read", "dram__bytes_write", "sm__cycles_active",
-                                "sm__cycles_elapsed", "lts__second_pass"};
+static const char *METRICS[] = {"dram__bytes_read", "dram__bytes_write", "sm__cycles_active", "sm__cycles_elapsed",
+                                "lts__second_pass"};
 
 struct CUpti_Profiler_Host_Object {
   bool is_live;

@@ -8,8 +8,11 @@ typedef void (*on_start_fn)(id, id, set_config_fn, void *);
 static const struct {
   const char *name;
   int flags, instances;
-} COUNTERS[] = {{"SQ_WAVES", 0, 32}, {"GRBM_COUNT", 0, 1}, {"GPU_UTIL", IS_DERIVED, 1},
-                {"CU_NUM", IS_CONSTANT, 1}, {"TCC_HIT", 0, 16}};
+} COUNTERS[] = {{"SQ_WAVES", 0, 32},
+                {"GRBM_COUNT", 0, 1},
+                {"GPU_UTIL", IS_DERIVED, 1},
+                {"CU_NUM", IS_CONSTANT, 1},
+                {"TCC_HIT", 0, 16}};
 enum { COUNTER_COUNT = 5, FIRST_COUNTER = 50, FIRST_AGENT = 70, FIRST_CONTEXT = 90 };
 
 static struct context {

@@ -38,19 +38,19 @@ static ze_result_t list_devices(ze_driver_handle_t driver, uint32_t *count, ze_d
   return ZE_RESULT_SUCCESS;
 }
 
-#define ENTRY_POINTS(prefix, mode)                                                          \
-  ze_result_t prefix##Init(ze_init_flags_t flags) {                                         \
-    REQUIRE(flags == 0 && (mode == CORE) == (getenv("ZES_ENABLE_SYSMAN") != NULL));         \
-    initialised = mode;                                                                     \
-    return ZE_RESULT_SUCCESS;                                                               \
-  }                                                                                         \
-  ze_result_t prefix##DriverGet(uint32_t *count, ze_driver_handle_t *out) {                 \
-    REQUIRE(initialised == mode);                                                           \
-    return list_drivers(count, out);                                                        \
-  }                                                                                         \
+#define ENTRY_POINTS(prefix, mode)                                                                     \
+  ze_result_t prefix##Init(ze_init_flags_t flags) {                                                    \
+    REQUIRE(flags == 0 && (mode == CORE) == (getenv("ZES_ENABLE_SYSMAN") != NULL));                    \
+    initialised = mode;                                                                                \
+    return ZE_RESULT_SUCCESS;                                                                          \
+  }                                                                                                    \
+  ze_result_t prefix##DriverGet(uint32_t *count, ze_driver_handle_t *out) {                            \
+    REQUIRE(initialised == mode);                                                                      \
+    return list_drivers(count, out);                                                                   \
+  }                                                                                                    \
   ze_result_t prefix##DeviceGet(ze_driver_handle_t driver, uint32_t *count, ze_device_handle_t *out) { \
-    REQUIRE(initialised == mode);                                                           \
-    return list_devices(driver, count, out);                                                \
+    REQUIRE(initialised == mode);                                                                      \
+    return list_devices(driver, count, out);                                                           \
   }
 
 ENTRY_POINTS(ze, CORE)

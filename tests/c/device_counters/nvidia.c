@@ -4,11 +4,13 @@
 #include "calls.h"
 #include "fake_nvidia.h"
 
-#define UNTIL(condition) while (!(condition)) usleep(500)
+#define UNTIL(condition) \
+  while (!(condition)) usleep(500)
 
 CASE(nvml_units) {
-  OK(choose("cuda0", "memory_busy_percent, memory_used_bytes, memory_free_bytes, temperature_celsius,"
-                     "memory_clock_mhz, max_memory_clock_mhz, memory_bus_bits, energy_joules, rate(energy_joules)"));
+  OK(choose("cuda0",
+            "memory_busy_percent, memory_used_bytes, memory_free_bytes, temperature_celsius,"
+            "memory_clock_mhz, max_memory_clock_mhz, memory_bus_bits, energy_joules, rate(energy_joules)"));
   OK(start());
   OK(read_now(0));
   double expected[] = {30, 20. * (1 << 30), 59. * (1 << 30), 55, 2600, 3100, 5120, 1.5};
@@ -21,9 +23,10 @@ CASE(nvml_units) {
 
 /* The stand-in ends the process if it is asked about a short window. */
 CASE(gpm_waits_for_a_whole_window) {
-  OK(choose("cuda0", "engine_busy_percent, sm_busy_percent, sm_occupancy_percent, integer_busy_percent,"
-                     "tensor_busy_percent, dram_bandwidth_percent, fp32_busy_percent, fp16_busy_percent,"
-                     "nvlink_received_bytes_per_second, nvlink_sent_bytes_per_second, fp64_busy_percent"));
+  OK(choose("cuda0",
+            "engine_busy_percent, sm_busy_percent, sm_occupancy_percent, integer_busy_percent,"
+            "tensor_busy_percent, dram_bandwidth_percent, fp32_busy_percent, fp16_busy_percent,"
+            "nvlink_received_bytes_per_second, nvlink_sent_bytes_per_second, fp64_busy_percent"));
   OK(start());
   do OK(read_now(0));
   while (lacks_value(0, ACCMON_ERROR_NOT_YET, "interval") && !usleep(1000));

@@ -34,8 +34,8 @@ static bool counts_copy(size_t bytes, int times, int pause_ms) {
   OK(read_now(1));
   double copied = double(bytes) * times;
   read = (value(0) - read) / copied, written = (value(1) - written) / copied;
-  printf("%3d x %.0f GiB copied: %.4f of it read, %.4f written; samples cover %.3f of %.3f s\n", times,
-         bytes / GIB, read, written, (value(2) - covered) / 1e9, now() - begun);
+  printf("%3d x %.0f GiB copied: %.4f of it read, %.4f written; samples cover %.3f of %.3f s\n", times, bytes / GIB,
+         read, written, (value(2) - covered) / 1e9, now() - begun);
   return fabs(read - 1) < 0.02 && fabs(written - 1) < 0.02;
 }
 

@@ -5,7 +5,8 @@
 #include "calls.h"
 #include "fake_nvidia.h"
 
-#define UNTIL(condition) while (!(condition)) usleep(500)
+#define UNTIL(condition) \
+  while (!(condition)) usleep(500)
 
 CASE(listing) {
   accmon_device_t devices[2];
@@ -63,7 +64,8 @@ CASE(mistakes_are_pointed_at_and_keep_the_old_set) {
   OK(choose("cuda0", "sm_count"));
   CHECK(offset == SIZE_MAX);
   EXPECT(ACCMON_ERROR_UNKNOWN_COUNTER, choose("cuda0", "sm_count, x = 2 * powr_watts"));
-  SAYS(error.message, "cuda0 has no counter powr_watts (did you mean power_watts?), at column 19: sm_count, x = 2 * >>>powr_watts");
+  SAYS(error.message,
+       "cuda0 has no counter powr_watts (did you mean power_watts?), at column 19: sm_count, x = 2 * >>>powr_watts");
   CHECK(offset == 18);
   EXPECT(ACCMON_ERROR_BAD_EXPRESSION, choose("cuda0", "x = (1 + \x1b"));
   SAYS(error.message, "(1 + >>>\\u{1b}");
@@ -182,7 +184,8 @@ CASE(stop_races_asynchronous_reads) {
   CHECK(count == 60 && reads >= 1);
   for (long i = 0; i < 60; i++) {
     CHECK(records[i].tag == (uint64_t)i / 2);
-    CHECK(i / 2 < reads ? value(i) == (i % 2 ? 250.5 : 5 * 1024) : lacks_value(i, ACCMON_ERROR_READ_CANCELLED, "stopped"));
+    CHECK(i / 2 < reads ? value(i) == (i % 2 ? 250.5 : 5 * 1024)
+                        : lacks_value(i, ACCMON_ERROR_READ_CANCELLED, "stopped"));
   }
   OK(take());
   CHECK(count == 0 && nvidia.power_reads == reads);
@@ -205,8 +208,8 @@ CASE(a_full_buffer_refuses_reads_and_loses_none) {
 
 static __thread long allocations;
 
-#define COUNTED(function, parameters, arguments)                               \
-  void *__libc_##function parameters;                                          \
+#define COUNTED(function, parameters, arguments) \
+  void *__libc_##function parameters;            \
   void *function parameters { return allocations++, __libc_##function arguments; }
 COUNTED(malloc, (size_t size), (size))
 COUNTED(calloc, (size_t many, size_t size), (many, size))

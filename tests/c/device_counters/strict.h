@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#define REQUIRE(condition)                                                     \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "%s: misuse: %s\n", __func__, #condition);               \
-      _exit(97);                                                               \
-    }                                                                          \
+#define REQUIRE(condition)                                       \
+  do {                                                           \
+    if (!(condition)) {                                          \
+      fprintf(stderr, "%s: misuse: %s\n", __func__, #condition); \
+      _exit(97);                                                 \
+    }                                                            \
   } while (0)
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)

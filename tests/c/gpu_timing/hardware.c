@@ -12,15 +12,16 @@
 #define TIMING(...) (&(accmon_gpu_timing_t){.size = sizeof(accmon_gpu_timing_t), __VA_ARGS__})
 #define KEPT_IN(result, ...) TIMING(.callback = keep, .user_data = (result), __VA_ARGS__)
 
-static const char PTX[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
-                          ".visible .entry empty() { ret; }\n"
-                          ".visible .entry spin(.param .u64 ns) {\n"
-                          "  .reg .u64 now, until; .reg .pred early;\n"
-                          "  ld.param.u64 until, [ns]; mov.u64 now, %globaltimer; add.u64 until, until, now;\n"
-                          "again:\n"
-                          "  mov.u64 now, %globaltimer; setp.lt.u64 early, now, until; @early bra again;\n"
-                          "  ret;\n"
-                          "}\n";
+static const char PTX[] =
+    ".version 7.0\n.target sm_50\n.address_size 64\n"
+    ".visible .entry empty() { ret; }\n"
+    ".visible .entry spin(.param .u64 ns) {\n"
+    "  .reg .u64 now, until; .reg .pred early;\n"
+    "  ld.param.u64 until, [ns]; mov.u64 now, %globaltimer; add.u64 until, until, now;\n"
+    "again:\n"
+    "  mov.u64 now, %globaltimer; setp.lt.u64 early, now, until; @early bra again;\n"
+    "  ret;\n"
+    "}\n";
 
 static accmon_error_t error = {.size = sizeof error};
 static accmon_gpu_queue_t queues[2];
@@ -223,7 +224,8 @@ CASE(streams) {
     }
     OK(round % 3 == 2 ? cuCtxDestroy(context) : cuDevicePrimaryCtxReset(0));
   }
-  printf("  %d streams and the three default ones were timed across %d contexts; no id was reused\n", ROUNDS * STREAMS, ROUNDS);
+  printf("  %d streams and the three default ones were timed across %d contexts; no id was reused\n", ROUNDS * STREAMS,
+         ROUNDS);
 }
 
 static atomic_long timed;
@@ -270,23 +272,20 @@ static void launch_by(enum way way) {
   CUevent start, end;
   float ms;
   switch (way) {
-  case BARE:
-    OK(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
-    break;
-  case TWO_RECORDS:
-    for (int i = 0; !events[1023]; i++) OK(cuEventCreate(&events[i], 0));
-    OK(cuEventRecord(events[next++ % 1024], stream));
-    launch_by(BARE);
-    OK(cuEventRecord(events[next++ % 1024], stream));
-    break;
-  case BLOCKING:
-    OK(cuEventCreate(&start, 0) || cuEventCreate(&end, 0) || cuEventRecord(start, stream));
-    launch_by(BARE);
-    OK(cuEventRecord(end, stream) || cuEventSynchronize(end) || cuEventElapsedTime(&ms, start, end));
-    OK(cuEventDestroy(start) || cuEventDestroy(end));
-    break;
-  default:
-    launch_empty(TIMING(.name = way == TIMED ? "timed" : "sampled", .one_in = way == TIMED ? 1 : 64));
+    case BARE: OK(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL)); break;
+    case TWO_RECORDS:
+      for (int i = 0; !events[1023]; i++) OK(cuEventCreate(&events[i], 0));
+      OK(cuEventRecord(events[next++ % 1024], stream));
+      launch_by(BARE);
+      OK(cuEventRecord(events[next++ % 1024], stream));
+      break;
+    case BLOCKING:
+      OK(cuEventCreate(&start, 0) || cuEventCreate(&end, 0) || cuEventRecord(start, stream));
+      launch_by(BARE);
+      OK(cuEventRecord(end, stream) || cuEventSynchronize(end) || cuEventElapsedTime(&ms, start, end));
+      OK(cuEventDestroy(start) || cuEventDestroy(end));
+      break;
+    default: launch_empty(TIMING(.name = way == TIMED ? "timed" : "sampled", .one_in = way == TIMED ? 1 : 64));
   }
 }
 
@@ -323,7 +322,8 @@ static void compare_ways(int launches, int rounds) {
   }
   printf("  runs of %d launches, us each:", launches);
   const char *names[] = {"bare", "two records", "blocking", "timed", "one in 64"};
-  for (int way = 0; way < WAYS; way++) printf(" %s %.2f%s", names[way], median(costs[way], rounds), way + 1 < WAYS ? "," : "\n");
+  for (int way = 0; way < WAYS; way++)
+    printf(" %s %.2f%s", names[way], median(costs[way], rounds), way + 1 < WAYS ? "," : "\n");
   judge("timed / two bare event records", median(ratios[0], rounds), 1.1);
   judge("timed / the blocking way", median(ratios[1], rounds), 0.5);
   printf("    the two records alone cost %.3f of the blocking way\n", median(ratios[3], rounds));

@@ -13,7 +13,8 @@
 #define PATIENCE (100000 * MS)
 #define OK(call) CHECK((call) == 0 || !fprintf(stderr, "last error: %s\n", error.message))
 #define NEAR(value, wanted, tolerance) CHECK(llabs((long long)(value) - (long long)(wanted)) <= (long long)(tolerance))
-#define UNTIL(condition) while (!(condition)) usleep(200)
+#define UNTIL(condition) \
+  while (!(condition)) usleep(200)
 
 enum { QUEUES = 4 };
 static accmon_gpu_queue_t queues[QUEUES];
@@ -39,7 +40,9 @@ static inline void open_rig(void) {
 }
 
 static inline void destroy_context(void) { OK(cuDevicePrimaryCtxReset(0)); }
-static inline void begin_capture(int queue) { OK(cuStreamBeginCapture(queues[queue].handle, CU_STREAM_CAPTURE_MODE_GLOBAL)); }
+static inline void begin_capture(int queue) {
+  OK(cuStreamBeginCapture(queues[queue].handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
+}
 static inline void end_capture(int queue) { OK(cuStreamEndCapture(queues[queue].handle, NULL)); }
 
 #elif defined(RIG_HIP)
@@ -63,7 +66,9 @@ static inline void open_rig(void) {
 }
 
 static inline void destroy_context(void) {}
-static inline void begin_capture(int queue) { OK(hipStreamBeginCapture(queues[queue].handle, hipStreamCaptureModeGlobal)); }
+static inline void begin_capture(int queue) {
+  OK(hipStreamBeginCapture(queues[queue].handle, hipStreamCaptureModeGlobal));
+}
 static inline void end_capture(int queue) { OK(hipStreamEndCapture(queues[queue].handle, NULL)); }
 
 #elif defined(RIG_LEVEL_ZERO)
@@ -141,10 +146,10 @@ static inline void hear(const accmon_gpu_result_t *result) {
 #define HEARD_BY(heard, ...) TIMING(.callback = hear, .user_data = (heard), __VA_ARGS__)
 #define HAS_STATUS(heard, wanted) CHECK((heard).calls == 1 && (heard).result.status == (wanted))
 /* Level Zero's simulated timer ticks every 52 ns. */
-#define TOOK(heard, ns)                                                        \
-  do {                                                                         \
-    HAS_STATUS(heard, ACCMON_OK);                                              \
-    NEAR((heard).result.duration_ns, ns, 110);                                 \
+#define TOOK(heard, ns)                        \
+  do {                                         \
+    HAS_STATUS(heard, ACCMON_OK);              \
+    NEAR((heard).result.duration_ns, ns, 110); \
   } while (0)
 
 static inline void flush(void) { OK(accmon_gpu_flush(PATIENCE, &error)); }

@@ -97,7 +97,8 @@ CASE(a_stream_that_outlives_its_context_gets_none_of_the_old_events) {
   CHECK(launch(0, US, HEARD_BY(&gone)) == ACCMON_ERROR_VENDOR);
   OK(cuDevicePrimaryCtxRetain((CUcontext *)&context, 0));
   CHECK(launch(0, US, HEARD_BY(&reborn)) == ACCMON_ERROR_VENDOR);
-  CHECK(gone.result.vendor_code == CUDA_ERROR_CONTEXT_IS_DESTROYED && reborn.result.vendor_code == CUDA_ERROR_INVALID_HANDLE);
+  CHECK(gone.result.vendor_code == CUDA_ERROR_CONTEXT_IS_DESTROYED &&
+        reborn.result.vendor_code == CUDA_ERROR_INVALID_HANDLE);
   CHECK(sim_calls("cuEventRecord") == records);
 }
 

@@ -237,8 +237,9 @@ static void *launch_many(void *argument) {
   int queue = (intptr_t)argument;
   for (int i = 0; i < 2000; i++) {
     uint64_t ns = (1 + queue) * US;
-    OK(launch(queue, ns, TIMING(.name = "many", .callback = count_result, .user_data = (void *)ns,
-                                .wait_ns = i % 100 ? 0 : PATIENCE)));
+    OK(launch(
+        queue, ns,
+        TIMING(.name = "many", .callback = count_result, .user_data = (void *)ns, .wait_ns = i % 100 ? 0 : PATIENCE)));
     if (i % 100 == 0) flush();
     if (i % 10 == 0) OK(give_back(borrow(0)));
   }
@@ -433,6 +434,7 @@ CASE(fail_one_call) {
   sim_fail(arguments[0], atoi(arguments[1]));
   work_whatever_fails();
   printf(", \"calls\": {\"\": 0");
-  for (int i = 0; sim_function(i); i++) printf(", \"%s\": %ld", sim_function(i), sim_calls(sim_function(i)) - before[i]);
+  for (int i = 0; sim_function(i); i++)
+    printf(", \"%s\": %ld", sim_function(i), sim_calls(sim_function(i)) - before[i]);
   printf("}}\n");
 }

@@ -99,7 +99,8 @@ CASE(contexts_have_their_own_events_up_to_a_cap) {
     OK(cuCtxCreate(&contexts[i], NULL, 0, 0));
     if (i % 2) OK(cuCtxSetCurrent(NULL));
     accmon_status_t status = accmon_gpu_event_get(API, i % 2 ? contexts[i] : NULL, 0, &event, NULL, &error);
-    CHECK(i < 256 ? status == 0 && ((struct event *)event)->context == (void *)contexts[i] : status == ACCMON_ERROR_OVER_LIMIT);
+    CHECK(i < 256 ? status == 0 && ((struct event *)event)->context == (void *)contexts[i]
+                  : status == ACCMON_ERROR_OVER_LIMIT);
     CHECK(cuCtxGetCurrent(&current) == 0 && current == (i % 2 ? NULL : contexts[i]));
   }
   OK(cuCtxDestroy(contexts[0]));

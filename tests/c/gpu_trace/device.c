@@ -22,18 +22,18 @@ static uint32_t correlation;
 static const char *graph_kernel;
 static int graph_kernels;
 
-#define RECORD(type, its_kind)                                                 \
-  type record;                                                                 \
-  memset(&record, 0xab, sizeof record);                                        \
-  record.kind = CUPTI_ACTIVITY_KIND_##its_kind;                                \
-  record.deviceId = place.device;                                              \
+#define RECORD(type, its_kind)                  \
+  type record;                                  \
+  memset(&record, 0xab, sizeof record);         \
+  record.kind = CUPTI_ACTIVITY_KIND_##its_kind; \
+  record.deviceId = place.device;               \
   record.correlationId = correlation
 
-#define ADD_WORK(duration, graph, flushes)                                     \
-  record.streamId = place.stream;                                              \
-  record.graphId = graph;                                                      \
-  record.start = timestamp();                                                  \
-  record.end = record.start + (duration);                                      \
+#define ADD_WORK(duration, graph, flushes) \
+  record.streamId = place.stream;          \
+  record.graphId = graph;                  \
+  record.start = timestamp();              \
+  record.end = record.start + (duration);  \
   add_record(&record, sizeof record, offsetof(__typeof__(record), start), flushes)
 
 static void next_call(void) { correlation += place.call_step; }
@@ -137,9 +137,9 @@ void device_make_graph(uint32_t id, const char *name, int kernels) {
   graph_kernels = kernels;
 #define MAKE (handle = GRAPH_HANDLE, live_graph_id = id)
   switch (made++ % 3) {
-  case 0: DRIVER_CALL(cuGraphInstantiateWithFlags, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
-  case 1: DRIVER_CALL(cuGraphInstantiateWithParams, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
-  case 2: DRIVER_CALL(cuGraphInstantiateWithParams_ptsz, CUDA_SUCCESS, MAKE, .phGraphExec = &handle);
+    case 0: DRIVER_CALL(cuGraphInstantiateWithFlags, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
+    case 1: DRIVER_CALL(cuGraphInstantiateWithParams, CUDA_SUCCESS, MAKE, .phGraphExec = &handle); break;
+    case 2: DRIVER_CALL(cuGraphInstantiateWithParams_ptsz, CUDA_SUCCESS, MAKE, .phGraphExec = &handle);
   }
 }
 
@@ -162,8 +162,8 @@ void device_destroy_graph(void) {
 
 static CUpti_ActivityMemory4 memory_record(bool allocates, uint64_t address, uint64_t bytes) {
   RECORD(CUpti_ActivityMemory4, MEMORY2);
-  record.memoryOperationType = allocates ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION
-                                         : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE;
+  record.memoryOperationType =
+      allocates ? CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION : CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE;
   record.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
   record.contextId = place.context;
   record.address = address;
@@ -174,10 +174,11 @@ static CUpti_ActivityMemory4 memory_record(bool allocates, uint64_t address, uin
 }
 
 void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
-  static const CUpti_ActivityMemoryKind kinds[] = {
-      [DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,   [ARRAY] = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
-      [MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED, [STATIC] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC,
-      [PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED};
+  static const CUpti_ActivityMemoryKind kinds[] = {[DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+                                                   [ARRAY] = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
+                                                   [MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED,
+                                                   [STATIC] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC,
+                                                   [PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED};
   next_call();
   CUpti_ActivityMemory4 record = memory_record(true, address, bytes);
   record.memoryKind = kinds[kind];
@@ -191,18 +192,18 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
 }
 
 /* The real one crashes if it records the free of a block that is from no pool. */
-#define FREE_ASYNC(name)                                                       \
-  DRIVER_CALL(name, CUDA_SUCCESS,                                              \
-              REQUIRE(is_enabled(CUPTI_ACTIVITY_KIND_MEMORY2) == (address == POOLED_ADDRESS)), .dptr = address)
+#define FREE_ASYNC(name)                                                                                           \
+  DRIVER_CALL(name, CUDA_SUCCESS, REQUIRE(is_enabled(CUPTI_ACTIVITY_KIND_MEMORY2) == (address == POOLED_ADDRESS)), \
+              .dptr = address)
 
 /* These leave no record, as on hardware for a block that is older than tracing. */
 void device_free(uint64_t address) {
   static int frees;
   switch (frees++ % 4) {
-  case 0: DRIVER_CALL(cuMemFree_v2, CUDA_SUCCESS, , .dptr = address); break;
-  case 1: FREE_ASYNC(cuMemFreeAsync); break;
-  case 2: DRIVER_CALL(cuArrayDestroy, CUDA_SUCCESS, , .hArray = (CUarray)address); break;
-  case 3: FREE_ASYNC(cuMemFreeAsync_ptsz);
+    case 0: DRIVER_CALL(cuMemFree_v2, CUDA_SUCCESS, , .dptr = address); break;
+    case 1: FREE_ASYNC(cuMemFreeAsync); break;
+    case 2: DRIVER_CALL(cuArrayDestroy, CUDA_SUCCESS, , .hArray = (CUarray)address); break;
+    case 3: FREE_ASYNC(cuMemFreeAsync_ptsz);
   }
 }
 
@@ -258,8 +259,8 @@ void device_mem_create(uint64_t handle, uint64_t bytes, bool on_device, bool suc
   CUmemAllocationProp properties = {
       .type = CU_MEM_ALLOCATION_TYPE_PINNED,
       .location = {on_device ? CU_MEM_LOCATION_TYPE_DEVICE : CU_MEM_LOCATION_TYPE_HOST_NUMA, place.device}};
-  DRIVER_CALL(cuMemCreate, succeeds ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY, made = handle,
-              .handle = &made, .size = bytes, .prop = &properties);
+  DRIVER_CALL(cuMemCreate, succeeds ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY, made = handle, .handle = &made,
+              .size = bytes, .prop = &properties);
 }
 
 void device_mem_map(uint64_t handle, uint64_t address, uint64_t bytes) {
@@ -270,8 +271,7 @@ void device_mem_map(uint64_t handle, uint64_t address, uint64_t bytes) {
 
 void device_mem_retain(uint64_t handle, uint64_t address) {
   CUmemGenericAllocationHandle found = 0;
-  DRIVER_CALL(cuMemRetainAllocationHandle, CUDA_SUCCESS, found = handle, .handle = &found,
-              .addr = (void *)address);
+  DRIVER_CALL(cuMemRetainAllocationHandle, CUDA_SUCCESS, found = handle, .handle = &found, .addr = (void *)address);
 }
 
 void device_mem_unmap(uint64_t address, uint64_t bytes) {

@@ -37,7 +37,7 @@ static pid_t owner;
 bool graphs_exist;
 uint32_t live_graph_id;
 
-#define SUBSCRIBER ((CUpti_SubscriberHandle)&subscriber)
+#define SUBSCRIBER ((CUpti_SubscriberHandle) & subscriber)
 #define REQUIRE_OWNER() REQUIRE(subscriber && !gone && owner == getpid())
 
 static void tear_down(void) { gone = true; }
@@ -83,8 +83,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
-                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
   REQUIRE_OWNER();
   REQUIRE(handle == SUBSCRIBER && domain < CUPTI_CB_DOMAIN_SIZE && id < 1024);
   watched[domain][id] = enable;

@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define REQUIRE(condition)                                                     \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "CUPTI was misused in %s: %s\n", __func__, #condition);  \
-      _exit(97);                                                               \
-    }                                                                          \
+#define REQUIRE(condition)                                                    \
+  do {                                                                        \
+    if (!(condition)) {                                                       \
+      fprintf(stderr, "CUPTI was misused in %s: %s\n", __func__, #condition); \
+      _exit(97);                                                              \
+    }                                                                         \
   } while (0)
 
 extern bool graphs_exist;

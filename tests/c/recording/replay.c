@@ -16,17 +16,25 @@ static void churn(unsigned seed, int calls) {
     int64_t bytes = rand_r(&seed) % 100000 - 100;
     int choice = rand_r(&seed) % 1000;
     accmon_pool_t pool = accmon_pool(name);
-    if (choice < 250) accmon_remote_memory_alloc_labelled(name, address, bytes, label);
+    if (choice < 250)
+      accmon_remote_memory_alloc_labelled(name, address, bytes, label);
     else if (choice < 450)
-      accmon_pool_alloc_from(pool, address, bytes, accmon_label(label),
-                             accmon_site("M.hs", choice % 3, "f", NULL), choice % 7, 0);
-    else if (choice < 750) accmon_remote_memory_free(name, address);
-    else if (choice < 900) accmon_pool_evict(pool, address, bytes, choice % 2);
-    else if (choice < 930) accmon_memcpy_to_remote(bytes);
-    else if (choice < 960) accmon_memcpy_from_remote(bytes);
-    else if (choice < 997) accmon_emit_remote_gc();
-    else if (choice < 999) accmon_pool_clear(pool);
-    else accmon_pool_reset_peak(pool);
+      accmon_pool_alloc_from(pool, address, bytes, accmon_label(label), accmon_site("M.hs", choice % 3, "f", NULL),
+                             choice % 7, 0);
+    else if (choice < 750)
+      accmon_remote_memory_free(name, address);
+    else if (choice < 900)
+      accmon_pool_evict(pool, address, bytes, choice % 2);
+    else if (choice < 930)
+      accmon_memcpy_to_remote(bytes);
+    else if (choice < 960)
+      accmon_memcpy_from_remote(bytes);
+    else if (choice < 997)
+      accmon_emit_remote_gc();
+    else if (choice < 999)
+      accmon_pool_clear(pool);
+    else
+      accmon_pool_reset_peak(pool);
   }
 }
 
@@ -123,9 +131,10 @@ CASE(many_events) {
   unsigned seed = 1;
   for (int64_t i = 0; i < (events + live) / 2; i++) {
     const void *address = AT(i % live * 65536);
-    if (i >= live && i % 16 == 0) accmon_pool_evict(gpu, address, 4096, true);
-    else if (i >= live) accmon_pool_free(gpu, address);
-    accmon_pool_alloc_from(gpu, address, rand_r(&seed) % 65536, labels[rand_r(&seed) % 50], 0,
-                           keyed ? i + 1 : 0, 0);
+    if (i >= live && i % 16 == 0)
+      accmon_pool_evict(gpu, address, 4096, true);
+    else if (i >= live)
+      accmon_pool_free(gpu, address);
+    accmon_pool_alloc_from(gpu, address, rand_r(&seed) % 65536, labels[rand_r(&seed) % 50], 0, keyed ? i + 1 : 0, 0);
   }
 }

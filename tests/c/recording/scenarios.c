@@ -11,8 +11,7 @@ static void take_turns(const char *labels[3], int keyed) {
     int array = turn % 3;
     if (turn >= 2) accmon_pool_evict(gpu, AT((turn - 2) % 3), 400 * MIB, true);
     if (turn % 5 == 4) accmon_emit_remote_gc();
-    accmon_pool_alloc_from(gpu, AT(array), 400 * MIB, accmon_label(labels[array]), 0,
-                           keyed ? 0xa0 + array : 0, 0);
+    accmon_pool_alloc_from(gpu, AT(array), 400 * MIB, accmon_label(labels[array]), 0, keyed ? 0xa0 + array : 0, 0);
     accmon_memcpy_to_remote(400 * MIB);
   }
   accmon_pool_free(gpu, AT(0));

@@ -58,8 +58,10 @@ CASE(names) {
     char *name = strdup(i % 2 ? "one pool" : "%s%n \x1b[2J \xff");
     accmon_remote_memory_alloc(name, AT(i), 1);
     memset(name, 'x', strlen(name));
-    if (i % 3) free(name);
-    else kept[i / 3] = name;
+    if (i % 3)
+      free(name);
+    else
+      kept[i / 3] = name;
   }
   for (int i = 1; i <= 33; i++) free(kept[i]);
   static char longest[4097];

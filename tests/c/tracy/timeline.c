@@ -10,8 +10,8 @@ static void call_everything(void) {
   static const accmon_source_location_t location = {"kernel", "generated", "k.ll", 3, 0x102030};
   static const uint32_t pixels[8 * 8];
   accmon_zone_t outer = accmon_emit_zone_begin(&location, 1);
-  accmon_zone_t named = accmon_emit_zone_begin_alloc(
-      accmon_alloc_srcloc_name(7, "A.hs...", 4, "fold...", 4, "inner...", 5), 1);
+  accmon_zone_t named =
+      accmon_emit_zone_begin_alloc(accmon_alloc_srcloc_name(7, "A.hs...", 4, "fold...", 4, "inner...", 5), 1);
   accmon_emit_zone_text(outer, TEXT("for the outer one"));
   accmon_emit_zone_text(named, TEXT("text"));
   accmon_emit_zone_value(named, 42);

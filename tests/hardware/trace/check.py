@@ -120,7 +120,7 @@ def pytorch_allocators() -> Findings:
     with ThreadPoolExecutor() as threads:
         runs = [threads.submit(traced, sys.executable, "train.py", PYTORCH_CUDA_ALLOC_CONF=s) for s in settings]
         others = outside_the_allocator()
-    for setting, ours in zip(settings, runs):
+    for setting, ours in zip(settings, runs, strict=True):
         agrees, text = peak_against_pytorch(ours.result(), others)
         yield agrees, f"{setting}: {text}"
 
@@ -155,7 +155,10 @@ def memory() -> Findings:
     left = {held["label"]: held["bytes"] for held in kinds.pool()["at_exit"]}
     freed = left.pop("static variables", 0) <= MIB and left == {"device memory": 8 * MIB}
     freed &= kinds.pool()["total_bytes"] >= 15 * MIB
-    yield freed, f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}"
+    yield (
+        freed,
+        f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}",
+    )
     pooled = traced("./workloads", "pooled_memory")
     moments = {"peak": pooled.pool()["at_peak"], "left": pooled.pool()["at_exit"]}
     pool = {moment: holders[0]["bytes"] for moment, holders in moments.items()}

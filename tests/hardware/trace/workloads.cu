@@ -13,17 +13,18 @@
 #include <string>
 #include <thread>
 
-#define OK(call)                                                     \
-  do {                                                               \
-    if (int status = (call)) {                                       \
+#define OK(call)                                                         \
+  do {                                                                   \
+    if (int status = (call)) {                                           \
       fprintf(stderr, "line %d: %s gave %d\n", __LINE__, #call, status); \
-      _exit(1);                                                      \
-    }                                                                \
+      _exit(1);                                                          \
+    }                                                                    \
   } while (0)
 
 constexpr size_t MIB = 1 << 20;
 
-template <int N> __global__ void empty() {}
+template <int N>
+__global__ void empty() {}
 
 __global__ void spin(unsigned long long nanoseconds) {
   unsigned long long start, now;
@@ -198,11 +199,12 @@ static void exit_while_stuck() {
 int main(int argc, char **argv) {
 #define CASE(name) {#name, name}
   std::map<std::string, void (*)()> cases = {
-      CASE(million_launches), CASE(graph_rounds),       CASE(large_graph),      CASE(plain_memory),
-      CASE(pooled_memory),    CASE(exit_while_running), CASE(exit_while_stuck),
-      CASE(other_memory),     CASE(graph_memory),       CASE(mixed_frees),
+      CASE(million_launches), CASE(graph_rounds),  CASE(large_graph),
+      CASE(plain_memory),     CASE(pooled_memory), CASE(exit_while_running),
+      CASE(exit_while_stuck), CASE(other_memory),  CASE(graph_memory),
+      CASE(mixed_frees),
 #ifdef LINKED
-      CASE(scoped),           CASE(steady),             CASE(fork_first),
+      CASE(scoped),           CASE(steady),        CASE(fork_first),
 #endif
   };
   cases.at(argc > 1 ? argv[1] : "")();

@@ -33,10 +33,10 @@ static struct stream *stream_of(CUstream stream) {
   return legacy;
 }
 
-#define STREAM(handle)                                                         \
-  struct stream *stream = stream_of(handle);                                   \
-  if (!stream) return CUDA_ERROR_INVALID_CONTEXT;                              \
-  if (!stream->context->alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED;         \
+#define STREAM(handle)                                                 \
+  struct stream *stream = stream_of(handle);                           \
+  if (!stream) return CUDA_ERROR_INVALID_CONTEXT;                      \
+  if (!stream->context->alive) return CUDA_ERROR_CONTEXT_IS_DESTROYED; \
   if (stream->generation != stream->context->id) return CUDA_ERROR_INVALID_HANDLE
 
 CUresult cuInit(unsigned flags) {

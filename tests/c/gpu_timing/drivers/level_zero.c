@@ -212,10 +212,10 @@ static ze_result_t kernel_argument(ze_kernel_handle_t kernel, uint32_t index, si
 }
 
 /* Fields are set one by one, since a newer loader's tables are larger than these. */
-#define TABLE(name, type, ...)                                                 \
+#define TABLE(name, type, ...)                                                      \
   ze_result_t name##ProcAddrTable(ze_api_version_t version, type##_dditable_t *t) { \
-    __VA_ARGS__;                                                               \
-    return ZE_RESULT_SUCCESS;                                                  \
+    __VA_ARGS__;                                                                    \
+    return ZE_RESULT_SUCCESS;                                                       \
   }
 
 TABLE(zeGetGlobal, ze_global, t->pfnInit = init)
@@ -227,23 +227,24 @@ TABLE(zeGetContext, ze_context, t->pfnCreate = context_create, t->pfnDestroy = c
 TABLE(zeGetCommandList, ze_command_list, t->pfnCreateImmediate = list_create_immediate, t->pfnDestroy = list_destroy,
       t->pfnReset = list_reset, t->pfnAppendBarrier = append_barrier, t->pfnAppendLaunchKernel = append_launch)
 TABLE(zeGetEventPool, ze_event_pool, t->pfnCreate = pool_create, t->pfnDestroy = pool_destroy)
-TABLE(zeGetEvent, ze_event, t->pfnCreate = event_create, t->pfnDestroy = event_destroy,
-      t->pfnHostSignal = event_signal, t->pfnHostReset = event_reset, t->pfnQueryStatus = event_status,
-      t->pfnQueryKernelTimestamp = event_timestamp)
+TABLE(zeGetEvent, ze_event, t->pfnCreate = event_create, t->pfnDestroy = event_destroy, t->pfnHostSignal = event_signal,
+      t->pfnHostReset = event_reset, t->pfnQueryStatus = event_status, t->pfnQueryKernelTimestamp = event_timestamp)
 TABLE(zeGetModule, ze_module, t->pfnCreate = module_create, t->pfnDestroy = module_destroy)
 TABLE(zeGetKernel, ze_kernel, t->pfnCreate = kernel_create, t->pfnDestroy = kernel_destroy,
       t->pfnSetArgumentValue = kernel_argument)
 
 /* Older loaders insist on every table. The symbols are set by hand, to avoid naming each table's type. */
-#define EMPTY(name)                                                            \
+#define EMPTY(name)                                                                               \
   ze_result_t empty_##name(ze_api_version_t version, void *table) __asm__(#name "ProcAddrTable"); \
   ze_result_t empty_##name(ze_api_version_t version, void *table) { return ZE_RESULT_SUCCESS; }
 
-EMPTY(zeGetCommandQueue) EMPTY(zeGetFence) EMPTY(zeGetImage) EMPTY(zeGetMem) EMPTY(zeGetModuleBuildLog)
-EMPTY(zeGetPhysicalMem) EMPTY(zeGetSampler) EMPTY(zeGetVirtualMem) EMPTY(zesGetDriver) EMPTY(zesGetDevice)
-EMPTY(zesGetScheduler) EMPTY(zesGetPerformanceFactor) EMPTY(zesGetPower) EMPTY(zesGetFrequency) EMPTY(zesGetEngine)
-EMPTY(zesGetStandby) EMPTY(zesGetFirmware) EMPTY(zesGetMemory) EMPTY(zesGetFabricPort) EMPTY(zesGetTemperature)
-EMPTY(zesGetPsu) EMPTY(zesGetFan) EMPTY(zesGetLed) EMPTY(zesGetRas) EMPTY(zesGetDiagnostics) EMPTY(zetGetDevice)
-EMPTY(zetGetContext) EMPTY(zetGetCommandList) EMPTY(zetGetModule) EMPTY(zetGetKernel) EMPTY(zetGetMetricGroup)
-EMPTY(zetGetMetric) EMPTY(zetGetMetricStreamer) EMPTY(zetGetMetricQueryPool) EMPTY(zetGetMetricQuery)
-EMPTY(zetGetTracerExp) EMPTY(zetGetDebug)
+EMPTY(zeGetCommandQueue)
+EMPTY(zeGetFence) EMPTY(zeGetImage) EMPTY(zeGetMem) EMPTY(zeGetModuleBuildLog) EMPTY(zeGetPhysicalMem)
+    EMPTY(zeGetSampler) EMPTY(zeGetVirtualMem) EMPTY(zesGetDriver) EMPTY(zesGetDevice) EMPTY(zesGetScheduler)
+        EMPTY(zesGetPerformanceFactor) EMPTY(zesGetPower) EMPTY(zesGetFrequency) EMPTY(zesGetEngine)
+            EMPTY(zesGetStandby) EMPTY(zesGetFirmware) EMPTY(zesGetMemory) EMPTY(zesGetFabricPort)
+                EMPTY(zesGetTemperature) EMPTY(zesGetPsu) EMPTY(zesGetFan) EMPTY(zesGetLed) EMPTY(zesGetRas)
+                    EMPTY(zesGetDiagnostics) EMPTY(zetGetDevice) EMPTY(zetGetContext) EMPTY(zetGetCommandList)
+                        EMPTY(zetGetModule) EMPTY(zetGetKernel) EMPTY(zetGetMetricGroup) EMPTY(zetGetMetric)
+                            EMPTY(zetGetMetricStreamer) EMPTY(zetGetMetricQueryPool) EMPTY(zetGetMetricQuery)
+                                EMPTY(zetGetTracerExp) EMPTY(zetGetDebug)

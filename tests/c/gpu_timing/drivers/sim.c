@@ -86,8 +86,11 @@ static uint64_t run_kernel(struct stream *stream, const struct operation *operat
   memcpy(&probe, operation->arguments, sizeof probe);
   if (probe.started) *probe.started = stream->free_at;
   uint64_t space = probe.distortion == SIM_SPACED ? 5000 : 0;
-  int64_t errors[] = {[SIM_SPACED] = -space, [SIM_ZERO] = -probe.ns, [SIM_BACKWARDS] = -2 * probe.ns,
-                      [SIM_HUGE] = 200e9, [SIM_WRAPPED] = 0};
+  int64_t errors[] = {[SIM_SPACED] = -space,
+                      [SIM_ZERO] = -probe.ns,
+                      [SIM_BACKWARDS] = -2 * probe.ns,
+                      [SIM_HUGE] = 200e9,
+                      [SIM_WRAPPED] = 0};
   stream->end_error = errors[probe.distortion];
   if (probe.distortion == SIM_WRAPPED) clock_offset = -(int64_t)(stream->free_at + probe.ns / 2);
   return probe.ns + space;
@@ -122,8 +125,7 @@ static void *work(void *unused) {
   for (;; usleep(300)) {
     LOCKED;
     uint64_t now = sim_now();
-    for (struct stream *stream = streams; stream && !held; stream = stream->next)
-      start_work(stream, now);
+    for (struct stream *stream = streams; stream && !held; stream = stream->next) start_work(stream, now);
   }
   return unused;
 }
@@ -163,10 +165,10 @@ void sim_fail(const char *function, int nth) {
   has_failed = false;
 }
 
-#define READ(type, name, value)                                                \
-  type name {                                                                  \
-    LOCKED;                                                                    \
-    return value;                                                              \
+#define READ(type, name, value) \
+  type name {                   \
+    LOCKED;                     \
+    return value;               \
   }
 READ(bool, sim_has_failed(void), has_failed)
 READ(const char *, sim_function(int index), functions[index].name)

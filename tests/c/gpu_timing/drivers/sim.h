@@ -83,8 +83,8 @@ struct operation {
 _Noreturn void sim_abort(const char *function, const char *broken);
 
 /* Begins a driver function: locks until it returns, and fails with `error` if the test asked. */
-#define ENTER(error)                                                           \
-  __attribute__((cleanup(sim_leave))) bool fails = sim_enter(__func__);        \
+#define ENTER(error)                                                    \
+  __attribute__((cleanup(sim_leave))) bool fails = sim_enter(__func__); \
   if (fails) return (error)
 bool sim_enter(const char *function);
 void sim_leave(bool *unused);
