@@ -1,7 +1,6 @@
 //! An always-on monitor of foreign and device memory and of GPU kernels.
 //!
-//! The interface is the C ABI in [`ffi`], from which `include/accmon.h` is generated. The other
-//! modules are visible only so that the `accmon` command can share them; they are not an API.
+//! The interface is the C ABI in [`ffi`], from which `include/accmon.h` is generated.
 //! Each layer below imports only those listed before it.
 
 #![cfg_attr(
@@ -9,30 +8,38 @@
     deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)
 )]
 
-#[doc(hidden)]
-pub mod os;
+mod os;
 
-#[doc(hidden)]
-pub mod config;
+mod config;
 
-#[doc(hidden)]
-pub mod model;
+mod model;
 
 mod ledger;
 
-#[doc(hidden)]
-pub mod gpu;
+mod gpu;
 
-#[doc(hidden)]
-pub mod record;
-
-#[doc(hidden)]
-pub mod report;
-
-mod metrics;
-
-mod tracy;
+mod views;
 
 mod runtime;
 
 pub mod ffi;
+
+/// What the `accmon` command shares with the library. It is not an API.
+#[doc(hidden)]
+pub mod internal {
+    pub mod os {
+        pub use crate::os::*;
+    }
+    pub mod config {
+        pub use crate::config::*;
+    }
+    pub mod model {
+        pub use crate::model::*;
+    }
+    pub mod gpu {
+        pub use crate::gpu::*;
+    }
+    pub mod views {
+        pub use crate::views::*;
+    }
+}

@@ -5,7 +5,7 @@ mod support;
 
 use std::os::unix::process::ExitStatusExt;
 
-use accmon::model::Event;
+use accmon::internal::model::Event;
 use command_support::forge::Forge;
 use command_support::{ACCMON, Folder, REPLAY, SCENARIOS, assert_has, columns, fixture};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 mod command_support;
 mod support;
 
-use accmon::model::{Counter, Event, SiteId};
+use accmon::internal::model::{Counter, Event, SiteId};
 use command_support::browser::Browser;
 use command_support::forge::Forge;
 use command_support::{Folder, assert_has, fixture};

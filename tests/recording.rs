@@ -6,9 +6,9 @@ mod support;
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 
-use accmon::model::{Event, HolderId, PoolId, SiteId, TextId, limits};
-use accmon::record::codec::Codec;
-use accmon::record::header::{self, Header};
+use accmon::internal::model::{Event, HolderId, PoolId, SiteId, TextId, limits};
+use accmon::internal::views::recording::codec::Codec;
+use accmon::internal::views::recording::header::{self, Header};
 use command_support::forge::Forge;
 use command_support::{Folder, REPLAY, assert_has, columns, fixture};
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 mod command_support;
 mod support;
 
-use accmon::model::{Address, Event, SiteId};
+use accmon::internal::model::{Address, Event, SiteId};
 use command_support::forge::Forge;
 use command_support::{Folder, MIB, SCENARIOS, assert_has, columns};
 use serde_json::{Value, json};

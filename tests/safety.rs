@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use accmon::record::header::Header;
+use accmon::internal::views::recording::header::Header;
 use serde_json::Value;
 use support::tracy::free_port;
 use support::{

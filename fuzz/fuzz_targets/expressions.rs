@@ -3,7 +3,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Err((offset, cause)) = accmon::gpu::counters::parse(text) {
+    if let Err((offset, cause)) = accmon::internal::gpu::counters::parse(text) {
         assert!(text.is_char_boundary(offset), "{cause} points at {offset}");
     }
 });

@@ -2,23 +2,20 @@
 
 #![no_main]
 
-// The command is not a library, and its command line goes unused here.
+// The command is not a library, and some of it goes unused here.
 #[allow(dead_code)]
 #[path = "../../src/bin/accmon"]
 mod command {
     pub mod analysis;
-    pub mod export;
-    pub mod input;
-    pub mod output;
-    pub mod recording;
-    pub mod report;
+    pub mod read;
+    pub mod render;
 }
 
-use command::{analysis, export, input, output, recording, report};
+use command::{analysis, read, render};
 
-use accmon::record::header::MAGIC;
+use accmon::internal::views::recording::header::MAGIC;
 use analysis::Analysis;
-use recording::Reader;
+use read::Reader;
 
 /// A second header begins a second process's file.
 fn files(bytes: &[u8]) -> Vec<&[u8]> {
@@ -40,13 +37,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let summary = analysis.summary();
 
     let mut text = Vec::new();
-    report::text::write(&mut text, &summary).unwrap();
+    render::text::write(&mut text, &summary).unwrap();
     let text = String::from_utf8(text).unwrap();
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
 
     let sink = &mut std::io::sink();
-    report::json::write(sink, &summary).unwrap();
-    let page = report::html::Page::new(&analysis, reread).unwrap();
+    render::json::write(sink, &summary).unwrap();
+    let page = render::html::Page::new(&analysis, reread).unwrap();
     page.write(sink).unwrap();
-    export::trace::write(sink, &analysis, reread).unwrap();
+    render::trace::write(sink, &analysis, reread).unwrap();
 });

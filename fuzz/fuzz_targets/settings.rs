@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use accmon::config::{FileName, Setting, parse_duration, parse_size, parse_switch};
+use accmon::internal::config::{FileName, Setting, parse_duration, parse_size, parse_switch};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(setting) = Setting::new("ACCMON_FUZZ", OsStr::from_bytes(bytes)) else {

@@ -1,30 +1,10 @@
 //! What every exported function goes through.
 
 use std::ffi::c_char;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::model::{Anomaly, limits};
+use crate::model::limits;
+pub(super) use crate::runtime::boundary::{guarded, guarded_or, with_monitor};
 use crate::runtime::{self, Monitor};
-
-/// Runs `call`. A panic is counted and gives `fallback`, instead of unwinding into the host.
-#[inline(always)]
-pub(super) fn guarded_or<T>(fallback: T, call: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
-        runtime::note_unseen(Anomaly::InternalError);
-        fallback
-    })
-}
-
-#[inline(always)]
-pub(super) fn guarded<T: Default>(call: impl FnOnce() -> T) -> T {
-    guarded_or(T::default(), call)
-}
-
-/// Runs `call` with the monitor locked. If it cannot be, the result is zero.
-#[inline(always)]
-pub(super) fn with_monitor<T: Default>(call: impl FnOnce(&mut Monitor) -> T) -> T {
-    guarded(|| runtime::enter().map_or_else(T::default, |mut monitor| call(&mut monitor)))
-}
 
 /// For calls that mean nothing unless a viewer or a recording is there: they take no lock otherwise.
 #[inline(always)]

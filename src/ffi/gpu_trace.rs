@@ -10,7 +10,7 @@ use super::error::{
     fail,
 };
 use crate::gpu::trace::{Failure, Mode};
-use crate::runtime::{self, gpu_trace};
+use crate::runtime::{self, services::gpu_trace};
 
 /// Another profiler holds CUPTI.
 pub const ACCMON_ERROR_TRACE_BUSY: accmon_status_t = 300;

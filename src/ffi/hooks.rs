@@ -2,12 +2,12 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::arguments::{Anonymous, InTask, Labelled, Local, PoolArgument};
 use super::boundary::{guarded, with_monitor};
-use super::memory::{alloc, count, evict, free, reject};
 use crate::model::Counter;
 use crate::os::c_text::CText;
 use crate::os::output::{REPORT_PATIENCE, to_stderr};
+use crate::runtime::monitor::arguments::{Anonymous, InTask, Labelled, Local, PoolArgument};
+use crate::runtime::monitor::hooks::{alloc, count, evict, free, reject};
 
 /// A block enters the pool "local", and its size is added to `__total_bytes_allocated_local`.
 #[unsafe(no_mangle)]

@@ -6,7 +6,6 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
-mod arguments;
 mod boundary;
 pub mod device_counters;
 pub mod error;
@@ -14,7 +13,6 @@ pub mod gpu_timing;
 pub mod gpu_trace;
 pub mod hooks;
 pub mod labels;
-mod memory;
 pub mod pools;
 pub mod snapshot;
 pub mod timeline;

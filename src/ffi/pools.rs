@@ -2,12 +2,12 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::arguments::{Anonymous, InTask, PoolArgument};
 use super::boundary::with_monitor;
 use super::labels::{accmon_label_t, accmon_site_t, origin};
-use super::memory::{alloc, evict, free, reject};
 use crate::model::{Counter, PoolId, PoolRole};
 use crate::os::c_text::CText;
+use crate::runtime::monitor::arguments::{Anonymous, InTask, PoolArgument};
+use crate::runtime::monitor::hooks::{alloc, evict, free, reject};
 
 /// A pool, for the life of the process. 0 is no pool: calls with it are counted and ignored.
 pub type accmon_pool_t = u32;

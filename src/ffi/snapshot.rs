@@ -7,8 +7,8 @@ use std::io;
 use super::boundary::{guarded, guarded_or, with_monitor, write_sized};
 use super::pools::{accmon_pool_t, pool_id};
 use crate::model::{PoolSnapshot, Snapshot};
-use crate::report::write_json;
 use crate::runtime::{self, Detail};
+use crate::views::text::write_json;
 
 /// The state of the monitor between two hooks. It never changes.
 pub struct accmon_snapshot_t(Snapshot<'static>);

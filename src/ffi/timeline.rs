@@ -8,7 +8,8 @@ use crate::ledger::Refusal;
 use crate::model::text::Decoded;
 use crate::model::{Event, FrameEdge, TextId, limits};
 use crate::os::c_text::CText;
-use crate::runtime::{Monitor, tracy};
+use crate::runtime::Monitor;
+use crate::runtime::services::tracy;
 
 fn with_text(monitor: &mut Monitor, text: &[u8], use_text: impl FnOnce(&mut Monitor, &str)) {
     let text = monitor.within_limit(text);

@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use super::boundary::{with_monitor, write_sized};
-use super::memory::reject;
 use super::pools::{accmon_pool_t, pool_id};
 use crate::ledger::{Refusal, Usage, WatchId};
+use crate::runtime::monitor::hooks::reject;
 
 /// An open scope; 0 if it could not be opened.
 pub type accmon_scope_t = u64;

@@ -1,33 +1,19 @@
 //! The only global state: the monitor behind its lock, and its start, fork and exit.
 
-mod anomalies;
-mod copies;
-pub mod counters;
-pub mod device_counters;
-mod device_tables;
-mod exit;
-mod fork;
-pub mod gpu_timing;
-pub mod gpu_trace;
-mod memory;
-mod metrics;
-mod monitor;
-mod naming;
-mod recording;
-mod services;
-mod start;
-pub mod tracy;
-mod views;
-mod watermarks;
+pub mod boundary;
+mod lifecycle;
+pub mod monitor;
+pub mod services;
 
-pub use anomalies::note_unseen;
-pub use copies::forward_injection;
-pub use memory::Allocation;
+pub use lifecycle::copies::forward_injection;
+pub use monitor::Allocation;
+pub use monitor::anomalies::note_unseen;
+pub use monitor::outputs::{any_view_is_on, timeline_is_on};
 pub use monitor::{Detail, Monitor, snapshot};
-pub use views::{any_view_is_on, timeline_is_on};
 
 use crate::model::Anomaly;
 use crate::os::biased::{BiasedLock, Guard};
+use lifecycle::start;
 
 /// One lock covers everything. The counters are shared by contract, so hooks could not scale past
 /// one cache line anyway; and a single order of events makes peaks, recordings and replays exact.

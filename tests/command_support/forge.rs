@@ -1,8 +1,10 @@
 //! Writes recordings event by event, for what needs exact times or a GPU.
 
-use accmon::model::{Address, Counter, Event, GpuWorkKind, HolderId, PoolId, SiteId, TextId};
-use accmon::record::codec::{Codec, MAX_RECORD};
-use accmon::record::header::{self, Header};
+use accmon::internal::model::{
+    Address, Counter, Event, GpuWorkKind, HolderId, PoolId, SiteId, TextId,
+};
+use accmon::internal::views::recording::codec::{Codec, MAX_RECORD};
+use accmon::internal::views::recording::header::{self, Header};
 
 const START: u64 = 5_000_000_000;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use accmon::model::GpuWorkKind;
+use accmon::internal::model::GpuWorkKind;
 
 use crate::rig::{BOTH, LATEST, Work, anomalies, counts, trace};
 

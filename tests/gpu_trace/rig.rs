@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use accmon::model::{Event, GpuWorkKind, TextId};
-use accmon::record::codec::Codec;
-use accmon::record::header::{self, Header};
+use accmon::internal::model::{Event, GpuWorkKind, TextId};
+use accmon::internal::views::recording::codec::Codec;
+use accmon::internal::views::recording::header::{self, Header};
 use serde_json::Value;
 use tempfile::TempDir;
 

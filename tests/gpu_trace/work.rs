@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
-use accmon::model::GpuWorkKind::{Copy, Kernel};
-use accmon::os::clock;
+use accmon::internal::model::GpuWorkKind::{Copy, Kernel};
+use accmon::internal::os::clock;
 use tempfile::TempDir;
 
 use crate::rig::{BOTH, LATEST, anomalies, counts, recorded_work, trace};

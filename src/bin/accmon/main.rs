@@ -1,20 +1,15 @@
 //! The `accmon` command.
 
 mod analysis;
-mod check;
-mod cuda;
-mod diff;
-mod doctor;
-mod export;
-mod input;
-mod output;
-mod recording;
-mod report;
-mod run;
+mod commands;
+mod read;
+mod render;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use commands::{check, diff, doctor, export, output, report, run};
 
 /// Tells the runtime that is linked into this command not to act on `ACCMON_*` settings.
 #[unsafe(export_name = "accmon_ignores_settings")]

@@ -10,7 +10,7 @@ use super::boundary::guarded_or;
 use super::error::*;
 use crate::gpu::counters::{Failure, Problem, State, device_named};
 use crate::os::c_text::CText;
-use crate::runtime::device_counters::{Counting, service, watch_for_exit};
+use crate::runtime::services::device_counters::{Counting, service, watch_for_exit};
 
 /// The call needs counting to be started.
 pub const ACCMON_ERROR_COUNTERS_DISABLED: accmon_status_t = 200;

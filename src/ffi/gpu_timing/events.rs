@@ -6,7 +6,7 @@ use super::{accmon_gpu_api_t, answer, vendor};
 use crate::ffi::boundary::guarded;
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
 use crate::gpu::timing::{Failure, Handle, MOST_EVENTS};
-use crate::runtime::gpu_timing::timer;
+use crate::runtime::services::gpu_timing::timer;
 
 /// Lends an unsignalled event. `context` is a `CUcontext` (null for the current one), a HIP device's
 /// ordinal or a `ze_context_handle_t`. `flags` are the vendor's event flags; on Level Zero they are

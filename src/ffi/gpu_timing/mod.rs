@@ -7,7 +7,7 @@ pub mod work;
 use super::boundary::{guarded_or, read_sized};
 use super::error::*;
 use crate::gpu::timing::{Failure, Result, Vendor};
-use crate::runtime::gpu_timing::{CUDA, HIP, LEVEL_ZERO, misused};
+use crate::runtime::services::gpu_timing::{CUDA, HIP, LEVEL_ZERO, misused};
 
 /// One of the `ACCMON_GPU_` values below. The vendor's library is loaded at its first use.
 pub type accmon_gpu_api_t = u32;

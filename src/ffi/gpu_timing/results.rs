@@ -9,8 +9,8 @@ use crate::ffi::error::{ACCMON_OK, accmon_error_t, accmon_status_t};
 use crate::gpu::timing::{Handle, Listener, Request, Result, Span};
 use crate::os::c_text::CText;
 use crate::runtime::any_view_is_on;
-use crate::runtime::gpu_timing::mailbox::Mailbox;
-use crate::runtime::gpu_timing::{default_one_in, timer};
+use crate::runtime::services::gpu_timing::mailbox::Mailbox;
+use crate::runtime::services::gpu_timing::{default_one_in, timer};
 
 /// What became of one launch or zone. The times are 0 unless `status` is `ACCMON_OK`.
 #[repr(C)]

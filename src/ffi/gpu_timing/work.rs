@@ -9,8 +9,8 @@ use super::{
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
 use crate::gpu::timing::level_zero::Append;
 use crate::gpu::timing::{Arguments, Failure, Handle, Kernel, Queue, Result};
-use crate::runtime::gpu_timing::{CUDA, HIP, LEVEL_ZERO, timer};
-use crate::runtime::gpu_trace;
+use crate::runtime::services::gpu_timing::{CUDA, HIP, LEVEL_ZERO, timer};
+use crate::runtime::services::gpu_trace;
 
 /// A stream or command list.
 #[repr(C)]

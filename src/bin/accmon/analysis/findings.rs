@@ -2,15 +2,15 @@
 
 use std::fmt::Display;
 
-use accmon::model::text::{Printable, UNLABELLED};
-use accmon::model::{CallSite, DeviceMemory, Holding, PoolRole, PoolSnapshot};
-use accmon::record::header::Stop;
-use accmon::report::number::{Elapsed, Grouped, Size};
+use accmon::internal::model::text::{Printable, UNLABELLED};
+use accmon::internal::model::{CallSite, DeviceMemory, Holding, PoolRole, PoolSnapshot};
+use accmon::internal::views::recording::header::Stop;
+use accmon::internal::views::text::number::{Elapsed, Grouped, Size};
 use serde_derive::Serialize;
 
 use super::replay::saturated;
 use super::summary::{FileSummary, Growth, OutOfMemory, PoolAnswers, Summary, Thrash};
-use crate::recording::Ending;
+use crate::read::Ending;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use accmon::model::{Event, GpuWorkKind, TextId, limits};
+use accmon::internal::model::{Event, GpuWorkKind, TextId, limits};
 use rustc_hash::FxHashSet;
 use serde_derive::Serialize;
 
-use crate::recording::Names;
+use crate::read::Names;
 
 const MOST_LANES: usize = 4096;
 /// Of graphs, and of the kernels in all graphs together.

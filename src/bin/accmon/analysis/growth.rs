@@ -3,7 +3,7 @@
 //! The run is cut into 8 to 16 windows of equally many memory events, so that idle time and a
 //! loaded machine change nothing. A level grows if its lows, or its highs, climb across them.
 
-use accmon::model::{HolderId, PoolId};
+use accmon::internal::model::{HolderId, PoolId};
 
 use super::replay::{Range, Replay};
 

@@ -15,11 +15,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Read;
 
-use accmon::model::{Event, PoolId, PoolRole};
+use accmon::internal::model::{Event, PoolId, PoolRole};
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
-use crate::recording::{Names, Outcome, Reader};
+use crate::read::{Names, Outcome, Reader};
 use process::Process;
 use replay::{Change, Moment};
 use timings::Timings;

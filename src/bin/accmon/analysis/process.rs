@@ -1,13 +1,13 @@
 //! All that is learnt from one recording.
 
-use accmon::model::{Anomalies, Counters, Event};
+use accmon::internal::model::{Anomalies, Counters, Event};
 
 use super::gpu::Gpu;
 use super::growth::Trends;
 use super::replay::{Change, Replay};
 use super::thrash::Arrays;
 use super::zones::OpenZones;
-use crate::recording::{Damage, Names};
+use crate::read::{Damage, Names};
 
 const MOST_MARKS: usize = 2000;
 

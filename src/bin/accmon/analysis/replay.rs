@@ -1,12 +1,12 @@
 //! One process's ledger, rebuilt from its events. A free carries its block's size and holder, so
 //! there is no table of blocks.
 
-use accmon::model::{
+use accmon::internal::model::{
     Address, Anomalies, Counter, Counters, Event, HolderId, Holding, PoolId, PoolRole,
     PoolSnapshot, Snapshot,
 };
 
-use crate::recording::{Damage, Names};
+use crate::read::{Damage, Names};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amount {

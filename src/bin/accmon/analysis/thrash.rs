@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use accmon::model::{Address, Event, HolderId, TextId};
+use accmon::internal::model::{Address, Event, HolderId, TextId};
 use rustc_hash::FxHashMap;
 
-use crate::recording::Names;
+use crate::read::Names;
 
 /// Of one pool's keyed arrays that have been evicted and are not live now.
 const MOST_DORMANT: usize = 200_000;

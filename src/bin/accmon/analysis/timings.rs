@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use accmon::model::{KernelStats, KernelTimes, limits};
+use accmon::internal::model::{KernelStats, KernelTimes, limits};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]

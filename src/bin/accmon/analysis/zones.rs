@@ -1,9 +1,9 @@
 //! Pairing the beginnings and ends of zones.
 
-use accmon::model::{Event, SiteId};
+use accmon::internal::model::{Event, SiteId};
 use rustc_hash::FxHashMap;
 
-use crate::recording::Names;
+use crate::read::Names;
 
 const MOST_OPEN: usize = 1 << 19;
 const MOST_TEXT_BYTES: usize = 64 << 20;

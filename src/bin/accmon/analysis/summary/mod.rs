@@ -3,14 +3,14 @@
 mod pools;
 mod work;
 
-use accmon::model::{Anomaly, KernelStats, Snapshot};
-use accmon::record::header::Stop;
+use accmon::internal::model::{Anomaly, KernelStats, Snapshot};
+use accmon::internal::views::recording::header::Stop;
 use serde_derive::Serialize;
 
 use super::process::{Inheritance, Process};
 use super::replay::saturated;
 use super::{Analysis, Recording};
-use crate::recording::Ending;
+use crate::read::Ending;
 pub use pools::{DeviceSplit, Growth, OutOfMemory, PoolAnswers, Thrash};
 pub use work::{Graph, Lane, Series, UnfinishedZone};
 
@@ -175,7 +175,9 @@ fn describe_file<'a>((recording, process): (&'a Recording, &Process)) -> FileSum
         .iter()
         .enumerate()
         .map(|(index, pool)| OwnPool {
-            name: outcome.names.pool(accmon::model::PoolId::at(index)),
+            name: outcome
+                .names
+                .pool(accmon::internal::model::PoolId::at(index)),
             live_bytes: pool.level.now.bytes,
             peak_bytes: pool.peak_bytes,
         });

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use accmon::model::{CallSite, DeviceMemory, Holding, PoolRole, PoolSnapshot, device_memory};
+use accmon::internal::model::{
+    CallSite, DeviceMemory, Holding, PoolRole, PoolSnapshot, device_memory,
+};
 use serde_derive::Serialize;
 
 use crate::analysis::replay::{Moment, ranked, saturated};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use accmon::model::{Gauge, Snapshot, Unavailable};
+use accmon::internal::model::{Gauge, Snapshot, Unavailable};
 use serde_derive::Serialize;
 
 use crate::analysis::gpu::{Source, Total};

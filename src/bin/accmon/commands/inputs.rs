@@ -1,0 +1,169 @@
+//! The files named on the command line, which may be read more than once.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use accmon::internal::model::text::Printable;
+use accmon::internal::views::recording::header;
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressBarIter, ProgressStyle};
+
+use crate::analysis::Analysis;
+use crate::read::Reader;
+
+/// Smaller files are read before a bar could be seen.
+const PROGRESS_FROM_BYTES: u64 = 16 << 20;
+
+pub type FileReader<'a> = Reader<ProgressBarIter<&'a File>>;
+
+pub struct Input {
+    pub name: String,
+    file: File,
+    identity: (u64, u64),
+    is_growing: bool,
+}
+
+pub struct Inputs(Vec<Input>);
+
+impl Input {
+    /// `-` is stdin.
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = Printable(&path.to_string_lossy()).to_string();
+        let open = || {
+            let file = match path == Path::new("-") {
+                true => io::stdin().as_fd().try_clone_to_owned()?.into(),
+                false => File::open(path)?,
+            };
+            let metadata = file.metadata()?;
+            ensure!(
+                !metadata.is_dir(),
+                "this is a directory: name the recordings in it"
+            );
+            let file = if metadata.is_file() {
+                file
+            } else {
+                spool(file)?
+            };
+            let (name, identity) = (name.clone(), (metadata.dev(), metadata.ino()));
+            Ok(Self {
+                name,
+                is_growing: is_being_written(&file),
+                file,
+                identity,
+            })
+        };
+        open().with_context(|| name.clone())
+    }
+
+    /// From the start, with a progress bar of its own.
+    pub fn reader(&self) -> Result<FileReader<'_>> {
+        self.reader_with(&progress_bar(self.length()))
+    }
+
+    fn reader_with(&self, progress: &ProgressBar) -> Result<FileReader<'_>> {
+        (&self.file).rewind()?;
+        Reader::new(progress.wrap_read(&self.file), self.is_growing)
+            .with_context(|| self.name.clone())
+    }
+
+    fn length(&self) -> u64 {
+        self.file.metadata().map_or(0, |metadata| metadata.len())
+    }
+}
+
+impl Inputs {
+    /// A file that is named twice is read once.
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        allow_many_open_files();
+        let mut inputs: Vec<Input> = Vec::new();
+        for path in paths {
+            let input = Input::open(path)?;
+            if inputs
+                .iter()
+                .all(|earlier| earlier.identity != input.identity)
+            {
+                inputs.push(input);
+            }
+        }
+        Ok(Self(inputs))
+    }
+
+    pub fn analyse(&self) -> Result<Analysis> {
+        let progress = progress_bar(self.0.iter().map(Input::length).sum());
+        let readers =
+            (self.0.iter()).map(|input| Ok((input.name.clone(), input.reader_with(&progress)?)));
+        Analysis::of(readers.collect::<Result<_>>()?)
+    }
+
+    /// The same events that the analysis saw in its recording number `index`.
+    pub fn reread(&self, analysis: &Analysis, index: usize) -> Result<FileReader<'_>> {
+        let (input, earlier) = (&self.0[index], &analysis.recordings[index].outcome);
+        input
+            .reader()?
+            .repeat(earlier)
+            .with_context(|| input.name.clone())
+    }
+
+    /// Passes an output path, unless writing to it would destroy one of these files.
+    pub fn spare<'a>(&self, path: &'a Path) -> Result<&'a Path> {
+        let identity = path
+            .metadata()
+            .ok()
+            .map(|metadata| (metadata.dev(), metadata.ino()));
+        let is_input = self.0.iter().any(|input| Some(input.identity) == identity);
+        ensure!(
+            !is_input,
+            "{path:?} is the recording itself: write to another file"
+        );
+        Ok(path)
+    }
+}
+
+/// Copies a pipe to a file, once it is known to hold a recording.
+fn spool(mut pipe: File) -> Result<File> {
+    let mut start = Vec::new();
+    (&pipe).take(header::SIZE as u64).read_to_end(&mut start)?;
+    Reader::new(&start[..], false)?;
+    let mut copy = || {
+        let mut copy = tempfile::tempfile()?;
+        copy.write_all(&start)?;
+        io::copy(&mut pipe, &mut copy).map(|_| copy)
+    };
+    copy().context("cannot keep a temporary copy")
+}
+
+/// The runtime holds a lock on the file for as long as it records.
+fn is_being_written(file: &File) -> bool {
+    // SAFETY: the descriptor is open.
+    let lock = |operation| unsafe { libc::flock(file.as_raw_fd(), operation) } == 0;
+    if lock(libc::LOCK_SH | libc::LOCK_NB) {
+        lock(libc::LOCK_UN);
+        return false;
+    }
+    io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
+}
+
+fn allow_many_open_files() {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is valid for reads and writes.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
+/// It is drawn only on a terminal, and cleared when dropped.
+fn progress_bar(bytes: u64) -> ProgressBar {
+    match ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}, {eta} left") {
+        Ok(style) if bytes >= PROGRESS_FROM_BYTES => ProgressBar::new(bytes).with_style(style),
+        _ => ProgressBar::hidden(),
+    }
+}

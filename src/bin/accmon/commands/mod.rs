@@ -1,0 +1,10 @@
+//! One module a subcommand, with the input and output that they share.
+
+pub mod check;
+pub mod diff;
+pub mod doctor;
+pub mod export;
+mod inputs;
+pub mod output;
+pub mod report;
+pub mod run;

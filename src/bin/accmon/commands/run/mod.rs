@@ -1,0 +1,122 @@
+//! `accmon run`: records a program, and summarises the recording.
+
+mod child;
+mod cuda;
+mod files;
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use accmon::internal::model::text::Printable;
+
+use crate::commands::inputs::Inputs;
+use crate::commands::output::{self, say};
+use crate::render::{html, text};
+use files::Destination;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to record; further processes add .PID [default: accmon-PROGRAM-NUMBER.rec]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also write the HTML report
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// Trace CUDA kernels, copies and memory, even if the program is not linked to the monitor
+    #[arg(long)]
+    cuda: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let program = Path::new(&options.command[0]);
+    let mut command = Command::new(program);
+    command.args(&options.command[1..]);
+    let injection = (options.cuda.then(|| cuda::inject(&mut command))).transpose()?;
+    options
+        .html
+        .as_deref()
+        .map(files::ensure_writable)
+        .transpose()?;
+    let name = options.output.clone();
+    let destination = Destination::prepare(&name.unwrap_or_else(|| default_name(program)))?;
+    command.env("ACCMON_RECORD", &destination.setting);
+
+    let status = child::supervise(&mut command);
+    drop(injection);
+    let status = match status {
+        Ok(status) => status,
+        Err(error) => {
+            say(format_args!("cannot run {program:?}: {error}"));
+            // As a shell would.
+            let missing = error.kind() == ErrorKind::NotFound;
+            return Ok(ExitCode::from(if missing { 127 } else { 126 }));
+        }
+    };
+    // Whatever becomes of the summary, the exit status is the program's.
+    if let Err(error) = (destination.collect()).and_then(|files| summarise(options, &files)) {
+        say(format_args!("{error:#}"));
+    }
+    Ok(child::exit_like(status))
+}
+
+/// On stderr, since stdout is the program's.
+fn summarise(options: &Options, files: &[PathBuf]) -> anyhow::Result<()> {
+    let cause = match options.cuda {
+        true => "the program did not start CUDA",
+        false => "the program is not linked to accelerate-monitor (for CUDA, try --cuda)",
+    };
+    anyhow::ensure!(
+        !files.is_empty(),
+        "nothing was recorded: it seems that {cause}"
+    );
+    if options.quiet && options.html.is_none() {
+        return Ok(());
+    }
+    let inputs = Inputs::open(files)?;
+    let analysis = inputs.analyse()?;
+    if !options.quiet {
+        let out = &mut std::io::stderr().lock();
+        writeln!(out)?;
+        text::write_findings(out, &analysis.summary())?;
+        let names: Vec<_> = files.iter().map(|file| quoted(file)).collect();
+        say(format_args!(
+            "for the full report: accmon report {}",
+            names.join(" ")
+        ));
+    }
+    if let Some(path) = &options.html {
+        let page = html::Page::new(&analysis, |index| inputs.reread(&analysis, index))?;
+        output::write(Some(inputs.spare(path)?), |out| page.write(out))?;
+        if !options.quiet {
+            say(format_args!("wrote {}", quoted(path)));
+        }
+    }
+    Ok(())
+}
+
+/// So that it can be pasted into a shell.
+fn quoted(path: &Path) -> String {
+    let name = Printable(&path.to_string_lossy()).to_string();
+    match name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_./".contains(c))
+    {
+        true => name,
+        false => format!("'{}'", name.replace('\'', r"'\''")),
+    }
+}
+
+fn default_name(program: &Path) -> PathBuf {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let plain = |c: &char| c.is_ascii_alphanumeric() || "-_".contains(*c);
+    let name: String = name.chars().filter(plain).take(64).collect();
+    format!("accmon-{name}-{}.rec", std::process::id()).into()
+}

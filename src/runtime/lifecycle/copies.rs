@@ -1,0 +1,92 @@
+//! Finding other copies of this library in the process.
+//!
+//! Each copy carries an ELF note that points at its [`Presence`]. Unlike a symbol, a note is
+//! visible in a static executable, under `RTLD_LOCAL` and after stripping.
+
+use portable_atomic::{AtomicBool, Ordering};
+
+use crate::os::{host, image};
+use crate::runtime::monitor::counters::{__num_evictions, CounterCell};
+
+/// Copies of other versions read this: only append to it.
+#[repr(C)]
+pub struct Presence {
+    size: usize,
+    started: AtomicBool,
+    counter: &'static CounterCell,
+    injected: extern "C" fn(),
+}
+
+static PRESENCE: Presence = Presence {
+    size: size_of::<Presence>(),
+    started: AtomicBool::new(false),
+    counter: &__num_evictions,
+    injected: crate::runtime::services::gpu_trace::injected,
+};
+
+std::arch::global_asm!(
+    ".hidden {presence}",
+    ".pushsection .note.accmon, \"a\", %note",
+    ".balign 4",
+    ".long 7, 4, 1",
+    ".asciz \"accmon\"",
+    ".balign 4",
+    ".long {presence} - .",
+    ".popsection",
+    presence = sym PRESENCE,
+);
+
+fn find_other(wanted: impl Fn(&Presence) -> bool) -> Option<&'static Presence> {
+    let mut found = None;
+    image::for_each_note(b"accmon\0", |payload| {
+        // SAFETY: a note of ours holds the aligned offset from itself to its copy's presence, and
+        // every copy pins itself in memory.
+        let other = unsafe {
+            &*payload
+                .byte_offset(payload.cast::<i32>().read() as isize)
+                .cast()
+        };
+        if !std::ptr::eq(other, &PRESENCE) && wanted(other) {
+            found = found.or(Some(other));
+        }
+    });
+    found
+}
+
+fn started_other() -> Option<&'static Presence> {
+    find_other(|other| other.started.load(Ordering::Relaxed))
+}
+
+/// Whether some other copy has a better claim to the settings: it has started, it is the
+/// executable's, or the dynamic linker sends everyone's calls to it.
+pub fn should_stand_by() -> bool {
+    let outranks = |other: &Presence| image::is_in_executable(std::ptr::from_ref(other).addr());
+    let shadowed =
+        || host::global_symbol(c"accmon_version").is_some_and(|it| !image::is_own(it.addr()));
+    started_other().is_some()
+        || image::in_shared_object() && (find_other(outranks).is_some() || shadowed())
+}
+
+/// Marks this copy as started, and says whether another had started already.
+pub fn announce() -> bool {
+    PRESENCE.started.store(true, Ordering::Relaxed);
+    started_other().is_some()
+}
+
+/// Whether the dynamic linker has given this copy the same counters as one that has started.
+pub fn shares_counters() -> bool {
+    started_other().is_some_and(|other| std::ptr::eq(other.counter, PRESENCE.counter))
+}
+
+/// Whether something that is not a copy of ours, such as `monitoring.c`, has counters of its own.
+pub fn counters_are_duplicated() -> bool {
+    host::global_symbol(c"__num_evictions").is_some_and(|global| {
+        let owns = |copy: &Presence| std::ptr::eq(copy.counter, global.cast());
+        !owns(&PRESENCE) && find_other(owns).is_none()
+    })
+}
+
+/// Hands CUDA's injection call to the copy that is in charge, which may be this one.
+pub fn forward_injection() {
+    (started_other().unwrap_or(&PRESENCE).injected)();
+}

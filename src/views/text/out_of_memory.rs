@@ -1,0 +1,84 @@
+//! Who holds a pool that has run out.
+
+use std::io::{self, Write};
+
+use super::exit_report::write_device_memory;
+use super::number::{Grouped, Size};
+use crate::model::text::Printable;
+use crate::model::{DeviceMemory, Holding, PoolSnapshot};
+
+const MOST_HOLDERS: usize = 12;
+
+pub struct OutOfMemory<'a> {
+    pool: PoolSnapshot<'a>,
+    wanted: i64,
+    memory: Option<DeviceMemory<'a>>,
+    largest: [Option<Holding<'a>>; MOST_HOLDERS],
+    holders: usize,
+}
+
+impl<'a> OutOfMemory<'a> {
+    pub fn new(
+        pool: PoolSnapshot<'a>,
+        wanted: i64,
+        memory: Option<DeviceMemory<'a>>,
+        holdings: impl Iterator<Item = Holding<'a>>,
+    ) -> Self {
+        let mut largest: [Option<Holding>; MOST_HOLDERS] = [None; MOST_HOLDERS];
+        let mut holders = 0;
+        for holding in holdings {
+            holders += 1;
+            let rank =
+                largest.partition_point(|kept| kept.is_some_and(|k| k.bytes >= holding.bytes));
+            if rank < MOST_HOLDERS {
+                largest[rank..].rotate_right(1);
+                largest[rank] = Some(holding);
+            }
+        }
+        Self {
+            pool,
+            wanted,
+            memory,
+            largest,
+            holders,
+        }
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "accmon: out of memory in {}: {} ({} bytes) wanted, {} live",
+            Printable(self.pool.name),
+            Size(self.wanted),
+            Grouped(self.wanted),
+            Size(self.pool.live_bytes),
+        )?;
+        if let Some(memory) = &self.memory {
+            write!(out, "  ")?;
+            write_device_memory(out, memory)?;
+        }
+        let mut rest = self.pool.live_bytes;
+        for holding in self.largest.iter().flatten() {
+            rest -= holding.bytes;
+            let (bytes, blocks) = (Size(holding.bytes), Grouped(holding.blocks));
+            let noun = if holding.blocks == 1 {
+                "block "
+            } else {
+                "blocks"
+            };
+            write!(
+                out,
+                "  {bytes:>10} {blocks:>9} {noun}  {}",
+                Printable(holding.label)
+            )?;
+            match holding.site {
+                Some(site) => writeln!(out, " at {site}")?,
+                None => writeln!(out)?,
+            }
+        }
+        match self.holders.saturating_sub(MOST_HOLDERS) {
+            0 => Ok(()),
+            others => writeln!(out, "  {:>10} with {others} smaller holders", Size(rest)),
+        }
+    }
+}

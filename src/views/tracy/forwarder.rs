@@ -1,0 +1,271 @@
+//! The one thread that talks to Tracy: it waits for viewers, and forwards the feed to each.
+
+use std::net::TcpListener;
+use std::os::fd::AsRawFd;
+use std::thread::sleep;
+use std::time::Duration;
+
+use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
+use tracy_client::{PlotConfiguration, PlotFormat, PlotLineStyle, PlotName};
+
+use super::feed::{Batch, Feed, FeedState};
+use super::queue::{Profiler, Queue};
+use super::session::Session;
+use super::statics::Statics;
+use super::{socket, zones};
+use crate::model::{Counter, Counters, HolderId, PoolId, Site, SiteId, TextId};
+use crate::os::memory::has_headroom;
+use crate::os::output::say;
+use crate::views::recording::codec::Codec;
+
+const TICK: Duration = Duration::from_millis(2);
+/// Between batches, as in Tracy's own sender. Each batch takes the lock's favour from a busy thread.
+const LIVE_PAUSE: Duration = Duration::from_millis(10);
+/// Tracy crashes if an allocation fails, so it gets nothing to do unless this much is to be had.
+const HEADROOM_TO_START: usize = 256 << 20;
+const HEADROOM_TO_RUN: usize = 64 << 20;
+
+/// What the forwarder needs from the runtime. Each call takes the lock briefly.
+pub trait Source {
+    fn set_feed(&self, feed: Option<Feed>);
+    fn exchange(&self, spent: &mut Batch) -> Option<FeedState>;
+    /// Restarts an overflowed feed, and returns how many events it missed.
+    fn restart_feed(&self) -> u64;
+    fn count_unshown(&self, events: u64);
+    fn counters(&self) -> Counters;
+    fn app_info(&self, index: usize) -> Option<&'static str>;
+    fn texts<const N: usize>(&self, ids: [TextId; N]) -> [&'static str; N];
+    fn pool_name(&self, pool: PoolId) -> Option<&'static str>;
+    /// Its pool and label.
+    fn holder(&self, holder: HolderId) -> Option<(PoolId, &'static str)>;
+    fn site(&self, site: SiteId) -> Site;
+}
+
+/// Flags between the forwarder and the thread that exits. They guard no data.
+pub struct Control {
+    pub exiting: AtomicBool,
+    pub started: AtomicBool,
+    pub finished: AtomicBool,
+    batches_passed_on: AtomicU64,
+    viewer_socket: AtomicI32,
+    /// Events that the forwarder has taken from the feed and not yet passed on.
+    pub in_hand: AtomicU64,
+}
+
+impl Control {
+    pub const fn new() -> Self {
+        Self {
+            exiting: AtomicBool::new(false),
+            started: AtomicBool::new(false),
+            finished: AtomicBool::new(false),
+            batches_passed_on: AtomicU64::new(0),
+            viewer_socket: AtomicI32::new(-1),
+            in_hand: AtomicU64::new(0),
+        }
+    }
+
+    /// Changes while the viewer is taking events, even once they have all left Tracy's queues.
+    pub fn progress(&self) -> impl PartialEq + use<> {
+        let untaken = socket::untaken_bytes(self.viewer_socket.load(Ordering::Relaxed));
+        (self.batches_passed_on.load(Ordering::Relaxed), untaken)
+    }
+
+    fn is_exiting(&self) -> bool {
+        self.exiting.load(Ordering::Acquire)
+    }
+}
+
+struct Forwarder<'a, S> {
+    source: &'a S,
+    control: &'a Control,
+    profiler: Profiler,
+    counter_plots: [PlotName; Counter::ALL.len()],
+    app_infos_sent: usize,
+}
+
+/// Sets `control.finished` once the program is exiting and there is nothing more to send. It
+/// returns only if Tracy cannot start.
+pub fn run_forwarder(source: &impl Source, control: &Control, listener: TcpListener, port: u16) {
+    if !has_headroom(HEADROOM_TO_START) {
+        return say(format_args!(
+            "ACCMON_TRACY: not enough memory to start Tracy"
+        ));
+    }
+    let listener_descriptor = listener.as_raw_fd();
+    let profiler = Profiler::start(listener);
+    zones::name_lanes(&profiler);
+    control.started.store(true, Ordering::Relaxed);
+    let counter_plots = Counter::ALL.map(|counter| counter_plot(&profiler, counter));
+    let mut forwarder = Forwarder {
+        source,
+        control,
+        profiler,
+        counter_plots,
+        app_infos_sent: 0,
+    };
+    let mut statics = Statics::default();
+    // A viewer may have been waiting for Tracy to start, and needs a moment to be greeted.
+    let mut ticks_of_grace = 50;
+    while !(control.is_exiting()
+        && ticks_of_grace == 0
+        && forwarder.profiler.connection().is_none())
+    {
+        if let Some(connection) = forwarder.profiler.connection() {
+            let viewer = socket::claim_viewer(port, listener_descriptor);
+            control
+                .viewer_socket
+                .store(viewer.unwrap_or(-1), Ordering::Relaxed);
+            let finished = forwarder.serve(connection, &mut statics).is_some();
+            source.set_feed(None);
+            control.in_hand.store(0, Ordering::Relaxed);
+            if finished {
+                forwarder.profiler.request_finish();
+                while !forwarder.profiler.has_finished() {
+                    sleep(TICK);
+                }
+            }
+            if control.is_exiting() {
+                break;
+            }
+        }
+        ticks_of_grace = u32::saturating_sub(ticks_of_grace, 1);
+        sleep(2 * TICK);
+    }
+    control.finished.store(true, Ordering::Relaxed);
+    // Ending the thread would run Tracy's destructors during the exit, and would make the names
+    // that Tracy points to look like leaks to the user's memory checker.
+    loop {
+        std::thread::park();
+        std::hint::black_box((&forwarder, &statics));
+    }
+}
+
+fn counter_plot(profiler: &Profiler, counter: Counter) -> PlotName {
+    let name = PlotName::new_leak(counter.name().into());
+    let format = if counter.counts_bytes() {
+        PlotFormat::Memory
+    } else {
+        PlotFormat::Number
+    };
+    let look = PlotConfiguration::default()
+        .format(format)
+        .line_style(PlotLineStyle::Stepped);
+    profiler.0.plot_config(name, look);
+    name
+}
+
+impl<S: Source> Forwarder<'_, S> {
+    /// `None` if the viewer left, and `Some` once it has been given everything before the exit.
+    fn serve(&mut self, connection: u64, statics: &mut Statics) -> Option<()> {
+        if !has_headroom(2 * HEADROOM_TO_RUN) {
+            say(format_args!(
+                "ACCMON_TRACY: the viewer gets nothing until there is more memory"
+            ));
+        }
+        while !has_headroom(2 * HEADROOM_TO_RUN) {
+            if self.control.is_exiting() || self.profiler.connection() != Some(connection) {
+                return self.control.is_exiting().then_some(());
+            }
+            sleep(10 * TICK);
+        }
+        let mut session = Session::new(
+            self.source,
+            statics,
+            Queue::new(self.profiler.clone(), connection),
+        );
+        let mut batch = Batch::new()?;
+        let mut codec = Codec::starting_at(0);
+        let mut plotted = None;
+        self.source.set_feed(Some(Feed::new()?));
+        let mut restarted_for_exit = false;
+        loop {
+            let is_exiting = self.control.is_exiting();
+            let state = self.source.exchange(&mut batch)?;
+            self.forward(&mut batch, &mut codec, &mut session)?;
+            let is_last = match state {
+                FeedState::Live => {
+                    session.replay_is_over();
+                    is_exiting
+                }
+                FeedState::Replaying => false,
+                FeedState::Overflowed => {
+                    session.start_over(self.source.restart_feed());
+                    // Threads that are still running could keep the viewer behind for ever.
+                    std::mem::replace(&mut restarted_for_exit, is_exiting)
+                }
+            };
+            // A plot ends at its last point, so every one gets a point at the exit.
+            plotted = Some(self.plot_counters(plotted.filter(|_| !is_last), &mut session.queue));
+            self.send_app_info();
+            if is_last {
+                session.finish(batch.complete_until);
+                return Some(());
+            }
+            session.catch_up(batch.complete_until);
+            if state == FeedState::Live {
+                sleep(LIVE_PAUSE);
+            }
+        }
+    }
+
+    fn forward(
+        &self,
+        batch: &mut Batch,
+        codec: &mut Codec,
+        session: &mut Session<S>,
+    ) -> Option<()> {
+        let mut images = std::mem::take(&mut batch.images).into_iter().peekable();
+        let mut rest = batch.bytes();
+        let mut in_hand = batch.events;
+        self.wait_for_room(&mut session.queue, in_hand)?;
+        loop {
+            let position = batch.bytes().len() - rest.len();
+            while let Some((_, image)) = images.next_if(|&(at, _)| at <= position) {
+                session.show_image(&image);
+            }
+            let Some(event) = codec.decode(&mut rest) else {
+                self.control.in_hand.store(0, Ordering::Relaxed);
+                return Some(());
+            };
+            session.show(codec.time(), event);
+            in_hand -= u64::from(!event.is_bookkeeping());
+            if session.queue.is_congested() {
+                self.wait_for_room(&mut session.queue, in_hand)?;
+            }
+        }
+    }
+
+    /// Meanwhile the feed fills, and then counts what it misses. `None` if the viewer leaves.
+    fn wait_for_room(&self, queue: &mut Queue, in_hand: u64) -> Option<()> {
+        self.control.in_hand.store(in_hand, Ordering::Relaxed);
+        while !queue.viewer_has_gone() {
+            if !queue.is_congested() && (in_hand == 0 || has_headroom(HEADROOM_TO_RUN)) {
+                self.control.batches_passed_on.add(1, Ordering::Relaxed);
+                return Some(());
+            }
+            sleep(TICK / 4);
+        }
+        None
+    }
+
+    /// The counters are sampled, because callers may change them without a hook.
+    fn plot_counters(&self, plotted: Option<Counters>, queue: &mut Queue) -> Counters {
+        let counters = self.source.counters();
+        for (counter, value) in counters.iter() {
+            if plotted.is_none_or(|plotted| plotted[counter] != value) {
+                self.profiler
+                    .0
+                    .plot(self.counter_plots[counter as usize], value as f64);
+                queue.charge(Queue::BYTES_PER_ITEM);
+            }
+        }
+        counters
+    }
+
+    fn send_app_info(&mut self) {
+        while let Some(text) = self.source.app_info(self.app_infos_sent) {
+            self.profiler.add_app_info(text);
+            self.app_infos_sent += 1;
+        }
+    }
+}
