@@ -10,7 +10,7 @@ use crate::rig::MANGLED_EXT_LAUNCH;
 use crate::support::{root, run, tools_dir};
 
 #[allow(dead_code)]
-#[path = "../../src/gpu/timing/level_zero/layout.rs"]
+#[path = "../../src/gpu/intel/level_zero/layout.rs"]
 mod ze;
 
 fn assert_compiles(header: &str, flag: &str, claims: &[String]) {
@@ -26,7 +26,7 @@ fn assert_compiles(header: &str, flag: &str, claims: &[String]) {
 
 /// For each `const NAME: _ = VALUE;` of the source files, the claim that the vendor's constant is VALUE.
 fn constants(files: &[&str], rename: impl Fn(&str) -> String) -> Vec<String> {
-    let read = |file| std::fs::read_to_string(root().join("src/gpu/timing").join(file)).unwrap();
+    let read = |file| std::fs::read_to_string(root().join("src/gpu").join(file)).unwrap();
     let source: String = files.iter().map(read).collect();
     let claims: Vec<_> = (source.lines())
         .filter_map(|line| {
@@ -51,7 +51,7 @@ fn constants(files: &[&str], rename: impl Fn(&str) -> String) -> Vec<String> {
 
 #[test]
 fn level_zero_structs_and_constants_match_its_header() {
-    let mut claims = constants(&["level_zero/layout.rs"], str::to_owned);
+    let mut claims = constants(&["intel/level_zero/layout.rs"], str::to_owned);
     macro_rules! layout {
         ($($name:ident { $($field:ident)* })*) => {$(
             let name = stringify!($name);
@@ -73,7 +73,7 @@ fn level_zero_structs_and_constants_match_its_header() {
 
 #[test]
 fn cuda_constants_match_its_headers() {
-    let claims = constants(&["cuda/raw.rs", "streams.rs"], |name| {
+    let claims = constants(&["nvidia/timing/raw.rs", "timing/streams.rs"], |name| {
         let prefix = if name.starts_with("ERROR") {
             "CUDA"
         } else {
@@ -89,12 +89,15 @@ fn cuda_constants_match_its_headers() {
 
 #[test]
 fn hip_constants_and_the_mangled_symbol_match_the_real_runtime() {
-    let claims = constants(&["hip/raw.rs", "streams.rs"], |name| match name {
-        "LAUNCH_PARAM_END" => format!("HIP_{name}"),
-        _ => (name.split('_')).fold("hip".into(), |camel, word| {
-            camel + &word[..1] + &word[1..].to_lowercase()
-        }),
-    });
+    let claims = constants(
+        &["amd/hip/raw.rs", "timing/streams.rs"],
+        |name| match name {
+            "LAUNCH_PARAM_END" => format!("HIP_{name}"),
+            _ => (name.split('_')).fold("hip".into(), |camel, word| {
+                camel + &word[..1] + &word[1..].to_lowercase()
+            }),
+        },
+    );
     assert_compiles("hip/hip_runtime_api.h", "-D__HIP_PLATFORM_AMD__", &claims);
     let runtime = run(Command::new("cc").arg("-print-file-name=libamdhip64.so"))
         .ok()

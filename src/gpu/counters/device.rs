@@ -28,7 +28,7 @@ pub(super) enum Found {
 }
 
 impl Device {
-    pub(super) fn new(
+    pub fn new(
         name: &str,
         model: &str,
         constants: Vec<Counter>,

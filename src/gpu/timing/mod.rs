@@ -3,45 +3,27 @@
 
 mod alignment;
 mod cache;
-pub(crate) mod cuda;
-mod failure;
+pub(super) mod failure;
 mod harvester;
-pub(crate) mod hip;
 mod inbox;
 mod inventory;
-pub(crate) mod level_zero;
 mod routes;
 mod sampling;
 mod station;
-mod streams;
-mod table;
+pub(super) mod streams;
+pub(super) mod table;
 mod timer;
-mod vendor;
+pub(super) mod vendor;
 mod work;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use super::{amd::hip, intel::level_zero, nvidia::timing as cuda};
 pub(crate) use failure::{Failure, Result};
 pub(crate) use inventory::MOST_EVENTS;
 pub(crate) use timer::Timer;
 pub(crate) use vendor::{Arguments, Handle, Kernel, Queue, Vendor};
 pub(crate) use work::{Listener, Request, Sink, Span};
-
-use super::Diagnosis;
-
-pub(super) fn diagnose() -> Vec<Diagnosis> {
-    let findings = [
-        ("CUDA", cuda::Cuda::load().and_then(|cuda| cuda.survey())),
-        ("HIP", hip::Hip::load().and_then(|hip| hip.survey())),
-        (
-            "Level Zero",
-            level_zero::LevelZero::load().and_then(|level_zero| level_zero.survey()),
-        ),
-    ];
-    (findings.into_iter())
-        .map(|(back_end, finding)| Diagnosis { back_end, finding })
-        .collect()
-}
 
 /// A panic is counted at the C ABI, and must not make every later call fail too.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

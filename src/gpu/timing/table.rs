@@ -50,4 +50,4 @@ macro_rules! call {
     };
 }
 
-pub(super) use call;
+pub(crate) use call;

@@ -54,7 +54,7 @@ impl Timer {
 
     /// Makes the launch whether or not it can be timed.
     #[inline(always)]
-    pub(super) fn launch(
+    pub(in crate::gpu) fn launch(
         &'static self,
         vendor: &'static impl Vendor,
         queue: Queue,

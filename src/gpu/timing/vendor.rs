@@ -7,7 +7,7 @@ use super::Result;
 /// One of a vendor's objects. Only the vendor's library dereferences it.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Handle(pub(super) usize);
+pub struct Handle(pub(in crate::gpu) usize);
 
 impl Handle {
     pub const NULL: Self = Self(0);
@@ -225,7 +225,11 @@ pub enum Arguments {
 impl Arguments {
     /// Gives `launch` its `kernelParams` and `extra`. Vendors end `extra` with different markers.
     #[inline(always)]
-    pub(super) fn pass<T>(self, end: usize, launch: impl FnOnce(Handle, *const usize) -> T) -> T {
+    pub(in crate::gpu) fn pass<T>(
+        self,
+        end: usize,
+        launch: impl FnOnce(Handle, *const usize) -> T,
+    ) -> T {
         const BUFFER_POINTER: usize = 1;
         const BUFFER_SIZE: usize = 2;
         match self {

@@ -1,0 +1,187 @@
+//! rocprofiler-sdk's device counting service: AMD's hardware counters, for the whole device.
+
+mod raw;
+mod tool;
+
+use std::ffi::CStr;
+
+use portable_atomic::Ordering::SeqCst;
+
+use crate::gpu::counters::back_end::{BackEnd, Cause, Claim, Counter, Missing, Reading, Session};
+use crate::gpu::counters::{Failure, Problem};
+use raw::{Api, Id, Record};
+use tool::{Agent, FINALISED, agents, with_api};
+
+pub const NAME: &CStr = c"rocprofiler";
+
+/// A counter has a record for each instance of its block, and a start that is deferred cannot ask
+/// how many that is.
+const MOST_INSTANCES: usize = 2048;
+
+/// A failure is remembered, and reported when a counter is asked for.
+pub fn register() {
+    _ = agents();
+}
+
+pub fn diagnose() -> Result<String, String> {
+    let mut findings = Vec::new();
+    for agent in agents()? {
+        let count = agent.counters()?.0.len();
+        findings.push(format!("{count} counters on renderD{}", agent.render_minor));
+    }
+    if findings.is_empty() {
+        return Err("rocprofiler finds no GPU".into());
+    }
+    Ok(findings.join(", "))
+}
+
+pub struct Gpu {
+    pub render_minor: u32,
+}
+
+impl Gpu {
+    fn agent(&self) -> Result<&'static Agent, Failure> {
+        (agents()?
+            .iter()
+            .find(|agent| agent.render_minor == self.render_minor))
+        .ok_or(Failure::plain(
+            Problem::Unavailable,
+            "rocprofiler does not see this device",
+        ))
+    }
+}
+
+impl BackEnd for Gpu {
+    fn name(&self) -> &'static CStr {
+        NAME
+    }
+
+    fn counters(&self) -> &[Counter] {
+        &[]
+    }
+
+    fn profiler_counters(&self) -> Result<&[Counter], Failure> {
+        Ok(&self.agent()?.counters()?.0)
+    }
+
+    fn claim(&self, name: &str) -> Claim {
+        // A set for every device may name NVIDIA's counters, which is no reason to register.
+        let is_nvidias =
+            crate::gpu::nvidia::nvml::knows(name) || crate::gpu::nvidia::pm_sampling::knows(name);
+        if is_nvidias {
+            Claim::None
+        } else {
+            Claim::IfListed
+        }
+    }
+
+    fn runtime_is_loaded(&self) -> bool {
+        self.agent().is_ok_and(|agent| agent.has_begun.load(SeqCst))
+    }
+
+    fn defers_by_itself(&self) -> bool {
+        true
+    }
+
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
+        let agent = self.agent()?;
+        let (listed, all_ids) = agent.counters()?;
+        let places = Counter::positions(listed, counters)?;
+        let ids: Vec<_> = places.into_iter().map(|place| all_ids[place]).collect();
+        let mut records = Vec::new();
+        (records.try_reserve_exact(ids.len() * MOST_INSTANCES))
+            .map_err(|_| Failure::plain(Problem::NoMemory, "no memory for samples"))?;
+        records.resize(ids.len() * MOST_INSTANCES, Record::default());
+        with_api(|api| begin(api, agent, ids.clone())).ok_or(FINALISED)??;
+        Ok(Box::new(Reader {
+            agent,
+            ids,
+            records,
+        }))
+    }
+}
+
+fn begin(api: &Api, agent: &Agent, mut ids: Vec<Id>) -> Result<(), Failure> {
+    let mut config = Id(0);
+    // SAFETY: the list has the stated length.
+    let status = unsafe {
+        (api.rocprofiler_create_counter_config)(agent.id, ids.as_mut_ptr(), ids.len(), &mut config)
+    };
+    api.check("rocprofiler_create_counter_config", status)?;
+    if (agent.config.compare_exchange(0, config.0, SeqCst, SeqCst)).is_err() {
+        (api.rocprofiler_destroy_counter_config)(config);
+        let message =
+            "the counters are in use: ACCMON_SAMPLE and the API cannot both profile a device";
+        return Err(Failure::plain(Problem::Unavailable, message));
+    }
+    // Before HSA loads, the context is left active and rocprofiler starts it then.
+    let started = match (api.rocprofiler_start_context)(agent.context) {
+        raw::HSA_NOT_LOADED => Ok(()),
+        status => (api.check("rocprofiler_start_context", status))
+            .and_then(|()| api.check("setting the counters", agent.config_status.load(SeqCst))),
+    };
+    started.inspect_err(|_| end(api, agent))
+}
+
+/// A start that failed leaves the context active too.
+fn end(api: &Api, agent: &Agent) {
+    (api.rocprofiler_stop_context)(agent.context);
+    agent.has_begun.store(false, SeqCst);
+    agent.config_status.store(0, SeqCst);
+    (api.rocprofiler_destroy_counter_config)(Id(agent.config.swap(0, SeqCst)));
+}
+
+struct Reader {
+    agent: &'static Agent,
+    ids: Vec<Id>,
+    records: Vec<Record>,
+}
+
+impl Reader {
+    /// Adds up each counter's instances.
+    fn sample(&mut self, api: &Api, readings: &mut [Reading]) -> Result<(), Missing> {
+        let (records, mut count) = (self.records.as_mut_ptr(), self.records.len());
+        let sample = api.rocprofiler_sample_device_counting_service;
+        // SAFETY: the array has the stated length.
+        let status =
+            unsafe { sample(self.agent.context, 0, raw::SYNCHRONOUS, records, &mut count) };
+        match status {
+            0 => {}
+            raw::HSA_NOT_LOADED => return Err(Cause::Waiting.into()),
+            raw::CONTEXT_ERROR if !self.agent.has_begun.load(SeqCst) => {
+                return Err(Cause::Waiting.into());
+            }
+            raw::PERMISSION_DENIED => return Err(Cause::NoPermission.with_code(status)),
+            _ => return Err(Cause::Failed.with_code(status)),
+        }
+        readings.fill(Err(
+            Cause::Failed.with_code(self.agent.config_status.load(SeqCst))
+        ));
+        for record in self.records.iter().take(count) {
+            let mut id = Id(0);
+            match (api.rocprofiler_query_record_counter_id)(record.instance, &mut id) {
+                0 => {}
+                status => return Err(Cause::Failed.with_code(status)),
+            }
+            for (reading, _) in readings.iter_mut().zip(&self.ids).filter(|it| *it.1 == id) {
+                *reading = Ok(reading.unwrap_or(0.0) + record.value);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Session for Reader {
+    fn read(&mut self, readings: &mut [Reading]) {
+        let sampled = with_api(|api| self.sample(api, readings));
+        if let Err(missing) = sampled.unwrap_or(Err(Cause::DeviceLost.into())) {
+            readings.fill(Err(missing));
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        with_api(|api| end(api, self.agent));
+    }
+}

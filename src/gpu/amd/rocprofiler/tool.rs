@@ -1,0 +1,208 @@
+//! Being a rocprofiler tool: registering, and the callbacks that follow.
+//!
+//! We export no `rocprofiler_configure`, which would make every program that links us a profiler
+//! and collide with a tool of its own. `rocprofiler_force_configure` is called when it is needed.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::{OnceLock, RwLock, TryLockError};
+use std::time::Duration;
+
+use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
+
+use super::raw::{self, Api, ClientId, CounterInfo, Id, SetConfig, Status};
+use crate::gpu::counters::back_end::{Counter, Kind, Pace, leak_text, open_library, vendor_text};
+use crate::gpu::counters::{Failure, Problem};
+use crate::os::thread::wait_until;
+
+/// A GPU, with a context of its own so that it starts and stops alone.
+pub struct Agent {
+    pub id: Id,
+    pub render_minor: u32,
+    pub context: Id,
+    listed: OnceLock<(Vec<Counter>, Vec<Id>)>,
+    /// The configuration of the one session, or 0.
+    pub config: AtomicU64,
+    /// Whether the context has really started, which waits for the HSA runtime.
+    pub has_begun: AtomicBool,
+    pub config_status: AtomicI32,
+}
+
+static API: OnceLock<Api> = OnceLock::new();
+static AGENTS: OnceLock<Result<Vec<Agent>, Failure>> = OnceLock::new();
+/// Set when rocprofiler finalises us, after which it destroys its own state.
+static IS_FINALISED: AtomicBool = AtomicBool::new(false);
+static CALLING: RwLock<()> = RwLock::new(());
+
+/// Makes calls, unless rocprofiler has finalised us.
+pub fn with_api<T>(calls: impl FnOnce(&Api) -> T) -> Option<T> {
+    let _calling = CALLING.read();
+    API.get().filter(|_| !IS_FINALISED.load(SeqCst)).map(calls)
+}
+
+pub const FINALISED: Failure = Failure::plain(Problem::Unavailable, "rocprofiler has shut down");
+
+/// Registers, the first time.
+pub fn agents() -> Result<&'static [Agent], Failure> {
+    static REGISTERED: OnceLock<Result<(), Failure>> = OnceLock::new();
+    REGISTERED.get_or_init(register).clone()?;
+    match AGENTS.get() {
+        Some(agents) => agents.as_deref().map_err(Failure::clone),
+        None => Err(Failure::plain(
+            Problem::Unavailable,
+            "rocprofiler did not initialise us",
+        )),
+    }
+}
+
+fn register() -> Result<(), Failure> {
+    let names = [
+        "librocprofiler-sdk.so.1",
+        "/opt/rocm/lib/librocprofiler-sdk.so.1",
+    ];
+    let library =
+        open_library("ACCMON_ROCPROFILER_LIBRARY", &names).map_err(Failure::unavailable)?;
+    let api = Api::load(&library)
+        .map_err(|cause| Failure::unavailable(format!("rocprofiler-sdk 1.0 is needed: {cause}")))?;
+    let api = API.get_or_init(|| api);
+    api.check(
+        "rocprofiler_force_configure",
+        (api.rocprofiler_force_configure)(configure),
+    )
+}
+
+extern "C" fn configure(
+    _version: u32,
+    _: *const c_char,
+    _priority: u32,
+    client: Option<&mut ClientId>,
+) -> &'static raw::Tool {
+    static TOOL: raw::Tool = raw::Tool {
+        size: size_of::<raw::Tool>(),
+        initialise,
+        finalise,
+        data: 0,
+    };
+    if let Some(client) = client {
+        client.name = c"accelerate-monitor".as_ptr();
+    }
+    &TOOL
+}
+
+/// Contexts can be made only in here.
+extern "C" fn initialise(_: *const c_void, _: usize) -> c_int {
+    let agents = AGENTS.get_or_init(|| with_api(make_agents).unwrap_or(Err(FINALISED)));
+    if agents.is_ok() { 0 } else { -1 }
+}
+
+/// Waits for calls that have begun, but not for ever: in a forked child their threads are gone.
+extern "C" fn finalise(_: usize) {
+    IS_FINALISED.store(true, SeqCst);
+    wait_until(Duration::from_secs(1), || {
+        !matches!(CALLING.try_write(), Err(TryLockError::WouldBlock))
+    });
+}
+
+fn make_agents(api: &Api) -> Result<Vec<Agent>, Failure> {
+    unsafe extern "C" fn collect(
+        _: c_int,
+        agents: *const &raw::Agent,
+        count: usize,
+        gpus: &mut Vec<(Id, u32)>,
+    ) -> Status {
+        // SAFETY: rocprofiler passes `count` agents, of at least the size that we stated.
+        let agents = (0..count).map(|index| unsafe { *agents.add(index) });
+        gpus.extend(
+            agents
+                .filter(|it| it.kind == raw::AGENT_GPU)
+                .map(|it| (it.id, it.render_minor)),
+        );
+        0
+    }
+    let (mut gpus, size) = (Vec::new(), size_of::<raw::Agent>());
+    let status = (api.rocprofiler_query_available_agents)(
+        raw::AGENT_INFO_VERSION_0,
+        collect,
+        size,
+        &mut gpus,
+    );
+    api.check("rocprofiler_query_available_agents", status)?;
+    let agent = |(place, (id, render_minor))| {
+        let (mut context, no_buffer) = (Id(0), Id(0));
+        api.check(
+            "rocprofiler_create_context",
+            (api.rocprofiler_create_context)(&mut context),
+        )?;
+        let status = (api.rocprofiler_configure_device_counting_service)(
+            context, no_buffer, id, on_start, place,
+        );
+        api.check("rocprofiler_configure_device_counting_service", status)?;
+        Ok(Agent {
+            id,
+            render_minor,
+            context,
+            listed: OnceLock::new(),
+            config: AtomicU64::new(0),
+            has_begun: AtomicBool::new(false),
+            config_status: AtomicI32::new(0),
+        })
+    };
+    gpus.into_iter().enumerate().map(agent).collect()
+}
+
+/// Runs inside our start, or inside the program's first HIP call if that comes later.
+extern "C" fn on_start(context: Id, _: Id, set_config: SetConfig, place: usize) {
+    if let Some(agent) = AGENTS
+        .get()
+        .and_then(|agents| agents.as_ref().ok()?.get(place))
+    {
+        let status = set_config(context, Id(agent.config.load(SeqCst)));
+        agent.config_status.store(status, SeqCst);
+        agent.has_begun.store(true, SeqCst);
+    }
+}
+
+impl Agent {
+    /// Its counters and their ids. Constants are left out: the kernel gives them without a profiler.
+    pub fn counters(&self) -> Result<&(Vec<Counter>, Vec<Id>), Failure> {
+        if let Some(listed) = self.listed.get() {
+            return Ok(listed);
+        }
+        let listed = with_api(|api| self.list(api)).ok_or(FINALISED)??;
+        Ok(self.listed.get_or_init(|| listed))
+    }
+
+    fn list(&self, api: &Api) -> Result<(Vec<Counter>, Vec<Id>), Failure> {
+        unsafe extern "C" fn collect(
+            _: Id,
+            ids: *const Id,
+            count: usize,
+            all: &mut Vec<Id>,
+        ) -> Status {
+            // SAFETY: rocprofiler passes `count` ids.
+            all.extend((0..count).map(|index| unsafe { *ids.add(index) }));
+            0
+        }
+        let (mut all, mut listed) = (Vec::new(), (Vec::new(), Vec::new()));
+        let status = (api.rocprofiler_iterate_agent_supported_counters)(self.id, collect, &mut all);
+        api.check("rocprofiler_iterate_agent_supported_counters", status)?;
+        for id in all {
+            // SAFETY: every field is an integer or a raw pointer.
+            let mut info: CounterInfo = unsafe { std::mem::zeroed() };
+            let status =
+                (api.rocprofiler_query_counter_info)(id, raw::COUNTER_INFO_VERSION_0, &mut info);
+            api.check("rocprofiler_query_counter_info", status)?;
+            let kind = match info.flags & 3 {
+                0 => Kind::Total,
+                2 => Kind::Level,
+                _ => continue,
+            };
+            // SAFETY: both are null or C strings.
+            let text = |text| leak_text(&unsafe { vendor_text(text) });
+            (listed.0).push(
+                Counter::new(text(info.name), kind, text(info.description)).at(Pace::Profiler),
+            );
+            listed.1.push(id);
+        }
+        Ok(listed)
+    }
+}

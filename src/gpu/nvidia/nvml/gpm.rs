@@ -1,0 +1,92 @@
+//! GPM: metrics that NVML works out from two samples.
+
+use std::ffi::c_uint;
+use std::time::{Duration, Instant};
+
+use super::Gpu;
+use super::raw::{GPM_VERSION, GpmMetric, GpmMetrics, GpmSample, outcome};
+use crate::gpu::counters::Failure;
+use crate::gpu::counters::back_end::{Cause, Missing, Reading};
+
+/// The driver refreshes its counts every 100 ms. Over less, it gives 0 or NaN and reports success.
+const LEAST_WINDOW: Duration = Duration::from_millis(105);
+
+pub struct Gpm {
+    gpu: &'static Gpu,
+    query: Box<GpmMetrics>,
+    /// When the first of the two samples was taken, if it was.
+    window_start: Option<Instant>,
+    /// Whether `query` holds the metrics of a whole window.
+    latest: Result<(), Missing>,
+}
+
+impl Gpm {
+    pub fn start(gpu: &'static Gpu, ids: &[c_uint]) -> Result<Self, Failure> {
+        let mut gpm = Self {
+            gpu,
+            query: Box::new(GpmMetrics {
+                version: GPM_VERSION,
+                count: ids.len() as c_uint,
+                samples: Default::default(),
+                metrics: [GpmMetric::default(); 512],
+            }),
+            window_start: None,
+            latest: Err(Cause::TooEarly.into()),
+        };
+        for (metric, &id) in gpm.query.metrics.iter_mut().zip(ids) {
+            metric.id = id;
+        }
+        if let Some(allocate) = gpu.api.nvmlGpmSampleAlloc {
+            for sample in &mut gpm.query.samples {
+                gpu.api.check("nvmlGpmSampleAlloc", allocate(sample))?;
+            }
+        }
+        gpm.refresh();
+        Ok(gpm)
+    }
+
+    /// Ends the window and begins the next, if it is long enough.
+    pub fn refresh(&mut self) {
+        if (self.window_start).is_none_or(|start| start.elapsed() >= LEAST_WINDOW) {
+            self.latest = self.turn();
+        }
+    }
+
+    fn turn(&mut self) -> Result<(), Missing> {
+        let (api, handle) = (self.gpu.api, self.gpu.handle);
+        // SAFETY: both samples are allocated.
+        outcome((api.nvmlGpmSampleGet).map(|get| unsafe { get(handle, self.query.samples[1]) }))?;
+        let result = match self.window_start.replace(Instant::now()) {
+            // SAFETY: both samples are filled, and `count` is within the array.
+            Some(_) => outcome((api.nvmlGpmMetricsGet).map(|get| unsafe { get(&mut self.query) })),
+            None => Err(Cause::TooEarly.into()),
+        };
+        self.query.samples.swap(0, 1);
+        result
+    }
+
+    /// The metric over the latest whole window.
+    pub fn reading(&self, id: c_uint) -> Reading {
+        self.latest?;
+        let metric = self.query.metrics.iter().find(|metric| metric.id == id);
+        let metric = metric.ok_or(Cause::Failed)?;
+        outcome(Some(metric.status))?;
+        (metric.value.is_finite().then_some(metric.value)).ok_or(Cause::Failed.into())
+    }
+}
+
+impl Drop for Gpm {
+    fn drop(&mut self) {
+        for sample in self.query.samples {
+            if let Some(free) = self
+                .gpu
+                .api
+                .nvmlGpmSampleFree
+                .filter(|_| sample != GpmSample::default())
+            {
+                // SAFETY: it was allocated, and is not used again.
+                unsafe { free(sample) };
+            }
+        }
+    }
+}
