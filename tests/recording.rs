@@ -229,7 +229,7 @@ fn a_file_cut_at_any_byte_yields_all_that_it_holds() {
 #[test]
 fn foreign_and_newer_files_are_refused_by_name() {
     let mut newer = fixture();
-    newer[8] = 2;
+    newer[8] = 3;
     for (bytes, cause) in [
         (
             &b"\x89PNG\r\n\x1a\n"[..],
@@ -237,7 +237,7 @@ fn foreign_and_newer_files_are_refused_by_name() {
         ),
         (b"{\"format\": 1}", "looks like JSON"),
         (b"\x1f\x8b\x08", "decompress"),
-        (&newer, "format version 2"),
+        (&newer, "format version 3"),
     ] {
         let folder = Folder::holding(bytes);
         folder.refuses(&["report", "run.rec"], cause);
@@ -283,7 +283,14 @@ fn impossible_ids_and_counts_are_damage() {
         |forge, _| forge.put(Event::Clear { pool: PoolId::NONE }),
         |forge, holder| forge.free(holder, 1),
         |forge, holder| (0..2).for_each(|_| forge.alloc(holder, 1 << 62)),
-        |forge, _| (0..limits::POOLS).for_each(|_| forge.put(Event::Pool { name: TextId::NONE })),
+        |forge, _| {
+            (0..limits::POOLS).for_each(|_| {
+                forge.put(Event::Pool {
+                    id: PoolId::NONE,
+                    name: TextId::NONE,
+                })
+            })
+        },
     ];
     for case in cases {
         let mut forge = Forge::new();

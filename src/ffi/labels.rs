@@ -17,6 +17,7 @@ pub(super) fn origin(label: accmon_label_t, site: accmon_site_t) -> Origin {
     Origin {
         label: TextId(label),
         site: SiteId(site),
+        stack: TextId::NONE,
     }
 }
 

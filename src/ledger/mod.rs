@@ -37,11 +37,12 @@ impl From<TryReserveError> for Refusal {
     }
 }
 
-/// A label and a call site; either may be none.
+/// A label, a call site and a stack; any may be none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub label: TextId,
     pub site: SiteId,
+    pub stack: TextId,
 }
 
 struct Pool {
@@ -54,6 +55,7 @@ struct Pool {
     /// Above this many live bytes, some watch needs attention. At most `MOST_LIVE_BYTES`.
     alarm: u64,
     unlabelled: HolderId,
+    is_estimated: bool,
     evictions: u64,
     evicted_bytes: u64,
     watches: Vec<(WatchId, Watch)>,
@@ -194,6 +196,14 @@ impl Ledger {
             (holder.live_bytes, holder.live_blocks) = (0, 0);
         }
         Ok(std::mem::replace(&mut pool.blocks, Blocks::new()))
+    }
+
+    pub fn mark_estimated(&mut self, pool: PoolId) -> Result<(), Refusal> {
+        self.pools
+            .get_mut(pool.index())
+            .ok_or(Refusal::Handle)?
+            .is_estimated = true;
+        Ok(())
     }
 
     pub fn reset_peak(&mut self, pool: PoolId) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use super::blocks::Cursor;
 use super::{Holder, Ledger, Origin, Pool, saturated};
 use crate::model::text::UNLABELLED;
-use crate::model::{Address, Event, HolderId, Holding, PoolId, PoolSnapshot, Site, TextId};
+use crate::model::{Address, Event, HolderId, Holding, PoolId, PoolSnapshot, Site, SiteId, TextId};
 use crate::os::memory::try_push;
 
 /// How many definitions of each kind a reader has been given.
@@ -60,6 +60,7 @@ impl Ledger {
             total_bytes: saturated(pool.total_bytes),
             evictions: saturated(pool.evictions),
             evicted_bytes: saturated(pool.evicted_bytes),
+            is_estimated: pool.is_estimated,
             holders: Vec::new(),
         }
     }
@@ -103,10 +104,16 @@ impl Ledger {
         if defined.texts < self.names.text_count() {
             let text = self.names.text(TextId::at(defined.texts));
             defined.texts += 1;
-            Some(Event::Text { text })
+            Some(Event::Text {
+                id: TextId(defined.texts as u32),
+                text,
+            })
         } else if let Some(pool) = self.pools.get(defined.pools) {
             defined.pools += 1;
-            Some(Event::Pool { name: pool.name })
+            Some(Event::Pool {
+                id: PoolId(defined.pools as u32),
+                name: pool.name,
+            })
         } else if let Some(&site) = self.names.sites().get(defined.sites) {
             defined.sites += 1;
             let Site {
@@ -117,6 +124,7 @@ impl Ledger {
                 colour,
             } = site;
             Some(Event::Site {
+                id: SiteId(defined.sites as u32),
                 name,
                 function,
                 file,
@@ -126,8 +134,14 @@ impl Ledger {
         } else {
             let holder = self.holders.get(defined.holders)?;
             defined.holders += 1;
-            let (pool, Origin { label, site }) = (holder.pool, holder.origin);
-            Some(Event::Holder { pool, label, site })
+            let (pool, Origin { label, site, stack }) = (holder.pool, holder.origin);
+            Some(Event::Holder {
+                id: HolderId(defined.holders as u32),
+                pool,
+                label,
+                site,
+                stack,
+            })
         }
     }
 

@@ -7,7 +7,9 @@ use crate::os::c_text::CText;
 
 #[inline(always)]
 fn guess_key(pool: PoolId, origin: Origin) -> u64 {
-    u64::from(pool.0) << 48 | u64::from(origin.site.0) << 24 | u64::from(origin.label.0)
+    u64::from(pool.0) << 48
+        | u64::from(origin.site.0) << 24
+        | u64::from(origin.label.0 ^ origin.stack.0.rotate_left(12))
 }
 
 impl Ledger {
@@ -59,7 +61,7 @@ impl Ledger {
             total_bytes: 0,
             alarm: MOST_LIVE_BYTES,
             unlabelled,
-
+            is_estimated: false,
             evictions: 0,
             evicted_bytes: 0,
             watches: Vec::new(),
@@ -104,7 +106,7 @@ impl Ledger {
     }
 
     pub fn knows(&self, origin: Origin) -> bool {
-        origin.label.0 as usize <= self.names.text_count()
+        origin.label.0.max(origin.stack.0) as usize <= self.names.text_count()
             && origin.site.0 as usize <= self.names.sites().len()
     }
 

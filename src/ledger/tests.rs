@@ -92,7 +92,7 @@ impl Harness {
         let (pool, at, model) = (PoolId::at(index), Address(address), &mut self.model[index]);
         let origin = Origin {
             label: self.ledger.names.intern(LABELS[label].as_bytes()).unwrap(),
-            site: SiteId::NONE,
+            ..Origin::default()
         };
         let block = Block {
             holder: self.ledger.holder(pool, origin).unwrap(),

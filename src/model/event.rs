@@ -160,7 +160,7 @@ macro_rules! events {
             pub fn read(tag: u8, from: &mut impl FieldReader<'a>) -> Option<Self> {
                 match tag {
                     $($tag => Some(Self::$name { $($field: Field::read(from)?),* }),)*
-                    _ => None,
+                    _ => Self::read_version_1(tag, from),
                 }
             }
         }
@@ -168,14 +168,12 @@ macro_rules! events {
 }
 
 events! {
-    /// Defines the next `TextId`.
-    1 Text { text: &'a str }
-    /// Defines the next `PoolId`.
-    2 Pool { name: TextId }
-    /// Defines the next `SiteId`.
-    3 Site { name: TextId, function: TextId, file: TextId, line: u32, colour: u32 }
-    /// Defines the next `HolderId`.
-    4 Holder { pool: PoolId, label: TextId, site: SiteId }
+    /// A definition replaces any earlier one of its id. An id of none, which only version 1 has,
+    /// means the one after the highest so far.
+    32 Text { id: TextId, text: &'a str }
+    33 Pool { id: PoolId, name: TextId }
+    34 Site { id: SiteId, name: TextId, function: TextId, file: TextId, line: u32, colour: u32 }
+    35 Holder { id: HolderId, pool: PoolId, label: TextId, site: SiteId, stack: TextId }
     /// The events that follow come from this thread.
     5 Thread { id: u32 }
 
@@ -197,6 +195,11 @@ events! {
     /// A counter's true value, which callers may also have changed directly.
     13 CounterIs { counter: Counter, value: i64 }
     14 Anomaly { kind: Anomaly, count: u64 }
+    /// What the next anomaly is about. `holder` is that of the block that an allocation replaced,
+    /// or for a bad free, of one that is live at `address` in another pool.
+    37 Misuse { kind: Anomaly, pool: PoolId, address: Address, holder: HolderId }
+    /// The pool's blocks are samples, so its figures are estimates.
+    38 Estimated { pool: PoolId }
     15 OutOfMemory { pool: PoolId, bytes: u64 }
     16 Mark { name: &'a str }
 
@@ -214,9 +217,9 @@ events! {
 
     /// Finished GPU work, reported after the fact. `start` is on the host's clock. It stands for
     /// `weight` launches if only one in that many is timed. `graph` and `launch` are 0 outside a graph.
-    27 GpuWork {
+    36 GpuWork {
         lane: TextId, name: TextId, kind: GpuWorkKind, start: u64, duration: u64,
-        weight: u32, bytes: u64, graph: u64, launch: u64,
+        weight: u32, bytes: u64, graph: u64, launch: u64, label: TextId,
     }
     28 Sample { device: TextId, counter: TextId, value: f64 }
     /// Something cannot be measured: a counter of `device`, or with no device, a whole back end.
@@ -228,10 +231,30 @@ events! {
     31 Exit {}
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
+    /// The records that version 2 gave more fields.
+    #[inline(always)]
+    fn read_version_1(tag: u8, from: &mut impl FieldReader<'a>) -> Option<Self> {
+        macro_rules! read {
+            ($name:ident { $($stored:ident),* } $($added:ident),*) => {
+                Some(Self::$name { $($stored: Field::read(from)?,)* $($added: Default::default(),)* })
+            };
+        }
+        match tag {
+            1 => read!(Text { text } id),
+            2 => read!(Pool { name } id),
+            3 => read!(Site { name, function, file, line, colour } id),
+            4 => read!(Holder { pool, label, site } id, stack),
+            27 => {
+                read!(GpuWork { lane, name, kind, start, duration, weight, bytes, graph, launch } label)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether this only gives meaning to other events, and stands for no call of the user's.
     pub fn is_bookkeeping(&self) -> bool {
-        use Event::{Checksum, CounterIs, Holder, Inherited, Pool, Site, Text, Thread};
+        use Event::*;
         matches!(
             self,
             Text { .. }
@@ -242,6 +265,8 @@ impl Event<'_> {
                 | Inherited { .. }
                 | CounterIs { .. }
                 | Checksum { .. }
+                | Misuse { .. }
+                | Estimated { .. }
         )
     }
 }

@@ -29,6 +29,8 @@ pub struct PoolSnapshot<'a> {
     pub total_bytes: i64,
     pub evictions: i64,
     pub evicted_bytes: i64,
+    /// Its blocks are samples, so its figures are estimates.
+    pub is_estimated: bool,
     /// Largest first.
     pub holders: Vec<Holding<'a>>,
 }
@@ -125,6 +127,7 @@ impl<'a> Snapshot<'a> {
             }
             let sum = &mut self.pools[index];
             sum.name = pool.name;
+            sum.is_estimated |= pool.is_estimated;
             add(&mut sum.live_bytes, pool.live_bytes);
             add(&mut sum.live_blocks, pool.live_blocks);
             add(&mut sum.peak_bytes, pool.peak_bytes);

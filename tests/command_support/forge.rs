@@ -57,7 +57,10 @@ impl Forge {
                 .iter()
                 .position(|known| known == text)
                 .unwrap_or_else(|| {
-                    self.put(Event::Text { text });
+                    self.put(Event::Text {
+                        id: TextId::at(self.texts.len()),
+                        text,
+                    });
                     self.texts.push(text.into());
                     self.texts.len() - 1
                 }),
@@ -66,7 +69,10 @@ impl Forge {
 
     pub fn pool(&mut self, name: &str) -> PoolId {
         let name = self.text(name);
-        self.put(Event::Pool { name });
+        self.put(Event::Pool {
+            id: PoolId(self.pools + 1),
+            name,
+        });
         self.pools += 1;
         PoolId(self.pools)
     }
@@ -74,6 +80,7 @@ impl Forge {
     pub fn site(&mut self, name: &str, file: &str, line: u32) -> SiteId {
         let (name, file) = (self.text(name), self.text(file));
         self.put(Event::Site {
+            id: SiteId(self.sites + 1),
             name,
             function: TextId::NONE,
             file,
@@ -86,7 +93,13 @@ impl Forge {
 
     pub fn holder(&mut self, pool: PoolId, label: &str, site: SiteId) -> HolderId {
         let label = self.text(label);
-        self.put(Event::Holder { pool, label, site });
+        self.put(Event::Holder {
+            id: HolderId(self.holders + 1),
+            pool,
+            label,
+            site,
+            stack: TextId::NONE,
+        });
         self.holders += 1;
         HolderId(self.holders)
     }
@@ -139,6 +152,7 @@ impl Forge {
             bytes: 0,
             graph,
             launch,
+            label: TextId::NONE,
         });
     }
 

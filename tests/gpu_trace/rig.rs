@@ -104,7 +104,7 @@ pub fn recorded_work(recording: &Path) -> Vec<Work> {
     while let Some(event) = codec.decode(&mut records) {
         let text = |id: TextId| texts[id.index()].clone();
         match event {
-            Event::Text { text } => texts.push(text.into()),
+            Event::Text { text, .. } => texts.push(text.into()),
             Event::GpuWork {
                 lane,
                 name,

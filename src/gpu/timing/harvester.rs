@@ -200,6 +200,7 @@ impl Harvester {
                         _ => recent.insert((work.lane, self.lane(station, work.lane))).1,
                     };
                     self.sink.report(Event::GpuWork {
+                        label: Default::default(),
                         lane,
                         name,
                         kind: work.kind,

@@ -121,6 +121,12 @@ impl Monitor {
             address,
             bytes,
         });
+        self.emit(Event::Misuse {
+            kind: Anomaly::DoubleAlloc,
+            pool,
+            address,
+            holder,
+        });
         let name = Printable(self.ledger.pool_name(pool).unwrap_or_default());
         self.anomaly(
             Anomaly::DoubleAlloc,
@@ -177,6 +183,14 @@ impl Monitor {
         let blocks = self.accepted(blocks)?;
         self.emit(Event::Clear { pool });
         Some(blocks)
+    }
+
+    #[allow(dead_code)]
+    pub fn mark_estimated(&mut self, pool: PoolId) {
+        let marked = self.ledger.mark_estimated(pool);
+        if self.accepted(marked).is_some() {
+            self.emit(Event::Estimated { pool });
+        }
     }
 
     pub fn reset_peak(&mut self, pool: PoolId) {

@@ -100,6 +100,7 @@ impl Monitor {
                 } else {
                     origin.site
                 },
+                ..origin
             },
         }
     }

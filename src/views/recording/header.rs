@@ -1,7 +1,7 @@
 //! The first 64 bytes of a recording. Numbers are little-endian.
 
 pub const MAGIC: [u8; 8] = *b"\x89ACCMON\n";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const SIZE: usize = 64;
 
 /// Why a recording stopped while its program ran on.
@@ -77,9 +77,9 @@ impl Header {
         let word = |at| field(header, at).map(u32::from_le_bytes);
         let long = |at| field(header, at).map(u64::from_le_bytes);
         match word(VERSION_AT)? {
-            VERSION if header.len() < SIZE => return Err(HeaderError::CutShort),
-            VERSION if word(CRC_AT)? == crc32fast::hash(&header[..CRC_AT]) => {}
-            VERSION => return Err(HeaderError::Damaged),
+            1..=VERSION if header.len() < SIZE => return Err(HeaderError::CutShort),
+            1..=VERSION if word(CRC_AT)? == crc32fast::hash(&header[..CRC_AT]) => {}
+            1..=VERSION => return Err(HeaderError::Damaged),
             other => return Err(HeaderError::Version(other)),
         }
         Ok(Self {

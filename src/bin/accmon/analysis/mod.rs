@@ -139,7 +139,7 @@ impl Analysis {
             self.zones.add(zone.name(names), time - zone.begin, 1);
         }
         match *event {
-            Event::Pool { name } => self.join(index, names.text(name)),
+            Event::Pool { name, .. } => self.join(index, names.text(name)),
             Event::GpuWork {
                 name,
                 start,

@@ -287,6 +287,7 @@ impl Replay {
 
     pub fn snapshot<'a>(&self, names: &'a Names) -> Snapshot<'a> {
         let describe = |(index, pool): (usize, &Pool)| PoolSnapshot {
+            is_estimated: false,
             name: names.pool(PoolId::at(index)),
             live_bytes: pool.level.now.bytes,
             live_blocks: pool.level.now.blocks,

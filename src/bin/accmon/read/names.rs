@@ -15,6 +15,8 @@ pub struct Holder {
     pub pool: PoolId,
     pub label: TextId,
     pub site: SiteId,
+    #[allow(dead_code)]
+    pub stack: TextId,
 }
 
 #[derive(Default)]
@@ -41,20 +43,21 @@ impl Names {
             return Err(Damage("a record uses an id that was never defined"));
         }
         match *event {
-            Event::Text { text } => {
+            Event::Text { text, .. } => {
                 self.text_bytes += text.len();
                 if self.text_bytes > SLACK * limits::ALL_NAME_BYTES {
                     return Err(Damage("more text than the runtime ever defines"));
                 }
                 define(&mut self.texts, text.into(), SLACK * limits::NAMES)
             }
-            Event::Pool { name } => define(&mut self.pools, name, limits::POOLS),
+            Event::Pool { name, .. } => define(&mut self.pools, name, limits::POOLS),
             Event::Site {
                 name,
                 function,
                 file,
                 line,
                 colour,
+                ..
             } => {
                 let site = Site {
                     name,
@@ -65,8 +68,19 @@ impl Names {
                 };
                 define(&mut self.sites, site, limits::SITES)
             }
-            Event::Holder { pool, label, site } => {
-                let holder = Holder { pool, label, site };
+            Event::Holder {
+                pool,
+                label,
+                site,
+                stack,
+                ..
+            } => {
+                let holder = Holder {
+                    pool,
+                    label,
+                    site,
+                    stack,
+                };
                 define(&mut self.holders, holder, SLACK * limits::HOLDERS)
             }
             _ => Ok(()),
@@ -83,15 +97,23 @@ impl Names {
                 holder.index() < self.holders.len()
             }
             Event::Evict { holder, .. } => holder.0 as usize <= self.holders.len(),
-            Event::Holder { pool, label, site } => {
-                is_pool(pool) && texts(&[label]) && is_site(site)
-            }
+            Event::Holder {
+                pool,
+                label,
+                site,
+                stack,
+                ..
+            } => is_pool(pool) && texts(&[label, stack]) && is_site(site),
             Event::Clear { pool }
             | Event::ResetPeak { pool }
+            | Event::Estimated { pool }
             | Event::Inherited { pool, .. }
             | Event::OutOfMemory { pool, .. } => is_pool(pool),
+            Event::Misuse { pool, holder, .. } => {
+                pool.0 as usize <= self.pools.len() && holder.0 as usize <= self.holders.len()
+            }
             Event::ZoneBegin { site, .. } => is_site(site),
-            Event::Pool { name } | Event::Plot { name, .. } | Event::Frame { name, .. } => {
+            Event::Pool { name, .. } | Event::Plot { name, .. } | Event::Frame { name, .. } => {
                 texts(&[name])
             }
             Event::Site {
@@ -100,7 +122,9 @@ impl Names {
                 file,
                 ..
             } => texts(&[name, function, file]),
-            Event::GpuWork { lane, name, .. } => texts(&[lane, name]),
+            Event::GpuWork {
+                lane, name, label, ..
+            } => texts(&[lane, name, label]),
             Event::Sample {
                 device, counter, ..
             } => texts(&[device, counter]),

@@ -57,6 +57,7 @@ impl Collector {
             What::Graph => (GpuWorkKind::Graph, self.names.graph(graph, sink), 0),
         };
         sink.report(Event::GpuWork {
+            label: Default::default(),
             lane: self.names.lane(work.device, work.stream, sink),
             name,
             kind,

@@ -343,6 +343,7 @@ impl<'a> Trace<'a> {
             bytes,
             graph,
             launch,
+            ..
         } = event
         else {
             return Ok(());
