@@ -32,6 +32,32 @@ extern int64_t __num_evictions;
 }
 #endif
 
+typedef struct accmon_pool_stats_t {
+  size_t size;
+  const char *name;
+  /** Bytes in the pool now. */
+  int64_t live_bytes;
+  /** Blocks in the pool now. */
+  int64_t live_blocks;
+  /** The most bytes that it has held. */
+  int64_t peak_bytes;
+  /** All the bytes that have ever entered it. */
+  int64_t total_bytes;
+  /** Blocks that were evicted from it. */
+  int64_t evictions;
+  /** Bytes that were evicted from it. */
+  int64_t evicted_bytes;
+} accmon_pool_stats_t;
+
+/* For bindings: each figure's field, its name in Haskell, and its meaning. */
+#define ACCMON_POOL_FIGURES(X) \
+  X(live_bytes, liveBytes, "Bytes in the pool now.") \
+  X(live_blocks, liveBlocks, "Blocks in the pool now.") \
+  X(peak_bytes, peakBytes, "The most bytes that it has held.") \
+  X(total_bytes, totalBytes, "All the bytes that have ever entered it.") \
+  X(evictions, evictedBlocks, "Blocks that were evicted from it.") \
+  X(evicted_bytes, evictedBytes, "Bytes that were evicted from it.")
+
 /**
  * The state of the monitor between two hooks. It never changes.
  */
@@ -258,17 +284,6 @@ typedef uint32_t accmon_site_t;
  */
 typedef uint32_t accmon_pool_t;
 
-typedef struct accmon_pool_stats_t {
-  size_t size;
-  const char *name;
-  int64_t live_bytes;
-  int64_t live_blocks;
-  int64_t peak_bytes;
-  int64_t total_bytes;
-  int64_t evictions;
-  int64_t evicted_bytes;
-} accmon_pool_stats_t;
-
 /**
  * A counter or an anomaly, named as in the JSON snapshot.
  */
@@ -313,6 +328,26 @@ typedef struct accmon_kernel_stats_t {
   uint64_t p99_ns;
   uint64_t max_ns;
 } accmon_kernel_stats_t;
+
+/**
+ * The latest sample of a device counter, or of a part of the device "resident".
+ */
+typedef struct accmon_gauge_t {
+  size_t size;
+  const char *device;
+  const char *counter;
+  double value;
+} accmon_gauge_t;
+
+/**
+ * Something that cannot be measured. `device` is empty for a whole back end.
+ */
+typedef struct accmon_unavailable_t {
+  size_t size;
+  const char *device;
+  const char *what;
+  const char *cause;
+} accmon_unavailable_t;
 
 /**
  * An open scope; 0 if it could not be opened.
@@ -897,7 +932,7 @@ void accmon_pool_reset_peak(accmon_pool_t pool);
 /**
  * Reads one pool without taking a snapshot. False for a bad handle.
  */
-bool accmon_pool_stats(accmon_pool_t pool, struct accmon_pool_stats_t *stats);
+bool accmon_pool_stats(accmon_pool_t pool, accmon_pool_stats_t *stats);
 
 /**
  * Takes a snapshot; null if there is no memory. Free it with `accmon_snapshot_free`.
@@ -928,7 +963,12 @@ bool accmon_snapshot_anomaly(const struct accmon_snapshot_t *snapshot,
  */
 bool accmon_snapshot_pool(const struct accmon_snapshot_t *snapshot,
                           size_t index,
-                          struct accmon_pool_stats_t *pool);
+                          accmon_pool_stats_t *pool);
+
+/**
+ * Whether the blocks of pool number `index` are samples, so that its figures are estimates.
+ */
+bool accmon_snapshot_pool_is_estimated(const struct accmon_snapshot_t *snapshot, size_t index);
 
 /**
  * The holders of pool number `pool`, largest first.
@@ -944,6 +984,20 @@ bool accmon_snapshot_holder(const struct accmon_snapshot_t *snapshot,
 bool accmon_snapshot_kernel(const struct accmon_snapshot_t *snapshot,
                             size_t index,
                             struct accmon_kernel_stats_t *kernel);
+
+/**
+ * Gauges, by device and counter.
+ */
+bool accmon_snapshot_gauge(const struct accmon_snapshot_t *snapshot,
+                           size_t index,
+                           struct accmon_gauge_t *gauge);
+
+/**
+ * What cannot be measured, and why.
+ */
+bool accmon_snapshot_unavailable(const struct accmon_snapshot_t *snapshot,
+                                 size_t index,
+                                 struct accmon_unavailable_t *unavailable);
 
 /**
  * Writes the snapshot as JSON, like `snprintf`: at most `capacity` bytes including a NUL, and the
@@ -1031,6 +1085,12 @@ accmon_watermark_t accmon_watermark_new(accmon_pool_t pool, int64_t bytes);
  * Poll it; do not read or close it.
  */
 int accmon_watermark_arm(accmon_watermark_t watermark);
+
+/**
+ * Whether some watermark's descriptor is readable. It is one load, so a thread that must act before
+ * it goes on can ask after each allocation, and only then look at its pool and arm the watermark.
+ */
+bool accmon_any_watermark_reached(void);
 
 /**
  * Removes a watermark and closes its descriptor.

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
+use accmon::internal::model::POOL_FIGURES;
 use support::{library_dir, root, run};
 
 fn updating() -> bool {
@@ -19,11 +20,29 @@ fn exported(library: &str, table: &str) -> BTreeSet<String> {
     listing.lines().map(String::from).collect()
 }
 
+/// `accmon_pool_stats_t`, and the list from which the Haskell package makes its record.
+fn pool_declarations() -> String {
+    let (mut fields, mut list) = (String::new(), String::new());
+    for figure in POOL_FIGURES {
+        let (name, haskell_name, meaning) = (figure.name, figure.haskell_name, figure.meaning);
+        fields += &format!("  /** {meaning} */\n  int64_t {name};\n");
+        list += &format!(" \\\n  X({name}, {haskell_name}, {meaning:?})");
+    }
+    format!(
+        "\n\ntypedef struct accmon_pool_stats_t {{\n  size_t size;\n  const char *name;\n{fields}\
+         }} accmon_pool_stats_t;\n\n\
+         /* For bindings: each figure's field, its name in Haskell, and its meaning. */\n\
+         #define ACCMON_POOL_FIGURES(X){list}"
+    )
+}
+
 #[test]
 fn the_header_is_what_cbindgen_makes() {
+    let mut config = cbindgen::Config::from_file(root().join("cbindgen.toml")).unwrap();
+    *config.after_includes.get_or_insert_default() += &pool_declarations();
     let mut generated = Vec::new();
     cbindgen::Builder::new()
-        .with_config(cbindgen::Config::from_file(root().join("cbindgen.toml")).unwrap())
+        .with_config(config)
         .with_src(root().join("src/ffi/mod.rs"))
         .generate()
         .unwrap()

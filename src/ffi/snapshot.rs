@@ -6,7 +6,7 @@ use std::io;
 
 use super::boundary::{guarded, guarded_or, with_monitor, write_sized};
 use super::pools::{accmon_pool_t, pool_id};
-use crate::model::{PoolSnapshot, Snapshot};
+use crate::model::{PoolSnapshot, Snapshot, with_pool_figures};
 use crate::runtime::{self, Detail};
 use crate::views::text::write_json;
 
@@ -22,18 +22,27 @@ pub struct accmon_count_t {
     pub value: i64,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct accmon_pool_stats_t {
-    pub size: usize,
-    pub name: *const c_char,
-    pub live_bytes: i64,
-    pub live_blocks: i64,
-    pub peak_bytes: i64,
-    pub total_bytes: i64,
-    pub evictions: i64,
-    pub evicted_bytes: i64,
+// cbindgen expands no macro, so tests/abi.rs puts this struct in the header, from the same list.
+macro_rules! pool_stats {
+    ($($name:ident $_haskell_name:ident $meaning:literal)*) => {
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug)]
+        pub struct accmon_pool_stats_t {
+            pub size: usize,
+            pub name: *const c_char,
+            $(#[doc = $meaning] pub $name: i64,)*
+        }
+
+        fn pool_stats(pool: &PoolSnapshot<'static>) -> accmon_pool_stats_t {
+            accmon_pool_stats_t {
+                size: 0,
+                name: c_name(pool.name),
+                $($name: pool.$name,)*
+            }
+        }
+    };
 }
+with_pool_figures!(pool_stats);
 
 /// The live blocks of a pool that share a label and a call site.
 #[repr(C)]
@@ -65,22 +74,29 @@ pub struct accmon_kernel_stats_t {
     pub max_ns: u64,
 }
 
+/// The latest sample of a device counter, or of a part of the device "resident".
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct accmon_gauge_t {
+    pub size: usize,
+    pub device: *const c_char,
+    pub counter: *const c_char,
+    pub value: f64,
+}
+
+/// Something that cannot be measured. `device` is empty for a whole back end.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct accmon_unavailable_t {
+    pub size: usize,
+    pub device: *const c_char,
+    pub what: *const c_char,
+    pub cause: *const c_char,
+}
+
 /// Every string in one of the runtime's snapshots is followed by a NUL.
 fn c_name(name: &'static str) -> *const c_char {
     name.as_ptr().cast()
-}
-
-fn pool_stats(pool: &PoolSnapshot<'static>) -> accmon_pool_stats_t {
-    accmon_pool_stats_t {
-        size: 0,
-        name: c_name(pool.name),
-        live_bytes: pool.live_bytes,
-        live_blocks: pool.live_blocks,
-        peak_bytes: pool.peak_bytes,
-        total_bytes: pool.total_bytes,
-        evictions: pool.evictions,
-        evicted_bytes: pool.evicted_bytes,
-    }
 }
 
 /// `Box::new`, but null when memory has run out.
@@ -205,6 +221,17 @@ pub unsafe extern "C" fn accmon_snapshot_pool(
     }
 }
 
+/// Whether the blocks of pool number `index` are samples, so that its figures are estimates.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_snapshot_pool_is_estimated(
+    snapshot: *const accmon_snapshot_t,
+    index: usize,
+) -> bool {
+    // SAFETY: the ABI's contract.
+    let snapshot = unsafe { snapshot.as_ref() };
+    snapshot.is_some_and(|it| it.0.pools.get(index).is_some_and(|pool| pool.is_estimated))
+}
+
 /// The holders of pool number `pool`, largest first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn accmon_snapshot_holder(
@@ -257,6 +284,44 @@ pub unsafe extern "C" fn accmon_snapshot_kernel(
     };
     // SAFETY: the ABI's contract.
     unsafe { read_row(snapshot, kernel, row) }
+}
+
+/// Gauges, by device and counter.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_snapshot_gauge(
+    snapshot: *const accmon_snapshot_t,
+    index: usize,
+    gauge: *mut accmon_gauge_t,
+) -> bool {
+    let row = |snapshot: &Snapshot<'static>| {
+        snapshot.gauges.get(index).map(|gauge| accmon_gauge_t {
+            size: 0,
+            device: c_name(gauge.device),
+            counter: c_name(gauge.counter),
+            value: gauge.value,
+        })
+    };
+    // SAFETY: the ABI's contract.
+    unsafe { read_row(snapshot, gauge, row) }
+}
+
+/// What cannot be measured, and why.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_snapshot_unavailable(
+    snapshot: *const accmon_snapshot_t,
+    index: usize,
+    unavailable: *mut accmon_unavailable_t,
+) -> bool {
+    let row = |snapshot: &Snapshot<'static>| {
+        (snapshot.unavailable.get(index)).map(|missing| accmon_unavailable_t {
+            size: 0,
+            device: c_name(missing.device),
+            what: c_name(missing.what),
+            cause: c_name(missing.cause),
+        })
+    };
+    // SAFETY: the ABI's contract.
+    unsafe { read_row(snapshot, unavailable, row) }
 }
 
 /// Keeps what fits, and counts it all.

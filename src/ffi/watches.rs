@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use super::boundary::{with_monitor, write_sized};
 use super::pools::{accmon_pool_t, pool_id};
 use crate::ledger::{Refusal, Usage, WatchId};
+use crate::runtime::Monitor;
 use crate::runtime::monitor::hooks::reject;
 
 /// An open scope; 0 if it could not be opened.
@@ -88,6 +89,13 @@ pub extern "C" fn accmon_watermark_new(pool: accmon_pool_t, bytes: i64) -> accmo
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_watermark_arm(watermark: accmon_watermark_t) -> c_int {
     with_monitor(|monitor| monitor.arm_watermark(WatchId(watermark))).unwrap_or(-1)
+}
+
+/// Whether some watermark's descriptor is readable. It is one load, so a thread that must act before
+/// it goes on can ask after each allocation, and only then look at its pool and arm the watermark.
+#[unsafe(no_mangle)]
+pub extern "C" fn accmon_any_watermark_reached() -> bool {
+    Monitor::any_watermark_is_reached()
 }
 
 /// Removes a watermark and closes its descriptor.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use super::text::Printable;
-use super::{Anomalies, Counters, KernelStats};
+use super::{Anomalies, Counters, KernelStats, POOL_FIGURES, with_pool_figures};
 use crate::os::memory::try_push;
 
 /// Numbers are signed so that the difference of two snapshots is a snapshot.
@@ -20,20 +20,31 @@ pub struct Snapshot<'a> {
     pub unavailable: Vec<Unavailable<'a>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PoolSnapshot<'a> {
-    pub name: &'a str,
-    pub live_bytes: i64,
-    pub live_blocks: i64,
-    pub peak_bytes: i64,
-    pub total_bytes: i64,
-    pub evictions: i64,
-    pub evicted_bytes: i64,
-    /// Its blocks are samples, so its figures are estimates.
-    pub is_estimated: bool,
-    /// Largest first.
-    pub holders: Vec<Holding<'a>>,
+macro_rules! pool_snapshot {
+    ($($name:ident $_haskell_name:ident $meaning:literal)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct PoolSnapshot<'a> {
+            pub name: &'a str,
+            $(#[doc = $meaning] pub $name: i64,)*
+            /// Its blocks are samples, so its figures are estimates.
+            pub is_estimated: bool,
+            /// Largest first.
+            pub holders: Vec<Holding<'a>>,
+        }
+
+        impl PoolSnapshot<'_> {
+            /// In the order of [`POOL_FIGURES`].
+            pub fn figures(&self) -> [i64; POOL_FIGURES.len()] {
+                [$(self.$name),*]
+            }
+
+            fn figures_mut(&mut self) -> [&mut i64; POOL_FIGURES.len()] {
+                [$(&mut self.$name),*]
+            }
+        }
+    };
 }
+with_pool_figures!(pool_snapshot);
 
 /// The live blocks that share a label and a call site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,12 +139,9 @@ impl<'a> Snapshot<'a> {
             let sum = &mut self.pools[index];
             sum.name = pool.name;
             sum.is_estimated |= pool.is_estimated;
-            add(&mut sum.live_bytes, pool.live_bytes);
-            add(&mut sum.live_blocks, pool.live_blocks);
-            add(&mut sum.peak_bytes, pool.peak_bytes);
-            add(&mut sum.total_bytes, pool.total_bytes);
-            add(&mut sum.evictions, pool.evictions);
-            add(&mut sum.evicted_bytes, pool.evicted_bytes);
+            for (sum, figure) in sum.figures_mut().into_iter().zip(pool.figures()) {
+                add(sum, figure);
+            }
             sum.holders.try_reserve(pool.holders.len()).ok()?;
             sum.holders.extend(pool.holders.iter().map(|held| Holding {
                 bytes: held.bytes.wrapping_mul(sign),

@@ -3,11 +3,24 @@
 
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
+use portable_atomic::{AtomicU64, Ordering};
+
 use crate::ledger::{Refusal, WatchId};
 use crate::model::PoolId;
 use crate::os::SavedErrno;
 use crate::os::output::above_standard_streams;
 use crate::runtime::Monitor;
+
+/// Signals that are raised now.
+static RAISED: AtomicU64 = AtomicU64::new(0);
+
+fn lower(signal: RawFd) {
+    let _errno = SavedErrno::save();
+    let mut count = 0u64;
+    // SAFETY: the count is valid for writes. Unlike `read`, the bare call is no cancellation point.
+    unsafe { libc::syscall(libc::SYS_read, signal, &raw mut count, size_of::<u64>()) };
+    RAISED.sub(count, Ordering::Relaxed);
+}
 
 fn new_signal() -> Option<OwnedFd> {
     // SAFETY: no preconditions.
@@ -19,11 +32,17 @@ fn new_signal() -> Option<OwnedFd> {
 
 pub fn fire(signal: RawFd) {
     let _errno = SavedErrno::save();
-    // SAFETY: takes no pointer.
-    unsafe { libc::eventfd_write(signal, 1) };
+    RAISED.add(1, Ordering::Relaxed);
+    let count = 1u64;
+    // SAFETY: the count is valid for reads. Unlike `write`, the bare call is no cancellation point.
+    unsafe { libc::syscall(libc::SYS_write, signal, &raw const count, size_of::<u64>()) };
 }
 
 impl Monitor {
+    pub fn any_watermark_is_reached() -> bool {
+        RAISED.load(Ordering::Relaxed) != 0
+    }
+
     pub fn add_watermark(&mut self, pool: PoolId, level: u64) -> Option<WatchId> {
         let signal = self.accepted(new_signal().ok_or(Refusal::Limit("open files")))?;
         let watermark = self.ledger.add_watermark(pool, level, signal.as_raw_fd());
@@ -35,9 +54,7 @@ impl Monitor {
     pub fn arm_watermark(&mut self, watermark: WatchId) -> Option<RawFd> {
         let signal = self.ledger.arm_watermark(watermark).ok_or(Refusal::Handle);
         let signal = self.accepted(signal)?;
-        let _errno = SavedErrno::save();
-        // SAFETY: the count is valid for writes.
-        unsafe { libc::eventfd_read(signal, &mut 0) };
+        lower(signal);
         Some(signal)
     }
 
@@ -47,6 +64,7 @@ impl Monitor {
             .remove_watermark(watermark)
             .ok_or(Refusal::Handle);
         if let Some(signal) = self.accepted(signal) {
+            lower(signal);
             // SAFETY: the ledger owned the descriptor, and has given it up.
             drop(unsafe { OwnedFd::from_raw_fd(signal) });
         }
@@ -54,6 +72,7 @@ impl Monitor {
 
     /// Gives a forked child signals of its own, so that it cannot wake its parent.
     pub fn detach_watermarks(&self) {
+        RAISED.store(0, Ordering::Relaxed);
         for shared in self.ledger.watermark_signals() {
             if let Some(own) = new_signal() {
                 // SAFETY: both descriptors are ours.

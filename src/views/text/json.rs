@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::model::{
-    Anomalies, CallSite, Counters, DeviceMemory, Gauge, Holding, KernelStats, PoolSnapshot,
-    Snapshot, Unavailable, device_memory,
+    Anomalies, CallSite, Counters, DeviceMemory, Gauge, Holding, KernelStats, POOL_FIGURES,
+    PoolSnapshot, Snapshot, Unavailable, device_memory,
 };
 
 const FORMAT: u32 = 1;
@@ -39,16 +39,6 @@ json_object!(Snapshot<'_>, |snapshot|
     "gauges": snapshot.gauges,
     "unavailable": snapshot.unavailable,
 );
-json_object!(PoolSnapshot<'_>, |pool|
-    "name": pool.name,
-    "live_bytes": pool.live_bytes,
-    "live_blocks": pool.live_blocks,
-    "peak_bytes": pool.peak_bytes,
-    "total_bytes": pool.total_bytes,
-    "evictions": pool.evictions,
-    "evicted_bytes": pool.evicted_bytes,
-    "holders": pool.holders,
-);
 json_object!(Holding<'_>, |holding|
     "label": holding.label, "site": holding.site, "bytes": holding.bytes, "blocks": holding.blocks,
 );
@@ -79,6 +69,21 @@ struct Devices<'a>(&'a [PoolSnapshot<'a>]);
 impl Serialize for Devices<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(device_memory(self.0))
+    }
+}
+
+impl Serialize for PoolSnapshot<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("name", self.name)?;
+        for (figure, value) in POOL_FIGURES.iter().zip(self.figures()) {
+            object.serialize_entry(figure.name, &value)?;
+        }
+        if self.is_estimated {
+            object.serialize_entry("estimated", &true)?;
+        }
+        object.serialize_entry("holders", &self.holders)?;
+        object.end()
     }
 }
 
