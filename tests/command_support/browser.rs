@@ -42,7 +42,8 @@ impl Browser {
         command.args([
             "--disable-quic",
             "--disable-dev-shm-usage",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            // Tests serve pages there. Nothing else, not even 127.0.0.1, can be reached.
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.2",
         ]);
         command.args(["--no-proxy-server", "--window-size=1400,1400"]);
         command.arg(format!("--user-data-dir={}", profile.path().display()));
