@@ -103,8 +103,11 @@ impl Browser {
     }
 
     pub fn open(&mut self, page: &Path) {
+        self.visit(&format!("file://{}", page.display()));
+    }
+
+    pub fn visit(&mut self, url: &str) {
         self.events.clear();
-        let url = format!("file://{}", page.display());
         self.call("Page.navigate", json!({"url": url}));
         let is_loaded = format!("location.href === {url:?} && document.readyState === 'complete'");
         wait_for("the page", || self.eval(&is_loaded) == true);
