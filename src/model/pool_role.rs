@@ -43,12 +43,16 @@ pub struct DeviceMemory<'a> {
     pub cached: i64,
     /// `None` if nothing reports what the driver has handed out.
     pub driver: Option<i64>,
+    /// Whether any hook reports what is in use or cached, so that 0 means 0.
+    pub has_hooks: bool,
 }
 
 impl DeviceMemory<'_> {
+    /// It takes both the driver's figure and hooks to tell.
     pub fn unaccounted(&self) -> Option<i64> {
         let known = self.in_use.saturating_add(self.cached);
-        self.driver.map(|driver| driver.saturating_sub(known))
+        let driver = self.driver.filter(|_| self.has_hooks)?;
+        Some(driver.saturating_sub(known))
     }
 }
 
@@ -88,9 +92,11 @@ pub fn device_memory<'a>(pools: &[PoolSnapshot<'a>]) -> std::vec::IntoIter<Devic
                 in_use: 0,
                 cached: 0,
                 driver: None,
+                has_hooks: false,
             });
         }
         let memory = &mut devices[position];
+        memory.has_hooks |= !matches!(role, PoolRole::Driver(_));
         let sum = match role {
             PoolRole::Nursery(_) => &mut memory.cached,
             PoolRole::Driver(_) => memory.driver.get_or_insert(0),
@@ -127,6 +133,11 @@ mod tests {
             ("cuda0/driver", 7),
         ];
         assert_eq!(split(&pools), [("gpu", 1, 2, Some(4))]);
+    }
+
+    #[test]
+    fn with_no_hooks_nothing_is_called_unaccounted() {
+        assert_eq!(split(&[("cuda0/driver", 7)]), [("cuda0", 0, 0, None)]);
     }
 
     #[test]

@@ -48,6 +48,25 @@ impl Display for Printable<'_> {
     }
 }
 
+/// A kernel's name for a terminal, with each long hash in it cut to its first digits.
+#[derive(Clone, Copy)]
+pub struct ShortName<'a>(pub &'a str);
+
+impl Display for ShortName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        const SHORTEST_HASH: usize = 32;
+        const KEPT: usize = 8;
+        for piece in self.0.split_inclusive(|c: char| !c.is_ascii_hexdigit()) {
+            let rest = piece.trim_start_matches(|c: char| c.is_ascii_hexdigit());
+            match piece.len() - rest.len() {
+                ..SHORTEST_HASH => write!(f, "{}", Printable(piece))?,
+                _ => write!(f, "{}…{}", &piece[..KEPT], Printable(rest))?,
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Formats into `buffer` without allocating. What does not fit is cut at a character boundary.
 pub fn format_into<'a>(buffer: &'a mut [u8], text: fmt::Arguments) -> &'a str {
     let mut cursor = std::io::Cursor::new(&mut *buffer);
@@ -65,6 +84,15 @@ mod tests {
     fn text_cannot_drive_a_terminal() {
         let shown = format!("{:24}|", Printable("é\x1b[2J\n\u{202e}"));
         assert_eq!(shown, "é\\u{1b}[2J\\n\\u{202e}    |");
+    }
+
+    #[test]
+    fn only_a_long_hash_is_shortened() {
+        let name = format!("fold_{}_é\ndeadbeef00", "6f2e".repeat(16));
+        assert_eq!(
+            ShortName(&name).to_string(),
+            "fold_6f2e6f2e…_é\\ndeadbeef00"
+        );
     }
 
     #[test]

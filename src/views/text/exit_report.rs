@@ -3,10 +3,13 @@
 use std::io::{self, Write};
 
 use super::number::{Elapsed, Grouped, Size};
-use crate::model::text::Printable;
+use crate::model::text::{Printable, ShortName};
 use crate::model::{
     Anomalies, Counter, Counters, DeviceMemory, KernelStats, PoolSnapshot, Snapshot, device_memory,
 };
+
+/// Why the hooks can report more than the driver has handed out.
+pub const MORE_THAN_THE_DRIVER: &str = "that figure is stale, or a free was not reported";
 
 /// Byte for byte what Accelerate's `-ddump-gc-stats` prints.
 pub fn write_exit_lines(out: &mut impl Write, seconds: f64, counters: &Counters) -> io::Result<()> {
@@ -61,8 +64,20 @@ pub fn write_pools(out: &mut impl Write, pools: &[PoolSnapshot]) -> io::Result<(
 
 pub fn write_device_memory(out: &mut impl Write, memory: &DeviceMemory) -> io::Result<()> {
     let (in_use, cached) = (Size(memory.in_use), Size(memory.cached));
+    if let (Some(driver), false) = (memory.driver, memory.has_hooks) {
+        return writeln!(
+            out,
+            "{} from the driver; no hook reports its use",
+            Size(driver)
+        );
+    }
     write!(out, "{in_use} in use, {cached} cached, ")?;
     match memory.unaccounted() {
+        Some(bytes @ ..0) => writeln!(
+            out,
+            "{} more than the driver's figure ({MORE_THAN_THE_DRIVER})",
+            Size(bytes.saturating_neg())
+        ),
         Some(bytes) => writeln!(out, "{} unaccounted", Size(bytes)),
         None => writeln!(out, "unaccounted unavailable (no figure from the driver)"),
     }
@@ -81,7 +96,7 @@ pub fn write_kernels(out: &mut impl Write, kernels: &[KernelStats]) -> io::Resul
     for kernel in kernels.iter().take(MOST_ROWS) {
         let times = [kernel.total_ns, kernel.p50_ns, kernel.p99_ns, kernel.max_ns];
         let [total, p50, p99, max] = times.map(Elapsed);
-        let (count, name) = (Grouped(kernel.count as i64), Printable(kernel.name));
+        let (count, name) = (Grouped(kernel.count as i64), ShortName(kernel.name));
         write!(
             out,
             "{count:>11} {total:>10} {p50:>10} {p99:>10} {max:>10}  {name}"

@@ -12,7 +12,7 @@ pub struct Grouped(pub i64);
 #[derive(Clone, Copy)]
 pub struct Size(pub i64);
 
-/// Nanoseconds, in a fitting unit: `104.2 µs`.
+/// Nanoseconds, in a fitting unit: `104.2 µs`, `3 h 25 min`.
 #[derive(Clone, Copy)]
 pub struct Elapsed(pub u64);
 
@@ -55,7 +55,14 @@ impl Display for Size {
 
 impl Display for Elapsed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        in_units(f, self.0 as f64, 1000.0, &["ns", "µs", "ms", "s"])
+        let seconds = self.0 / 1_000_000_000;
+        let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+        match (minutes, hours) {
+            (..2, _) => in_units(f, self.0 as f64, 1000.0, &["ns", "µs", "ms", "s"]),
+            (_, 0) => padded(f, format_args!("{minutes} min {} s", seconds % 60)),
+            (_, ..48) => padded(f, format_args!("{hours} h {} min", minutes % 60)),
+            _ => padded(f, format_args!("{days} days {} h", hours % 24)),
+        }
     }
 }
 
@@ -79,5 +86,7 @@ mod tests {
         let sizes = [1023, 1024, -3 << 29, (1 << 20) - 1].map(|n| Size(n).to_string());
         assert_eq!(sizes, ["1023 B", "1.0 KiB", "-1.5 GiB", "1.0 MiB"]);
         assert_eq!(format!("{:>10}", Elapsed(104_230)), "  104.2 µs");
+        let long = [119, 125, 12_300, 3_000_000].map(|s| Elapsed(s * 1_000_000_000).to_string());
+        assert_eq!(long, ["119.0 s", "2 min 5 s", "3 h 25 min", "34 days 17 h"]);
     }
 }
