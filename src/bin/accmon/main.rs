@@ -7,9 +7,9 @@ mod render;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use commands::{check, diff, doctor, export, output, report, run};
+use commands::{check, diff, doctor, export, output, report, run, shell};
 
 /// Tells the runtime that is linked into this command not to act on `ACCMON_*` settings.
 #[unsafe(export_name = "accmon_ignores_settings")]
@@ -35,6 +35,10 @@ enum Command {
     Export(export::Options),
     /// Say which GPU back ends are usable here, and why the others are not
     Doctor,
+    /// Print a script that completes these commands in a shell
+    Completions(shell::CompletionOptions),
+    /// Write this help as man pages
+    Manual(shell::ManualOptions),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +50,10 @@ fn main() -> ExitCode {
         Command::Check(options) => check::run(&options),
         Command::Export(options) => export::run(&options).map(succeed),
         Command::Doctor => doctor::run().map(succeed),
+        Command::Completions(options) => {
+            shell::completions(&options, Command::command()).map(succeed)
+        }
+        Command::Manual(options) => shell::manual(&options, Command::command()).map(succeed),
     };
     result.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));

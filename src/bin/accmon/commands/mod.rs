@@ -8,3 +8,4 @@ mod inputs;
 pub mod output;
 pub mod report;
 pub mod run;
+pub mod shell;
