@@ -7,4 +7,5 @@ cd "$ROOT"
 [[ -f fuzz/Cargo.lock ]] || cp Cargo.lock fuzz/
 cargo fmt --check --manifest-path fuzz/Cargo.toml
 # libFuzzer itself is not needed for this, and is slow to build.
-CUSTOM_LIBFUZZER_PATH=/unused/libfuzzer.a cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+CUSTOM_LIBFUZZER_PATH=/unused/libfuzzer.a cargo clippy --manifest-path fuzz/Cargo.toml --examples \
+    --target-dir target -- -D warnings
