@@ -3,6 +3,11 @@
 //! The list below is also the recording format (docs/recording-format.md): the number is a
 //! record's tag, and fields are stored in order. Changing or adding one needs a new format version.
 
+mod fields;
+
+use fields::Field;
+pub use fields::{FieldReader, FieldWriter};
+
 use super::{Anomaly, Counter, HolderId, PoolId, SiteId, TextId};
 
 /// A block's address. It is never dereferenced.
@@ -28,96 +33,34 @@ pub enum GpuWorkKind {
     Bracket,
 }
 
-pub trait FieldWriter {
-    fn number(&mut self, number: u64);
-    fn address(&mut self, address: Address);
-    fn text(&mut self, text: &str);
+/// An id of any kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Id {
+    Text(TextId),
+    Pool(PoolId),
+    Site(SiteId),
+    Holder(HolderId),
 }
 
-/// Each method gives `None` if the field is malformed or cut short.
-pub trait FieldReader<'a> {
-    fn number(&mut self) -> Option<u64>;
-    fn address(&mut self) -> Option<Address>;
-    fn text(&mut self) -> Option<&'a str>;
-}
+impl Id {
+    pub const KINDS: usize = 4;
 
-trait Field<'a>: Sized {
-    fn write(self, to: &mut impl FieldWriter);
-    fn read(from: &mut impl FieldReader<'a>) -> Option<Self>;
-
+    /// The kind, counted from 0, and the number, which is 0 for none.
     #[inline(always)]
-    fn text_length(self) -> usize {
-        0
-    }
-}
-
-macro_rules! number_fields {
-    ($($type:ty: |$value:ident| $write:expr, |$number:ident| $read:expr;)*) => {$(
-        impl<'a> Field<'a> for $type {
-            #[inline(always)]
-            fn write(self, to: &mut impl FieldWriter) {
-                let $value = self;
-                to.number($write);
-            }
-
-            #[inline(always)]
-            fn read(from: &mut impl FieldReader<'a>) -> Option<Self> {
-                let $number = from.number()?;
-                $read
-            }
+    pub fn split(self) -> (usize, u32) {
+        match self {
+            Self::Text(id) => (0, id.0),
+            Self::Pool(id) => (1, id.0),
+            Self::Site(id) => (2, id.0),
+            Self::Holder(id) => (3, id.0),
         }
-    )*};
-}
-
-#[inline(always)]
-fn nth<T: Copy>(list: &[T], index: u64) -> Option<T> {
-    list.get(usize::try_from(index).ok()?).copied()
-}
-
-number_fields! {
-    u64: |value| value, |n| Some(n);
-    u32: |value| value.into(), |n| n.try_into().ok();
-    i64: |value| value as u64, |n| Some(n as i64);
-    bool: |value| value.into(), |n| nth(&[false, true], n);
-    // Reversed, because round numbers end in zero bytes.
-    f64: |value| value.to_bits().swap_bytes(), |n| Some(f64::from_bits(n.swap_bytes()));
-    TextId: |id| id.0.into(), |n| n.try_into().ok().map(Self);
-    PoolId: |id| id.0.into(), |n| n.try_into().ok().map(Self);
-    SiteId: |id| id.0.into(), |n| n.try_into().ok().map(Self);
-    HolderId: |id| id.0.into(), |n| n.try_into().ok().map(Self);
-    Counter: |kind| kind as u64, |n| nth(&Self::ALL, n);
-    Anomaly: |kind| kind as u64, |n| nth(&Self::ALL, n);
-    Option<Counter>: |kind| kind.map_or(0, |kind| kind as u64 + 1),
-        |n| if n == 0 { Some(None) } else { nth(&Counter::ALL, n - 1).map(Some) };
-    FrameEdge: |edge| edge as u64, |n| nth(&[Self::Boundary, Self::Start, Self::End], n);
-    GpuWorkKind: |kind| kind as u64,
-        |n| nth(&[Self::Kernel, Self::Copy, Self::Graph, Self::Bracket], n);
-}
-
-impl<'a> Field<'a> for Address {
-    #[inline(always)]
-    fn write(self, to: &mut impl FieldWriter) {
-        to.address(self);
-    }
-
-    #[inline(always)]
-    fn read(from: &mut impl FieldReader<'a>) -> Option<Self> {
-        from.address()
     }
 }
 
-impl<'a> Field<'a> for &'a str {
-    fn write(self, to: &mut impl FieldWriter) {
-        to.text(self);
-    }
-
-    fn read(from: &mut impl FieldReader<'a>) -> Option<Self> {
-        from.text()
-    }
-
-    fn text_length(self) -> usize {
-        self.len()
-    }
+/// Knows what the ids in use stand for.
+pub trait Definitions {
+    /// The Text, Pool, Site or Holder event that defines `id`.
+    fn definition(&self, id: Id) -> Option<Event<'_>>;
 }
 
 macro_rules! events {
@@ -156,6 +99,21 @@ macro_rules! events {
                 }
             }
 
+            pub fn cut_text(&mut self, longest: usize) {
+                match self {
+                    $(Self::$name { $($field),* } => { $($field.cut_text(longest);)* })*
+                }
+            }
+
+            /// Gives each id, in order, the number that `map` has for it. It stops if there is none.
+            #[inline(always)]
+            pub fn map_ids(&mut self, mut map: impl FnMut(Id) -> Option<u32>) -> Option<()> {
+                match self {
+                    $(Self::$name { $($field),* } => { $($field.map_id(&mut map)?;)* })*
+                }
+                Some(())
+            }
+
             #[inline(always)]
             pub fn read(tag: u8, from: &mut impl FieldReader<'a>) -> Option<Self> {
                 match tag {
@@ -189,7 +147,7 @@ events! {
     9 Clear { pool: PoolId }
     /// The pool's peak becomes its live bytes.
     10 ResetPeak { pool: PoolId }
-    /// The pool's history before a recording that began in a forked child.
+    /// The pool's totals so far, at the start of a forked child's recording or the end of a gap.
     11 Inherited { pool: PoolId, peak_bytes: u64, total_bytes: u64, evictions: u64, evicted_bytes: u64 }
     12 Count { counter: Counter, amount: u64 }
     /// A counter's true value, which callers may also have changed directly.
@@ -225,7 +183,29 @@ events! {
     /// Something cannot be measured: a counter of `device`, or with no device, a whole back end.
     29 Unavailable { device: TextId, what: TextId, cause: TextId }
 
-    /// The CRC-32 of the bytes from the previous checksum record, or the first record, up to this one.
+    /// GHC has finished a major collection, which took `duration` nanoseconds.
+    39 MajorGc { live_bytes: u64, duration: u64 }
+    /// The finalizers of what the last major collection found dead have had their turn.
+    40 FinalizersRan {}
+    /// GHC's runtime begins to shut down. One last MajorGc follows, and later frees are its finalizers'.
+    41 HaskellExit {}
+    /// A live block's owner was found dead, and its Haskell finalizer has yet to run. The block
+    /// stays in its pool.
+    42 Unreachable { pool: PoolId, address: Address }
+
+    /// From here to GapEnd, a summary stands for `events` that the size limit left out. It omits
+    /// `out_of_memory` such events, none a pool's last, and the history of `pools` that gave way.
+    /// Every pool is empty as it begins.
+    60 Gap { events: u64, out_of_memory: u64, pools: u64 }
+    /// In a summary: blocks enter their holder's pool together, and no counter moves.
+    61 Held { holder: HolderId, bytes: u64, blocks: u64 }
+    62 GapEnd {}
+    /// Never stored. A reader offers to forget a holder that its file no longer refers to.
+    63 IdleHolder { holder: HolderId }
+    /// Likewise for a pool, once its holders are forgotten.
+    64 IdlePool { pool: PoolId }
+
+    /// Version 1 only: the CRC-32 of the bytes from the previous such record, or the first record.
     30 Checksum { crc: u32 }
     /// The process exited normally.
     31 Exit {}
@@ -250,6 +230,30 @@ impl<'a> Event<'a> {
             }
             _ => None,
         }
+    }
+
+    /// The id that this defines, if it is a definition.
+    #[inline(always)]
+    pub fn defines(&self) -> Option<Id> {
+        match *self {
+            Self::Text { id, .. } => Some(Id::Text(id)),
+            Self::Pool { id, .. } => Some(Id::Pool(id)),
+            Self::Site { id, .. } => Some(Id::Site(id)),
+            Self::Holder { id, .. } => Some(Id::Holder(id)),
+            _ => None,
+        }
+    }
+
+    /// Visits the ids that this refers to, until `visit` gives `None`.
+    #[inline(always)]
+    pub fn try_for_each_use(mut self, mut visit: impl FnMut(Id) -> Option<()>) -> Option<()> {
+        let own = self.defines();
+        self.map_ids(|id| {
+            if Some(id) != own {
+                visit(id)?;
+            }
+            Some(id.split().1)
+        })
     }
 
     /// Whether this only gives meaning to other events, and stands for no call of the user's.
