@@ -8,6 +8,7 @@ mod pool_figures;
 mod pool_role;
 pub mod resident;
 mod snapshot;
+pub mod stack_text;
 mod tally;
 pub mod text;
 

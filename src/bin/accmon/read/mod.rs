@@ -2,6 +2,8 @@
 
 mod names;
 mod reader;
+#[allow(dead_code, unused_imports)]
+pub mod symbols;
 
 use std::fmt;
 

@@ -1,0 +1,266 @@
+//! The names in one executable or library on disk.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use accmon::internal::model::stack_text::file_stamp;
+use addr2line::Loader;
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+use super::Found;
+use super::frame::{Author, Language};
+use super::haskell::{self, HaskellName};
+
+const SYSTEM_LIBRARIES: [&str; 7] = [
+    "libc.so",
+    "libc-",
+    "ld-linux",
+    "libpthread",
+    "libstdc++",
+    "libc++",
+    "libHSrts",
+];
+/// Functions that are linked into a program, and only pass a request on or start it.
+const PLUMBING: [&str; 12] = [
+    "operator new",
+    "stgMallocBytes",
+    "stgCallocBytes",
+    "stgReallocBytes",
+    "xmalloc",
+    "_start",
+    "std::",
+    "__gnu_cxx::",
+    "alloc::",
+    "core::",
+    "__rust",
+    "__rdl_",
+];
+
+struct Symbol {
+    start: u64,
+    size: u64,
+    name: &'static [u8],
+}
+
+pub struct ImageFile {
+    object: object::File<'static>,
+    /// By address.
+    symbols: Vec<Symbol>,
+    lines: Option<Loader>,
+    author: Author,
+    built: Option<SystemTime>,
+    projects: Vec<String>,
+    sources: RefCell<HashMap<String, Option<String>>>,
+}
+
+/// Stays mapped, since names are borrowed from it.
+fn map(path: &Path) -> Option<object::File<'static>> {
+    // A recording could name a pipe, which would never open.
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // SAFETY: linkers replace a file, and do not change it in place.
+    let bytes = unsafe { memmap2::Mmap::map(&file) }.ok()?;
+    object::File::parse(&**Box::leak(Box::new(bytes))).ok()
+}
+
+pub fn author_of_image(path: &str, is_program: bool) -> Author {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    if is_program {
+        Author::User
+    } else if name.starts_with("libaccmon.so") {
+        Author::Monitor
+    } else if SYSTEM_LIBRARIES.iter().any(|it| name.starts_with(it)) {
+        Author::System
+    } else {
+        Author::Library
+    }
+}
+
+impl ImageFile {
+    /// `None` unless the file is the very one that ran.
+    pub fn open(name: &str, identity: &str, is_program: bool) -> Option<Self> {
+        let path = Path::new(name);
+        let (object, metadata) = (map(path)?, path.metadata().ok()?);
+        let build_id = object.build_id().ok().flatten().unwrap_or_default();
+        let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        if identity != build_id && identity != file_stamp(&metadata) {
+            return None;
+        }
+        let author = author_of_image(name, is_program);
+        let apart = debug_file(path, &object, &build_id);
+        let (full_path, full) = (apart.as_ref()).map_or((path, &object), |(at, it)| (at, it));
+        let mut symbols: Vec<_> = (full.symbols().chain(object.dynamic_symbols()))
+            .filter(|symbol| symbol.is_definition() && symbol.size() > 0)
+            // GHC marks its code as data, since info tables lie in it.
+            .filter(|symbol| symbol.kind() != SymbolKind::Tls)
+            .map(|symbol| Symbol {
+                start: symbol.address(),
+                size: symbol.size(),
+                name: symbol.name_bytes().unwrap_or_default(),
+            })
+            .collect();
+        // Of aliases the last is used, which is the shortest: `strdup` and not `__strdup`.
+        symbols.sort_unstable_by_key(|symbol| (symbol.start, usize::MAX - symbol.name.len()));
+        // The C library's lines take longer to unpack than a short program runs, and help nobody.
+        let has_lines = author != Author::System && full.section_by_name(".debug_line").is_some();
+        Some(Self {
+            lines: has_lines.then(|| Loader::new(full_path).ok()).flatten(),
+            object,
+            symbols,
+            author,
+            built: metadata.modified().ok(),
+            projects: packages_around(path),
+            sources: RefCell::default(),
+        })
+    }
+
+    /// The symbol that covers `offset`. The nearest one is often another function's.
+    fn symbol_at(&self, offset: u64) -> Option<(usize, Cow<'static, str>)> {
+        let after = self.symbols.partition_point(|it| it.start <= offset);
+        let symbol = &self.symbols[after.checked_sub(1)?];
+        (offset - symbol.start < symbol.size)
+            .then(|| (after - 1, String::from_utf8_lossy(symbol.name)))
+    }
+
+    /// The frames at an address: several where calls were inlined, none for GHC's own.
+    pub fn frames_at(&self, offset: u64, language: Language) -> Vec<Found> {
+        match language {
+            Language::C => self.native_frames(offset),
+            Language::Haskell => self.haskell_frame(offset).into_iter().collect(),
+        }
+    }
+
+    fn native_frames(&self, offset: u64) -> Vec<Found> {
+        let mut found = Vec::new();
+        if let Some(Ok(mut frames)) = self.lines.as_ref().map(|it| it.find_frames(offset)) {
+            while let Ok(Some(frame)) = frames.next() {
+                let function = frame.function.as_ref().and_then(|it| it.demangle().ok());
+                let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
+                found.push((function.map(String::from), file.map(String::from), line));
+            }
+        }
+        if found.is_empty() {
+            found.push((None, None, None));
+        }
+        if let (Some((function @ None, ..)), Some((_, name))) =
+            (found.last_mut(), self.symbol_at(offset))
+        {
+            *function = Some(addr2line::demangle_auto(name, None).into());
+        }
+        let frame = |(function, file, line): (Option<String>, Option<String>, _)| Found {
+            author: self.author_of_native(function.as_deref(), file.as_deref()),
+            function,
+            file,
+            line,
+        };
+        found.into_iter().map(frame).collect()
+    }
+
+    fn author_of_native(&self, function: Option<&str>, file: Option<&str>) -> Author {
+        let function = function.unwrap_or_default().trim_start_matches('<');
+        let is_header = file.is_some_and(|file| file.starts_with("/usr/include/"));
+        if self.author == Author::Monitor
+            || function.starts_with("accmon_")
+            || function.contains("accmon::")
+        {
+            Author::Monitor
+        } else if is_header || PLUMBING.iter().any(|it| function.starts_with(it)) {
+            Author::System
+        } else {
+            self.author
+        }
+    }
+
+    fn haskell_frame(&self, offset: u64) -> Option<Found> {
+        let symbol = self.symbol_at(offset);
+        if self.author == Author::System
+            || (symbol.as_ref()).is_some_and(|(_, name)| name.starts_with("stg_"))
+        {
+            return None;
+        }
+        let name = symbol.and_then(|(index, name)| {
+            let name = HaskellName::decode(&name)?;
+            Some(self.exported_name(index, &name).unwrap_or(name))
+        });
+        let place = (self.lines.as_ref()).and_then(|it| it.find_location(offset).ok()?);
+        let (file, line) = place.map_or((None, None), |at| (at.file, at.line));
+        let declared = file
+            .zip(line)
+            .and_then(|(it, line)| self.declared(it, line));
+        let author = match &name {
+            Some(name) => name.author(&self.projects),
+            // Dependencies are built in a folder that is then removed.
+            None if file.is_some_and(|it| Path::new(it).is_file()) => Author::User,
+            None => Author::Library,
+        };
+        let function = name.filter(HaskellName::is_from_source);
+        Some(Found {
+            function: declared.or_else(|| function.map(|name| name.qualified())),
+            file: file.map(String::from),
+            line,
+            author,
+        })
+    }
+
+    /// GHC gives an IO action `f` a body such as `f1`, and makes `f` a jump to it. Going by the
+    /// name alone would take a user's `step2` for part of `step`.
+    fn exported_name(&self, body: usize, name: &HaskellName) -> Option<HaskellName> {
+        let mut following = self.symbols[body + 1..].iter().take(4);
+        let jump = following.find(|it| self.jump_target(it) == Some(self.symbols[body].start))?;
+        HaskellName::decode(str::from_utf8(jump.name).ok()?).filter(|it| it.is_variant_of(name))
+    }
+
+    fn jump_target(&self, symbol: &Symbol) -> Option<u64> {
+        let text = self.object.section_by_name(".text")?;
+        let distance = match *text.data_range(symbol.start, symbol.size).ok()?? {
+            [0xeb, short] => i64::from(short as i8),
+            [0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
+            _ => return None,
+        };
+        (symbol.start + symbol.size).checked_add_signed(distance)
+    }
+
+    /// From the source, unless that has changed since the build.
+    fn declared(&self, file: &str, line: u32) -> Option<String> {
+        let read = || {
+            let metadata = fs::metadata(file).ok().filter(fs::Metadata::is_file)?;
+            let is_current = file.ends_with(".hs") && metadata.modified().ok()? <= self.built?;
+            is_current.then(|| fs::read_to_string(file).ok())?
+        };
+        let mut sources = self.sources.borrow_mut();
+        let source = sources.entry(file.into()).or_insert_with(read);
+        haskell::declaration_at(source.as_ref()?, line)
+    }
+}
+
+/// Debugging information that is kept apart: a distribution's, or `objcopy`'s beside the file.
+fn debug_file(
+    path: &Path,
+    object: &object::File,
+    build_id: &str,
+) -> Option<(PathBuf, object::File<'static>)> {
+    let (folder, name) = build_id.split_at_checked(2)?;
+    let installed = PathBuf::from(format!("/usr/lib/debug/.build-id/{folder}/{name}.debug"));
+    let link = object.gnu_debuglink().ok().flatten();
+    let beside = link.and_then(|(name, _)| Some(path.with_file_name(str::from_utf8(name).ok()?)));
+    ([installed].into_iter().chain(beside))
+        .filter_map(|path| map(&path).map(|file| (path, file)))
+        .find(|(_, file)| file.build_id() == object.build_id())
+}
+
+/// The packages of the project that a file was built in.
+fn packages_around(path: &Path) -> Vec<String> {
+    let is_build_folder =
+        |folder: &&Path| folder.ends_with("dist-newstyle") || folder.ends_with(".stack-work");
+    let project = path
+        .ancestors()
+        .find(is_build_folder)
+        .and_then(Path::parent);
+    let entries = project.into_iter().flat_map(fs::read_dir).flatten();
+    (entries.flatten())
+        .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".cabal")?.to_owned()))
+        .collect()
+}
