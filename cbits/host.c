@@ -9,6 +9,8 @@ extern uint32_t __cmd_line_flags WEAK;
 extern double clock_gettime_elapsed_seconds(void) WEAK;
 extern const char accmon_ignores_settings WEAK;
 extern char __libc_single_threaded WEAK;
+extern const char defaultRtsConfig[] WEAK;
+extern void mallinfo2(void) WEAK;
 
 HIDDEN const void *host_accelerate_flags(void) { return &__cmd_line_flags; }
 
@@ -17,3 +19,7 @@ HIDDEN const void *host_accelerate_clock(void) { return (const void *)clock_gett
 HIDDEN int host_ignores_settings(void) { return &accmon_ignores_settings != 0; }
 
 HIDDEN int host_is_single_threaded(void) { return &__libc_single_threaded != 0 && __libc_single_threaded; }
+
+HIDDEN const void *host_ghc_default_config(void) { return defaultRtsConfig; }
+
+HIDDEN const void *host_mallinfo2(void) { return (const void *)mallinfo2; }

@@ -930,6 +930,18 @@ void accmon_pool_clear(accmon_pool_t pool);
 void accmon_pool_reset_peak(accmon_pool_t pool);
 
 /**
+ * Brings the gauges of the device "resident" up to date, if `ACCMON_RESIDENT` or `ACCMON_HEAP`
+ * is on. It takes about a millisecond for each 100 MiB.
+ */
+void accmon_resident_sample(void);
+
+/**
+ * Says that a collector has found a live block's owner dead, and that its finalizer has yet to
+ * run. The block stays in its pool, but `accmon check` no longer takes it for a leak.
+ */
+void accmon_pool_unreachable(accmon_pool_t pool, const void *ptr);
+
+/**
  * Reads one pool without taking a snapshot. False for a bad handle.
  */
 bool accmon_pool_stats(accmon_pool_t pool, accmon_pool_stats_t *stats);

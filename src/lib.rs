@@ -16,6 +16,8 @@ mod model;
 
 mod ledger;
 
+mod sources;
+
 mod gpu;
 
 mod views;

@@ -14,6 +14,7 @@ pub mod gpu_trace;
 pub mod hooks;
 pub mod labels;
 pub mod pools;
+pub mod resident;
 pub mod snapshot;
 pub mod timeline;
 pub mod watches;

@@ -14,6 +14,16 @@ pub fn now() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
+/// [`now`] as of the kernel's last tick, a few milliseconds ago at most, and far cheaper.
+pub fn coarse_now() -> u64 {
+    read(libc::CLOCK_MONOTONIC_COARSE)
+}
+
+/// The processor time that this thread has used.
+pub fn thread_time() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 /// Nanoseconds since 1970.
 pub fn unix_now() -> u64 {
     read(libc::CLOCK_REALTIME)

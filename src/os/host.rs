@@ -6,6 +6,8 @@ use std::ffi::{CStr, c_int, c_void};
 unsafe extern "C" {
     safe fn host_accelerate_flags() -> *const c_void;
     safe fn host_accelerate_clock() -> *const c_void;
+    safe fn host_ghc_default_config() -> *const c_void;
+    safe fn host_mallinfo2() -> Option<extern "C" fn() -> libc::mallinfo2>;
     safe fn host_ignores_settings() -> c_int;
     safe fn host_is_single_threaded() -> c_int;
 }
@@ -56,4 +58,14 @@ pub fn accelerate_elapsed_seconds() -> Option<f64> {
 pub fn ignores_settings() -> bool {
     // SAFETY: no preconditions.
     host_ignores_settings() != 0 || unsafe { libc::getauxval(libc::AT_SECURE) } != 0
+}
+
+/// GHC's `defaultRtsConfig`, if the linker or the loader could see it.
+pub fn ghc_default_config() -> Option<*const c_void> {
+    Some(host_ghc_default_config()).filter(|config| !config.is_null())
+}
+
+/// The C allocator's own figures. It locks each arena in turn. `None` before glibc 2.33.
+pub fn malloc_info() -> Option<libc::mallinfo2> {
+    host_mallinfo2().map(|mallinfo2| mallinfo2())
 }

@@ -1,11 +1,11 @@
 //! The executable and the shared objects that are loaded in this process.
 
-use std::ffi::{c_char, c_int, c_void};
-use std::ops::ControlFlow;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::{ControlFlow, Range};
 
-type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> ControlFlow<()>;
+pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> ControlFlow<()>;
 
-fn for_each_image(mut visitor: Visitor) {
+pub(crate) fn for_each_image(mut visitor: Visitor) {
     unsafe extern "C" fn visit(
         image: *mut libc::dl_phdr_info,
         _: usize,
@@ -18,10 +18,14 @@ fn for_each_image(mut visitor: Visitor) {
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
 }
 
-/// The address and size of each of an image's segments of one kind.
-fn segments(image: &libc::dl_phdr_info, kind: u32) -> impl Iterator<Item = (usize, usize)> {
+pub(crate) fn headers(image: &libc::dl_phdr_info) -> &[libc::Elf64_Phdr] {
     // SAFETY: the loader describes `dlpi_phnum` headers, which live as long as the image.
     unsafe { std::slice::from_raw_parts(image.dlpi_phdr, image.dlpi_phnum.into()) }
+}
+
+/// The address and size of each of an image's segments of one kind.
+fn segments(image: &libc::dl_phdr_info, kind: u32) -> impl Iterator<Item = (usize, usize)> {
+    headers(image)
         .iter()
         .filter(move |header| header.p_type == kind)
         .map(|header| {
@@ -66,6 +70,67 @@ pub fn is_in_executable(address: usize) -> bool {
 
 pub fn in_shared_object() -> bool {
     own_shared_object().is_some()
+}
+
+fn loaded_segments(image: &libc::dl_phdr_info) -> impl Iterator<Item = (Range<usize>, u32)> {
+    let flags = (headers(image).iter())
+        .filter(|header| header.p_type == libc::PT_LOAD)
+        .map(|header| header.p_flags);
+    let ranges = segments(image, libc::PT_LOAD).map(|(start, size)| start..start + size);
+    ranges.zip(flags)
+}
+
+/// The `PROT_` flags that the loader left on `address`. `None` if it is in no image.
+pub fn protection(address: usize) -> Option<c_int> {
+    let mut found = None;
+    for_each_image(&mut |image| {
+        let Some((_, flags)) = loaded_segments(image).find(|(it, _)| it.contains(&address)) else {
+            return ControlFlow::Continue(());
+        };
+        let page = |address: usize| address / super::memory::page_size();
+        let is_sealed = segments(image, libc::PT_GNU_RELRO)
+            .any(|(start, size)| (page(start)..page(start + size)).contains(&page(address)));
+        let granted = |flag, access| if flags & flag != 0 { access } else { 0 };
+        let write = if is_sealed { 0 } else { libc::PROT_WRITE };
+        found = Some(
+            granted(libc::PF_R, libc::PROT_READ)
+                | granted(libc::PF_W, write)
+                | granted(libc::PF_X, libc::PROT_EXEC),
+        );
+        ControlFlow::Break(())
+    });
+    found
+}
+
+/// Offers `search` each part of the executable that can hold a constant with pointers in it.
+pub fn find_in_executable_constants<T>(search: impl Fn(Range<usize>) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    // The executable comes first.
+    for_each_image(&mut |image| {
+        let relocated =
+            segments(image, libc::PT_GNU_RELRO).map(|(start, size)| start..start + size);
+        let is_fixed = image.dlpi_addr == 0;
+        let read_only = loaded_segments(image)
+            .filter(|(_, flags)| is_fixed && flags & (libc::PF_R | libc::PF_W) == libc::PF_R)
+            .map(|(range, _)| range);
+        found = relocated.chain(read_only).find_map(&search);
+        ControlFlow::Break(())
+    });
+    found
+}
+
+/// Whether a shared object of this file name is loaded, from any folder. Unlike `dlopen`, this
+/// neither allocates nor waits for a load that is under way.
+pub fn is_loaded(file_name: &CStr) -> bool {
+    let mut found = false;
+    for_each_image(&mut |image| {
+        // SAFETY: a name that is not null is a C string, alive while its image is loaded.
+        let path = (!image.dlpi_name.is_null()).then(|| unsafe { CStr::from_ptr(image.dlpi_name) });
+        let name = path.and_then(|path| path.to_bytes().rsplit(|&byte| byte == b'/').next());
+        found |= name == Some(file_name.to_bytes());
+        ControlFlow::Continue(())
+    });
+    found
 }
 
 /// Makes `dlclose` leave this code in place, for our threads, handlers and exit hook.

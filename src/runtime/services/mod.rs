@@ -5,6 +5,7 @@ pub mod gpu_timing;
 pub mod gpu_trace;
 mod metrics;
 pub(super) mod recording;
+pub mod resident;
 pub mod tracy;
 
 /// Each reads its own settings, and does nothing unless they ask for it.
@@ -13,10 +14,12 @@ pub fn start() {
     metrics::start_if_asked();
     gpu_trace::start_if_asked();
     device_counters::start_if_asked();
+    resident::start_if_asked(false);
 }
 
 /// At exit, before the reports are made. Sources stop before the views that they feed.
 pub fn stop() {
+    resident::stop();
     device_counters::stop();
     gpu_trace::stop();
     gpu_timing::stop();
@@ -26,6 +29,7 @@ pub fn stop() {
 
 /// In a forked child, where their threads are gone and their locks may be held for ever.
 pub fn forked() {
+    resident::forked();
     device_counters::forked();
     gpu_trace::forked();
     gpu_timing::forked();

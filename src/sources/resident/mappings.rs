@@ -1,0 +1,188 @@
+//! `/proc/self/smaps`, added up by who owns each mapping.
+
+use std::ffi::CStr;
+
+/// Where GHC's runtime reserves its heap on 64-bit Linux.
+const GHC_HEAP: u64 = 0x42 << 32;
+/// glibc gives each further arena heaps of this size and alignment.
+const ARENA_HEAP: u64 = 64 << 20;
+
+/// Resident bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Mappings {
+    pub total: u64,
+    /// `None` if there is no such reservation.
+    pub ghc: Option<u64>,
+    /// glibc's arenas.
+    pub arenas: u64,
+    /// Other anonymous mappings, among which are malloc's largest blocks.
+    pub unnamed: u64,
+    /// Pages of files and of shared memory.
+    pub files: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Owner {
+    Ghc,
+    Arena,
+    /// Aligned as an arena's heap is. It is one if the rest of that heap follows, reserved.
+    MaybeArena,
+    Unnamed,
+    #[default]
+    Named,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mapping {
+    end: u64,
+    owner: Owner,
+    resident: u64,
+    anonymous: u64,
+}
+
+#[derive(Default)]
+struct Parser {
+    sums: Mappings,
+    open: Mapping,
+}
+
+impl Parser {
+    fn line(&mut self, line: &[u8]) -> Option<()> {
+        let mut words = line
+            .split(u8::is_ascii_whitespace)
+            .filter(|it| !it.is_empty());
+        let number = |word, radix| u64::from_str_radix(str::from_utf8(word).ok()?, radix).ok();
+        match words.next()? {
+            b"Rss:" => self.open.resident = number(words.next()?, 10)? << 10,
+            b"Anonymous:" => self.open.anonymous = number(words.next()?, 10)? << 10,
+            [.., b':'] => {}
+            range => {
+                let mut ends = range.split(|&byte| byte == b'-');
+                let (start, end) = (number(ends.next()?, 16)?, number(ends.next()?, 16)?);
+                let is_reserved = words.next()?.starts_with(b"---");
+                self.begin(start, end, is_reserved, words.nth(3));
+            }
+        }
+        Some(())
+    }
+
+    fn begin(&mut self, start: u64, end: u64, is_reserved: bool, name: Option<&[u8]>) {
+        let is_adjacent = start == self.open.end;
+        if let Owner::MaybeArena = self.open.owner
+            && is_adjacent
+            && is_reserved
+        {
+            self.open.owner = Owner::Arena;
+        }
+        let owner = match name {
+            Some(b"[heap]") => Owner::Arena,
+            Some(_) => Owner::Named,
+            None if start == GHC_HEAP => Owner::Ghc,
+            None if is_adjacent && matches!(self.open.owner, Owner::Ghc) => Owner::Ghc,
+            // Full heaps leave nothing reserved, and neighbours become one mapping.
+            None if start % ARENA_HEAP == 0 && end % ARENA_HEAP == 0 => Owner::Arena,
+            None if start % ARENA_HEAP == 0 => Owner::MaybeArena,
+            None => Owner::Unnamed,
+        };
+        self.close();
+        self.open = Mapping {
+            end,
+            owner,
+            ..Mapping::default()
+        };
+    }
+
+    fn close(&mut self) {
+        let (sums, mapping) = (&mut self.sums, std::mem::take(&mut self.open));
+        sums.total += mapping.resident;
+        match mapping.owner {
+            Owner::Ghc => *sums.ghc.get_or_insert(0) += mapping.resident,
+            Owner::Arena => sums.arenas += mapping.resident,
+            Owner::MaybeArena | Owner::Unnamed => sums.unnamed += mapping.resident,
+            Owner::Named => sums.files += mapping.resident.saturating_sub(mapping.anonymous),
+        }
+    }
+}
+
+impl Mappings {
+    pub fn read() -> Option<Self> {
+        let mut parser = Parser::default();
+        for_each_line(c"/proc/self/smaps", |line| _ = parser.line(line))?;
+        parser.close();
+        Some(parser.sums).filter(|sums| sums.total > 0)
+    }
+}
+
+/// Gives the start of each line. The bare system calls are no cancellation points, and the
+/// buffers suit a small stack.
+fn for_each_line(path: &CStr, mut visit: impl FnMut(&[u8])) -> Option<()> {
+    let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+    // SAFETY: the path is a C string.
+    let file = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
+    if file < 0 {
+        return None;
+    }
+    let (mut chunk, mut line, mut length) = ([0u8; 2048], [0; 128], 0);
+    let outcome = loop {
+        // SAFETY: the chunk is valid for writes of its length.
+        let count = unsafe { libc::syscall(libc::SYS_read, file, chunk.as_mut_ptr(), chunk.len()) };
+        if count <= 0 {
+            break (count == 0).then_some(());
+        }
+        for &byte in &chunk[..count as usize] {
+            if byte == b'\n' {
+                visit(&line[..std::mem::take(&mut length)]);
+            } else if length < line.len() {
+                line[length] = byte;
+                length += 1;
+            }
+        }
+    };
+    // SAFETY: the descriptor is ours.
+    unsafe { libc::syscall(libc::SYS_close, file) };
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mapping_goes_to_its_owner() {
+        let mappings = [
+            ("00400000-00500000 r-xp 00000000 fe:00 12 /bin/a b", 10, 1),
+            ("01000000-02000000 rw-p 00000000 00:00 0  [heap]", 20, 20),
+            ("4200000000-4200100000 rw-p 00000000 00:00 0", 30, 30),
+            ("4200100000-4200200000 rw-p 00000000 00:00 0 ", 40, 40),
+            ("4200200000-14200000000 ---p 00000000 00:00 0", 0, 0),
+            ("7f0000000000-7f0000100000 rw-p 00000000 00:00 0", 100, 100),
+            ("7f0000100000-7f0004000000 ---p 00000000 00:00 0", 0, 0),
+            ("7f0008000000-7f0008100000 rw-p 00000000 00:00 0", 200, 200),
+            (
+                "7f0008100000-7f0008200000 rw-s 00000000 00:01 7 /dev/zero",
+                300,
+                0,
+            ),
+            (
+                "7ffc00000000-7ffc00100000 rw-p 00000000 00:00 0 [stack]",
+                5,
+                5,
+            ),
+        ];
+        let mut parser = Parser::default();
+        for (head, resident, anonymous) in mappings {
+            let text = format!("{head}\nRss:  {resident} kB\nPss: 9 kB\nAnonymous: {anonymous} kB");
+            text.lines()
+                .for_each(|it| parser.line(it.as_bytes()).unwrap());
+        }
+        parser.close();
+        let expected = Mappings {
+            total: 705 << 10,
+            ghc: Some(70 << 10),
+            arenas: 120 << 10,
+            unnamed: 200 << 10,
+            files: 309 << 10,
+        };
+        assert_eq!(parser.sums, expected);
+    }
+}
