@@ -1,6 +1,7 @@
 //! Settings, read from the environment as people really type them.
 
 mod file_name;
+mod heap_mode;
 mod quantity;
 
 use std::ffi::{OsStr, OsString};
@@ -8,6 +9,7 @@ use std::fmt::Display;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 pub use file_name::FileName;
+pub use heap_mode::HeapMode;
 pub use quantity::{parse_duration, parse_size};
 
 use crate::os::{host, output::say};

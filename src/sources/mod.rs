@@ -1,4 +1,6 @@
 //! Where events come from, besides the hooks.
 
 pub mod ghc;
+pub mod heap;
 pub mod resident;
+pub mod stacks;

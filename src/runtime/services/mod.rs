@@ -3,9 +3,11 @@
 pub mod device_counters;
 pub mod gpu_timing;
 pub mod gpu_trace;
+pub mod heap;
 mod metrics;
 pub(super) mod recording;
 pub mod resident;
+pub mod stacks;
 pub mod tracy;
 
 /// Each reads its own settings, and does nothing unless they ask for it.
@@ -14,7 +16,8 @@ pub fn start() {
     metrics::start_if_asked();
     gpu_trace::start_if_asked();
     device_counters::start_if_asked();
-    resident::start_if_asked(false);
+    heap::start_if_asked();
+    resident::start_if_asked(heap::is_on());
 }
 
 /// At exit, before the reports are made. Sources stop before the views that they feed.

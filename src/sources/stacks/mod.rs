@@ -1,0 +1,189 @@
+//! The present call stack, from its C frames into the Haskell ones.
+//!
+//! What a walk needs to know about an address is worked out once and then remembered, so that a
+//! walk takes no lock, and makes no system call, once a program has warmed up.
+
+mod checked;
+mod green_thread;
+mod images;
+mod memo;
+mod native;
+mod rule;
+mod steps;
+mod symbol_table;
+
+use std::time::Duration;
+
+use gimli::UnwindContext;
+
+use crate::model::stack_text::Shortfall;
+use crate::model::{TextId, limits};
+use crate::os::lock::{Guard, Lock};
+use crate::os::memory::has_headroom;
+use checked::{KnownPages, KnownStack};
+use images::Images;
+use memo::Memo;
+pub use memo::lasting_words;
+pub use native::Registers;
+use rule::Rule;
+use steps::{Step, Steps};
+
+/// The lock's owner may be waiting for the dynamic loader, inside which this thread was called.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// Enough for the few small allocations that describing an image or a stack makes.
+const HEADROOM: usize = 1 << 20;
+
+type StackIds = Memo<{ 1 << 17 }>;
+
+/// What a thread has learnt about its own memory.
+pub struct ThreadMemory {
+    stack: KnownStack,
+    pages: KnownPages,
+    ghc: green_thread::KnownRuntime,
+}
+
+impl ThreadMemory {
+    pub const fn new() -> Self {
+        Self {
+            stack: KnownStack::new(),
+            pages: KnownPages::new(),
+            ghc: green_thread::KnownRuntime::new(),
+        }
+    }
+}
+
+/// What is needed only for an address or a stack that is new.
+pub struct Learning {
+    images: Images,
+    context: UnwindContext<usize>,
+    text: String,
+    loader_counts: (u64, u64),
+}
+
+pub struct Walker {
+    rules: Memo<{ 1 << 15 }>,
+    info_tables: Memo<{ 1 << 15 }>,
+    ids: StackIds,
+    gc_lock: green_thread::GcLock,
+    learning: Lock<Learning>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Captured {
+    pub stack: TextId,
+    /// The id of the green thread that made the foreign call, or 0.
+    pub task: u64,
+}
+
+impl Walker {
+    pub fn new() -> Option<Self> {
+        has_headroom(HEADROOM).then_some(())?;
+        let mut text = String::new();
+        text.try_reserve(2 * limits::NAME_BYTES).ok()?;
+        Some(Self {
+            rules: Memo::new()?,
+            info_tables: Memo::new()?,
+            ids: Memo::new()?,
+            gc_lock: green_thread::GcLock::new(),
+            learning: Lock::new(Learning {
+                images: Images::default(),
+                context: UnwindContext::new(),
+                text,
+                loader_counts: images::loader_counts(),
+            }),
+        })
+    }
+
+    /// Also to be held across `fork`, so that no thread of ours is then inside the dynamic loader.
+    pub fn lock(&self) -> Option<Guard<'_, Learning>> {
+        self.learning.lock_within(PATIENCE)
+    }
+
+    /// Forgets every address if a library has been unloaded. True if one has been loaded.
+    pub fn check_loader(&self) -> bool {
+        let Some(mut learning) = self.lock() else {
+            return false;
+        };
+        let (loads, unloads) = images::loader_counts();
+        let before = std::mem::replace(&mut learning.loader_counts, (loads, unloads));
+        if unloads != before.1 {
+            learning.images = Images::default();
+            self.rules.clear();
+            self.info_tables.clear();
+            self.ids.clear();
+        }
+        loads != before.0
+    }
+
+    #[inline(always)]
+    fn rule_at(&self, address: usize) -> Option<Rule> {
+        (self.rules.get(address as u64).map(Rule)).or_else(|| self.learn_rule(address))
+    }
+
+    #[cold]
+    fn learn_rule(&self, address: usize) -> Option<Rule> {
+        let learning = &mut *self.lock()?;
+        let rule = match learning.images.at(address) {
+            Some(image) if image.has_code_at(address) => {
+                Rule::at(image, address, &mut learning.context)
+            }
+            _ => Rule::NO_IMAGE,
+        };
+        self.rules.insert(address as u64, rule.0);
+        Some(rule)
+    }
+
+    /// The callers of the function that took `start`. `intern` is called for a stack that is new,
+    /// and must give an id that lasts. It may change `errno`.
+    pub fn capture(
+        &self,
+        start: &Registers,
+        thread: &ThreadMemory,
+        intern: impl FnOnce(&str) -> TextId,
+    ) -> Captured {
+        let mut steps = Steps::new();
+        if let Some(caller) = self.walk_native(start, &thread.stack, &mut steps)
+            && self.walk_haskell(&caller, thread, &mut steps).is_none()
+        {
+            steps.push(Step::Native(caller.ip - 1));
+            steps.push(Step::Missing(Shortfall::UnknownRuntime));
+        }
+        let stack = (self.known_id(&steps)).or_else(|| self.new_id(&steps, thread, intern));
+        Captured {
+            stack: stack.unwrap_or_default(),
+            task: steps.task,
+        }
+    }
+
+    #[inline(always)]
+    fn known_id(&self, steps: &Steps) -> Option<TextId> {
+        self.ids
+            .get(steps.fingerprint())
+            .map(|id| TextId(id as u32))
+    }
+
+    /// As the table fills, new stacks are cut shorter, so that blocks still have a holder.
+    #[cold]
+    fn new_id(
+        &self,
+        steps: &Steps,
+        thread: &ThreadMemory,
+        intern: impl FnOnce(&str) -> TextId,
+    ) -> Option<TextId> {
+        let short = match StackIds::CAPACITY - self.ids.len() {
+            0..1024 => Some(steps.abbreviated(0)),
+            1024..16384 => Some(steps.abbreviated(6)),
+            _ => None,
+        };
+        let steps = short.as_ref().unwrap_or(steps);
+        self.known_id(steps).or_else(|| {
+            let Learning { images, text, .. } = &mut *self.lock()?;
+            text.clear();
+            steps.write(text, images, &thread.pages);
+            let id = intern(text);
+            // The high bit lets a refusal be remembered too.
+            (self.ids).insert(steps.fingerprint(), 1 << 63 | u64::from(id.0));
+            Some(id)
+        })
+    }
+}
