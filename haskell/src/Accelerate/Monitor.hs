@@ -64,6 +64,10 @@ module Accelerate.Monitor
   , snapshotHolders
   , snapshotAnomalies
   , snapshotKernels
+  , snapshotEstimatedPools
+  , snapshotResident
+  , snapshotGauges
+  , snapshotUnmeasured
   , snapshotJson
   , poolStats
   , Counters (..)
@@ -72,11 +76,16 @@ module Accelerate.Monitor
   , CallSite (..)
   , Anomalies (..)
   , KernelStats (..)
+  , ResidentMemory (..)
+  , GaugeReading (..)
+  , Unmeasured (..)
 
     -- * Scopes, watermarks and leaks
   , measure
   , Usage (..)
   , withWatermark
+  , withBlockingWatermark
+  , checkWatermarks
   , withLeakCheck
   , Leaks (..)
 

@@ -1,12 +1,14 @@
 module Watches (tests) where
 
 import Accelerate.Monitor
+import Accelerate.Monitor.Profile (local_memory_alloc, local_memory_free)
 import Control.Concurrent
 import Control.Exception
-import Control.Monad (forM_, forever, replicateM_)
+import Control.Monad (forM_, forever, replicateM_, unless, when)
 import Data.IORef
 import Foreign
 import Support
+import System.Mem (performGC)
 import Test.Tasty
 import Test.Tasty.HUnit
 
@@ -18,6 +20,9 @@ tests =
     , testCase "an exception closes them" noneLeftOpen
     , testCase "a watermark fires above its level, and again" firing
     , testCase "a handler's exception reaches the caller" failingHandler
+    , testCase "a blocking watermark keeps dropped blocks at its level" $ forM_ [False, True] blocking
+    , testCase "a blocking handler may allocate, and throw" reentering
+    , testCase "blocks from elsewhere reach a blocking watermark when asked" asking
     , testCase "a negative level is refused" $ refusedAs BadArgument (withWatermark localPool (-1) (pure ()) (pure ()))
     , testCase "a negative size is refused" $
         try (mallocTrackedBytes (-1) :: IO (ForeignPtr ())) >>= either ignore (const (assertFailure "it was accepted"))
@@ -63,3 +68,35 @@ failingHandler = do
   pool <- namedPool "failing handler"
   outcome <- try . withWatermark pool 0 (throwIO Overflow) $ recordAlloc pool nullPtr 1 >> threadDelay 100000000
   outcome @?= Left Overflow
+
+blocking :: Bool -> Assertion
+blocking inHaskell = do
+  pool <- namedPool ("blocking " ++ show inHaskell)
+  let track ptr
+        | inHaskell = newTrackedForeignPtrIO pool (free ptr) ptr 10
+        | otherwise = newTrackedForeignPtr pool finalizerFree ptr 10
+      -- On two capabilities, Haskell finalizers may run beside this thread.
+      collect = performGC >> when inHaskell (waitUntil ((<= 100) . liveBytes <$> poolStats pool))
+  (_, usage) <- measure pool (withBlockingWatermark pool 100 collect (replicateM_ 200 (mallocBytes 1 >>= track)))
+  usagePeak usage @?= 110
+  where
+    waitUntil done = done >>= (`unless` (yield >> waitUntil done))
+
+reentering :: Assertion
+reentering = do
+  pool <- namedPool "reentered"
+  let handler = recordAlloc pool (address 2) 1 >> throwIO Overflow
+  outcome <- try (withBlockingWatermark pool 0 handler (recordAlloc pool (address 1) 1))
+  outcome @?= Left Overflow
+  poolStats pool >>= (@?= 2) . liveBlocks
+
+asking :: Assertion
+asking = do
+  runs <- newIORef (0 :: Int)
+  let block = address 0x77
+      petabyte = 2 ^ (50 :: Int)
+  withBlockingWatermark localPool petabyte (modifyIORef runs (+ 1) >> local_memory_free block) $ do
+    local_memory_alloc block (petabyte + 1)
+    readIORef runs >>= (@?= 0)
+    checkWatermarks >> checkWatermarks
+  readIORef runs >>= (@?= 1)

@@ -9,6 +9,7 @@ module Accelerate.Monitor.Pool
   , nurseryOf
   , recordAlloc
   , recordAllocAs
+  , allocFrom
   , recordFree
   , Eviction (..)
   , recordEviction
@@ -25,6 +26,7 @@ import Accelerate.Monitor.Internal.Flag (hook, hookOr)
 import Accelerate.Monitor.Internal.Site (siteOf)
 import Accelerate.Monitor.Internal.Task (withThread)
 import Accelerate.Monitor.Internal.Text (withUtf8)
+import Accelerate.Monitor.Internal.Watermarks (checkWatermarksOf)
 import Accelerate.Monitor.Label (Label (..), unlabelled)
 import Accelerate.Monitor.Profile (emit_remote_gc, memcpy_from_remote, memcpy_to_remote)
 import Data.Int (Int64)
@@ -65,13 +67,17 @@ nurseryOf device = namedPool (poolText device ++ "/nursery")
 -- | A block of so many bytes enters the pool, from this call site. In a wrapper,
 -- use 'GHC.Stack.withFrozenCallStack' to name the wrapper's caller instead.
 recordAlloc :: HasCallStack => MemoryPool -> Ptr a -> Int -> IO ()
-recordAlloc = allocFrom callStack unlabelled
+recordAlloc = watchedAlloc callStack unlabelled
 {-# INLINE recordAlloc #-}
 
 -- | 'recordAlloc' with a label.
 recordAllocAs :: HasCallStack => Label -> MemoryPool -> Ptr a -> Int -> IO ()
-recordAllocAs = allocFrom callStack
+recordAllocAs = watchedAlloc callStack
 {-# INLINE recordAllocAs #-}
+
+watchedAlloc :: CallStack -> Label -> MemoryPool -> Ptr a -> Int -> IO ()
+watchedAlloc stack name pool ptr bytes = allocFrom stack name pool ptr bytes >> checkWatermarksOf (poolHandle pool)
+{-# INLINE watchedAlloc #-}
 
 allocFrom :: CallStack -> Label -> MemoryPool -> Ptr a -> Int -> IO ()
 allocFrom stack name pool ptr bytes = hook $ case name of

@@ -10,6 +10,11 @@ module Accelerate.Monitor.Snapshot
   , snapshotPools
   , snapshotHolders
   , snapshotKernels
+  , snapshotEstimatedPools
+  , ResidentMemory (..)
+  , snapshotResident
+  , snapshotGauges
+  , snapshotUnmeasured
   , snapshotJson
   , poolStats
   ) where
@@ -19,7 +24,7 @@ import Accelerate.Monitor.Internal.Measurable (measurable)
 import Accelerate.Monitor.Internal.Rows
 import Accelerate.Monitor.Pool (MemoryPool (..))
 import Control.Exception (mask_)
-import Control.Monad (when, zipWithM)
+import Control.Monad (filterM, when, zipWithM)
 import Data.ByteString (ByteString, packCStringLen)
 import Data.Maybe (fromMaybe)
 import Foreign
@@ -32,7 +37,7 @@ newtype Snapshot = Snapshot (ForeignPtr Snapshot)
 
 -- | Throws a 'Accelerate.Monitor.MonitorError' if there is no memory for it.
 takeSnapshot :: IO Snapshot
-takeSnapshot = adopt c_take
+takeSnapshot = c_sampleResident >> adopt c_take
 
 -- | @diffSnapshots earlier later@ is what changed in the counters, anomalies,
 -- pools and holders. What shrank is negative.
@@ -123,6 +128,45 @@ snapshotHolders snapshot = inspect snapshot $ \raw ->
 snapshotKernels :: Snapshot -> [KernelStats]
 snapshotKernels snapshot = inspect snapshot (rows readKernel . c_kernel)
 
+-- | The pools whose blocks are samples, so that their figures are estimates.
+snapshotEstimatedPools :: Snapshot -> [String]
+snapshotEstimatedPools snapshot = inspect snapshot $ \raw ->
+  map (poolName . snd) <$> filterM (fmap toBool . c_isEstimated raw . fst) (zip [0 ..] (snapshotPools snapshot))
+
+-- | Where the process's resident bytes are. The parts are estimates, and add up to
+-- the total. One that is 'Nothing' is within 'residentOther', and
+-- 'snapshotUnmeasured' says why.
+data ResidentMemory = ResidentMemory
+  { residentTotal :: !Int64
+  , residentGhcLive :: !(Maybe Int64)
+  -- ^ As of the latest collection. It counts whole blocks of pinned objects.
+  , residentGhcSlack :: !(Maybe Int64)
+  , residentCInUse :: !(Maybe Int64)
+  , residentCSlack :: !(Maybe Int64)
+  , residentFiles :: !Int64
+  , residentOther :: !Int64
+  }
+  deriving (Eq, Show)
+
+-- | 'Nothing' unless @ACCMON_RESIDENT@ or @ACCMON_HEAP@ is on.
+snapshotResident :: Snapshot -> Maybe ResidentMemory
+snapshotResident snapshot = do
+  total <- part "total_bytes"
+  ResidentMemory total (part "ghc_live_bytes") (part "ghc_slack_bytes") (part "c_in_use_bytes") (part "c_slack_bytes")
+    <$> part "files_bytes"
+    <*> part "other_bytes"
+  where
+    parts = [(counter, round value) | GaugeReading "resident" counter value <- snapshotGauges snapshot]
+    part counter = lookup counter parts
+
+-- | By device and counter.
+snapshotGauges :: Snapshot -> [GaugeReading]
+snapshotGauges snapshot = inspect snapshot (rows readGauge . c_gauge)
+
+-- | What was asked for and cannot be measured.
+snapshotUnmeasured :: Snapshot -> [Unmeasured]
+snapshotUnmeasured snapshot = inspect snapshot (rows readUnmeasured . c_unavailable)
+
 -- | What @ACCMON_JSON@ writes, in UTF-8.
 snapshotJson :: Snapshot -> ByteString
 snapshotJson snapshot = inspect snapshot $ \raw -> do
@@ -144,5 +188,9 @@ foreign import ccall unsafe "accmon_snapshot_anomaly" c_anomaly :: Ptr Snapshot 
 foreign import ccall unsafe "accmon_snapshot_pool" c_pool :: Ptr Snapshot -> RowCall
 foreign import ccall unsafe "accmon_snapshot_holder" c_holder :: Ptr Snapshot -> CSize -> RowCall
 foreign import ccall unsafe "accmon_snapshot_kernel" c_kernel :: Ptr Snapshot -> RowCall
+foreign import ccall unsafe "accmon_snapshot_gauge" c_gauge :: Ptr Snapshot -> RowCall
+foreign import ccall unsafe "accmon_snapshot_unavailable" c_unavailable :: Ptr Snapshot -> RowCall
+foreign import ccall unsafe "accmon_snapshot_pool_is_estimated" c_isEstimated :: Ptr Snapshot -> CSize -> IO CBool
+foreign import ccall safe "accmon_resident_sample" c_sampleResident :: IO ()
 foreign import ccall safe "accmon_snapshot_json" c_json :: Ptr Snapshot -> CString -> CSize -> IO CSize
 foreign import ccall unsafe "accmon_pool_stats" c_poolStats :: Word32 -> Ptr () -> IO CBool

@@ -1,19 +1,23 @@
 -- | Scopes and watermarks.
-module Accelerate.Monitor.Watch (measure, withWatermark) where
+module Accelerate.Monitor.Watch (measure, withWatermark, withBlockingWatermark, checkWatermarks) where
 
 import Accelerate.Monitor.Internal.Error (ErrorKind (..), failWith)
 import Accelerate.Monitor.Internal.Flag (hooksEnabled)
 import Accelerate.Monitor.Internal.Measurable (measurable)
-import Accelerate.Monitor.Internal.Rows (Usage, readUsage)
-import Accelerate.Monitor.Pool (MemoryPool)
+import Accelerate.Monitor.Internal.Rows (PoolStats (..), Usage, readUsage)
+import Accelerate.Monitor.Internal.Watermarks (checkWatermarks, responding)
+import Accelerate.Monitor.Pool (MemoryPool (..))
+import Accelerate.Monitor.Snapshot (poolStats)
 import Control.Concurrent
 import Control.Exception
-import Control.Monad (forever, unless, when)
+import Control.Monad (forever, unless, void, when)
+import Data.IORef (newIORef, readIORef, writeIORef)
 import Data.Int (Int64)
 import Data.Word (Word32, Word64)
 import Foreign.C (CBool (..), CInt (..))
 import Foreign.Ptr (Ptr)
 import GHC.Conc (closeFdWith)
+import System.Mem (performMinorGC)
 import System.Posix.Types (Fd (..))
 
 foreign import ccall unsafe "accmon_scope_begin" c_begin :: Word32 -> IO Word64
@@ -38,17 +42,52 @@ measure pool action = mask $ \restore -> do
 --
 -- > withWatermark gpu (800 * 1024 * 1024) performGC train
 --
--- The allocating thread does not wait. Once the handler has returned, the next
--- such allocation wakes it again. If it throws, the caller gets the exception.
--- With the flag @-hooks@ it never runs.
+-- The allocating thread yields to that thread, but does not wait for it. Once the
+-- handler has returned, the next such allocation wakes it again. If it throws, the
+-- caller gets the exception. With the flag @-hooks@ it never runs.
 withWatermark :: MemoryPool -> Int -> IO () -> IO a -> IO a
 withWatermark pool level handler action
   | hooksEnabled = bracket (newWatermark pool level) freeWatermark $ \(watermark, signal) -> do
       -- The non-threaded runtime ends the program if it cannot select() on a descriptor.
       unless (rtsSupportsBoundThreads || signal < 1024) $
         failWith OverLimit "with this many open files, a watermark needs -threaded"
-      alongside (forever (threadWaitRead signal >> handler >> c_arm watermark)) action
+      -- A thread that allocates little on GHC's heap is otherwise seldom preempted.
+      responding watermark (poolHandle pool) yield $
+        alongside (forever (threadWaitRead signal >> handler >> letFinalizersRun pool level >> c_arm watermark)) action
   | otherwise = action
+
+-- | 'withWatermark', but the thread that passes the mark runs the handler itself
+-- before it goes on, and others that allocate in the pool meanwhile wait. So the
+-- pool passes the mark by at most a block a thread, if the handler frees enough.
+--
+-- That holds for 'Accelerate.Monitor.recordAlloc' and the tracked pointers; after
+-- blocks that are reported in other ways, call 'checkWatermarks'. The handler must
+-- not need a lock that an allocating thread holds. Its exception goes to the
+-- thread that ran it.
+withBlockingWatermark :: MemoryPool -> Int -> IO () -> IO a -> IO a
+withBlockingWatermark pool level handler action
+  | hooksEnabled = bracket (newWatermark pool level) freeWatermark $ \(watermark, _) -> do
+      isOpen <- newMVar True
+      runner <- newIORef Nothing
+      let act = whenAbove pool level (handler >> letFinalizersRun pool level) >> void (c_arm watermark)
+          respond = do
+            me <- Just <$> myThreadId
+            -- The handler may allocate too.
+            isNested <- (== me) <$> readIORef runner
+            unless isNested . withMVar isOpen $ \open ->
+              when open $ bracket_ (writeIORef runner me) (writeIORef runner Nothing) act
+      responding watermark (poolHandle pool) respond action `finally` swapMVar isOpen False
+  | otherwise = action
+
+whenAbove :: MemoryPool -> Int -> IO () -> IO ()
+whenAbove pool level action = do
+  live <- liveBytes <$> poolStats pool
+  when (live > fromIntegral level) action
+
+-- | After a collection, GHC leaves Haskell finalizers to a thread of their own,
+-- and C finalizers until it is idle or collects again.
+letFinalizersRun :: MemoryPool -> Int -> IO ()
+letFinalizersRun pool level = whenAbove pool level (performMinorGC >> yield)
 
 newWatermark :: MemoryPool -> Int -> IO (Word64, Fd)
 newWatermark pool level = do

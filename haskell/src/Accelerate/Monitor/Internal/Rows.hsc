@@ -4,11 +4,15 @@ module Accelerate.Monitor.Internal.Rows
   , Holder (..)
   , CallSite (..)
   , KernelStats (..)
+  , GaugeReading (..)
+  , Unmeasured (..)
   , Usage (..)
   , Reader
   , readPool
   , readHolder
   , readKernel
+  , readGauge
+  , readUnmeasured
   , readUsage
   , readCount
   ) where
@@ -19,16 +23,15 @@ import Foreign.C (CBool, CSize)
 
 #include "accmon.h"
 
+-- A pool's figures come from the header's list.
+#define FIELD(name, field, meaning) hsc_printf("\n  , " #field " :: !Int64\n  -- ^ " meaning);
+#define PEEK(name, field, meaning) hsc_printf(" <*> peekByteOff row %zu", offsetof(accmon_pool_stats_t, name));
+#define hsc_pool_figures(each) ACCMON_POOL_FIGURES(each)
+
 -- | The totals of one pool.
 data PoolStats = PoolStats
   { poolName :: !String
-  , liveBytes :: !Int64
-  , liveBlocks :: !Int64
-  , peakBytes :: !Int64
-  , totalBytes :: !Int64
-  -- ^ All that has ever entered it.
-  , evictedBlocks :: !Int64
-  , evictedBytes :: !Int64
+  #{pool_figures FIELD}
   }
   deriving (Eq, Show)
 
@@ -66,6 +69,23 @@ data KernelStats = KernelStats
   }
   deriving (Eq, Show)
 
+-- | The latest sample of a device counter, or of one of GHC's figures.
+data GaugeReading = GaugeReading
+  { gaugeDevice :: !String
+  , gaugeCounter :: !String
+  , gaugeValue :: !Double
+  }
+  deriving (Eq, Show)
+
+-- | Something that is unavailable, and why.
+data Unmeasured = Unmeasured
+  { unmeasuredDevice :: !String
+  -- ^ Empty for a whole back end.
+  , unmeasuredWhat :: !String
+  , unmeasuredCause :: !String
+  }
+  deriving (Eq, Show)
+
 -- | What happened in a pool during a scope.
 data Usage = Usage
   { usagePeak :: !Int64
@@ -89,12 +109,7 @@ readPool :: Reader PoolStats
 readPool = reader #{size accmon_pool_stats_t} $ \row ->
   PoolStats
     <$> (peekUtf8 =<< #{peek accmon_pool_stats_t, name} row)
-    <*> #{peek accmon_pool_stats_t, live_bytes} row
-    <*> #{peek accmon_pool_stats_t, live_blocks} row
-    <*> #{peek accmon_pool_stats_t, peak_bytes} row
-    <*> #{peek accmon_pool_stats_t, total_bytes} row
-    <*> #{peek accmon_pool_stats_t, evictions} row
-    <*> #{peek accmon_pool_stats_t, evicted_bytes} row
+    #{pool_figures PEEK}
 
 readHolder :: String -> Reader Holder
 readHolder pool = reader #{size accmon_holder_t} $ \row -> do
@@ -117,6 +132,20 @@ readKernel = reader #{size accmon_kernel_stats_t} $ \row ->
     <*> #{peek accmon_kernel_stats_t, p50_ns} row
     <*> #{peek accmon_kernel_stats_t, p99_ns} row
     <*> #{peek accmon_kernel_stats_t, max_ns} row
+
+readGauge :: Reader GaugeReading
+readGauge = reader #{size accmon_gauge_t} $ \row ->
+  GaugeReading
+    <$> (peekUtf8 =<< #{peek accmon_gauge_t, device} row)
+    <*> (peekUtf8 =<< #{peek accmon_gauge_t, counter} row)
+    <*> #{peek accmon_gauge_t, value} row
+
+readUnmeasured :: Reader Unmeasured
+readUnmeasured = reader #{size accmon_unavailable_t} $ \row ->
+  Unmeasured
+    <$> (peekUtf8 =<< #{peek accmon_unavailable_t, device} row)
+    <*> (peekUtf8 =<< #{peek accmon_unavailable_t, what} row)
+    <*> (peekUtf8 =<< #{peek accmon_unavailable_t, cause} row)
 
 readUsage :: Reader Usage
 readUsage = reader #{size accmon_usage_t} $ \row ->
