@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::boundary::{guarded, guarded_or};
 use super::error::{
-    ACCMON_ERROR_BAD_ARGUMENT, ACCMON_ERROR_INTERNAL, ACCMON_ERROR_TIMEOUT,
-    ACCMON_ERROR_UNAVAILABLE, ACCMON_ERROR_VENDOR, ACCMON_OK, accmon_error_t, accmon_status_t,
-    fail,
+    ACCMON_ERROR_INTERNAL, ACCMON_ERROR_TIMEOUT, ACCMON_OK, accmon_error_t, accmon_status_t,
 };
-use crate::gpu::trace::{Failure, Mode};
-use crate::runtime::{self, services::gpu_trace};
+use super::gpu_failure::answer;
+use crate::gpu::nvidia::trace::{self, TraceMode};
+use crate::gpu::{Failure, Problem};
+use crate::runtime::{self, services::gpus};
 
 /// Another profiler holds CUPTI.
 pub const ACCMON_ERROR_TRACE_BUSY: accmon_status_t = 300;
@@ -34,36 +34,28 @@ pub unsafe extern "C" fn accmon_cuda_trace_start(
     mode: accmon_cuda_trace_mode_t,
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
-    guarded_or(ACCMON_ERROR_INTERNAL, || {
+    let start = || {
         let mode = match mode {
-            ACCMON_CUDA_TRACE_KERNELS => Mode::Kernels,
-            ACCMON_CUDA_TRACE_WHOLE_GRAPHS => Mode::WholeGraphs,
+            ACCMON_CUDA_TRACE_KERNELS => TraceMode::Kernels,
+            ACCMON_CUDA_TRACE_WHOLE_GRAPHS => TraceMode::WholeGraphs,
             _ => {
-                let cause = format_args!("{mode} is not a mode of CUDA tracing");
-                // SAFETY: the caller vouches for `error`.
-                return unsafe { fail(error, ACCMON_ERROR_BAD_ARGUMENT, 0, cause) };
+                return Err(Failure::new(
+                    Problem::BadArgument,
+                    format!("{mode} is not a mode of CUDA tracing"),
+                ));
             }
         };
-        let Err(failure) = gpu_trace::start(mode) else {
-            return ACCMON_OK;
-        };
-        let (status, vendor_code) = match failure {
-            Failure::Unavailable(_) => (ACCMON_ERROR_UNAVAILABLE, 0),
-            Failure::UnknownVersion(_) => (ACCMON_ERROR_TRACE_VERSION, 0),
-            Failure::AnotherProfiler => (ACCMON_ERROR_TRACE_BUSY, 0),
-            Failure::TooLate | Failure::OtherMode => (ACCMON_ERROR_TRACE_MODE, 0),
-            Failure::Vendor { code, .. } => (ACCMON_ERROR_VENDOR, code),
-        };
-        // SAFETY: the caller vouches for `error`.
-        unsafe { fail(error, status, vendor_code, failure) }
-    })
+        trace::start(gpus::sink(), mode)
+    };
+    // SAFETY: the ABI's contract.
+    unsafe { answer(error, start) }
 }
 
 /// Ends one start, after waiting up to a second for the work launched so far. After the last,
 /// kernels and copies are no longer traced, but memory still is. An extra stop does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_cuda_trace_stop() {
-    guarded(gpu_trace::end);
+    guarded(trace::end);
 }
 
 /// Waits until the work launched so far has finished and is in every view, as a snapshot needs.
@@ -71,7 +63,7 @@ pub extern "C" fn accmon_cuda_trace_stop() {
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_cuda_trace_flush(timeout_ms: u32) -> accmon_status_t {
     guarded_or(ACCMON_ERROR_INTERNAL, || {
-        if gpu_trace::flush(Duration::from_millis(timeout_ms.into())) {
+        if trace::flush(Duration::from_millis(timeout_ms.into())) {
             ACCMON_OK
         } else {
             ACCMON_ERROR_TIMEOUT

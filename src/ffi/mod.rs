@@ -9,6 +9,7 @@
 mod boundary;
 pub mod device_counters;
 pub mod error;
+mod gpu_failure;
 pub mod gpu_timing;
 pub mod gpu_trace;
 pub mod hooks;

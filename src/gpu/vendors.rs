@@ -1,116 +1,58 @@
-//! Finding each vendor's devices, once, and only when they are asked for.
+//! The list of vendors. Each folder has a `VENDOR`, and the `EVENTS` that time its work.
 
-use std::sync::{Mutex, PoisonError};
+use super::counters::{CounterSource, DeviceList};
+use super::timing::{EventApi, KernelLaunch, Timer, TimingRequest};
+use super::vendor::{Diagnosis, Tracing, Vendor};
+use super::{Failure, Result};
 
-use super::counters::device::Device;
-use super::counters::{Failure, Problem};
-use super::{amd, intel, nvidia};
-use crate::model::text::Printable;
+const UNKNOWN_API: Failure = Failure::bad_argument("unknown GPU API");
 
-struct Vendor {
-    prefix: &'static str,
-    discover: fn() -> Result<Vec<Device>, String>,
-    /// A failure is not remembered: the program may load what was missing.
-    found: Mutex<Option<&'static [Device]>>,
-}
+macro_rules! vendors {
+    ($($folder:ident),*) => {
+        const VENDORS: &[Vendor] = &[$(super::$folder::VENDOR),*];
+        const COUNTER_SOURCES: &[CounterSource] = &[$(super::$folder::VENDOR.counters),*];
 
-static VENDORS: [Vendor; 3] = [
-    Vendor::new("cuda", nvidia::devices::discover),
-    Vendor::new("hip", amd::sysfs::discover),
-    Vendor::new("ze", intel::sysman::discover),
-];
-
-impl Vendor {
-    const fn new(prefix: &'static str, discover: fn() -> Result<Vec<Device>, String>) -> Self {
-        Self {
-            prefix,
-            discover,
-            found: Mutex::new(None),
+        /// Loads the vendor's library at its first use.
+        pub fn event_api(api: u32, timer: &'static Timer) -> Result<&'static dyn EventApi> {
+            $(if api == super::$folder::VENDOR.api {
+                return Ok(super::$folder::EVENTS.get(timer)?);
+            })*
+            Err(UNKNOWN_API)
         }
-    }
 
-    fn devices(&self) -> Result<&'static [Device], String> {
-        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
-        match *found {
-            Some(devices) => Ok(devices),
-            None => Ok(found.insert((self.discover)()?.leak())),
+        /// Does not go through [`event_api`], so that each vendor's launch is compiled in line.
+        #[inline(always)]
+        pub fn launch(
+            api: u32,
+            timer: &'static Timer,
+            kernel: &KernelLaunch,
+            request: &mut TimingRequest,
+        ) -> Result<()> {
+            $(if api == super::$folder::VENDOR.api {
+                let events = request.unless_refused(super::$folder::EVENTS.get(timer))?;
+                return events.launch(timer, kernel, request);
+            })*
+            request.unless_refused(Err(UNKNOWN_API))
         }
-    }
-}
-
-/// Fails, with each vendor's cause, if there is none.
-pub fn all_devices() -> Result<Vec<&'static Device>, Failure> {
-    let (mut devices, mut causes) = (Vec::new(), Vec::new());
-    for vendor in &VENDORS {
-        match vendor.devices() {
-            Ok(found) => devices.extend(found),
-            Err(cause) => causes.push(format!("{}: {cause}", vendor.prefix)),
-        }
-    }
-    if devices.is_empty() {
-        return Err(Failure::unavailable(format!(
-            "no GPU was found. {}",
-            causes.join(". ")
-        )));
-    }
-    Ok(devices)
-}
-
-pub fn device_named(name: &str) -> Result<&'static Device, Failure> {
-    let name = name.trim().to_ascii_lowercase();
-    let shown = Printable(&name);
-    let unknown = |hint: &str| {
-        Failure::new(
-            Problem::UnknownDevice,
-            format!("no device is called \"{shown}\": {hint}"),
-        )
     };
-    let vendor = (VENDORS
+}
+
+vendors!(nvidia, amd, intel);
+
+pub static DEVICES: DeviceList = DeviceList::new(COUNTER_SOURCES);
+
+#[inline(always)]
+pub fn with_api(api: u32) -> Option<&'static Vendor> {
+    VENDORS.iter().find(|vendor| vendor.api == api)
+}
+
+pub fn tracers() -> impl Iterator<Item = &'static Tracing> {
+    VENDORS.iter().filter_map(|vendor| vendor.tracing.as_ref())
+}
+
+pub fn diagnose() -> Vec<Diagnosis> {
+    VENDORS
         .iter()
-        .find(|vendor| name.starts_with(vendor.prefix)))
-    .ok_or_else(|| unknown("names are like cuda0, hip0 and ze0"))?;
-    let devices = vendor.devices().map_err(Failure::unavailable)?;
-    (devices.iter().find(|device| device.name() == name)).ok_or_else(|| {
-        let names: Vec<_> = devices.iter().map(Device::name).collect();
-        unknown(&format!("this vendor's are {}", names.join(", ")))
-    })
-}
-
-/// Applies a variable like `CUDA_VISIBLE_DEVICES`: a list of places or UUIDs, which ends at the
-/// first entry that names nothing new.
-pub(super) fn keep_visible<T>(devices: &mut Vec<T>, list: &str, uuid: fn(&T) -> &str) {
-    let mut hidden: Vec<_> = devices.drain(..).map(Some).collect();
-    for entry in list.split(',').map(str::trim) {
-        let named = |it: &Option<T>| it.as_ref().is_some_and(|it| uuid(it).starts_with(entry));
-        let by_uuid = || {
-            hidden
-                .iter()
-                .position(named)
-                .filter(|_| entry.len() > "GPU-".len())
-        };
-        let place = entry.parse::<usize>().ok().or_else(by_uuid);
-        match place.and_then(|place| hidden.get_mut(place)?.take()) {
-            Some(device) => devices.push(device),
-            None => return,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::keep_visible;
-
-    #[test]
-    fn visibility_lists_are_read_as_the_runtimes_read_them() {
-        let visible = |list| {
-            let mut devices = vec!["GPU-aa11", "GPU-bb22", "GPU-cc33"];
-            keep_visible(&mut devices, list, |uuid| uuid);
-            devices.concat().replace("GPU-", "")
-        };
-        assert_eq!(visible("2, 0"), "cc33aa11");
-        assert_eq!(visible("GPU-bb,0"), "bb22aa11");
-        assert_eq!(visible("0,2,-1,1"), "aa11cc33");
-        assert_eq!(visible("1,7,0"), "bb22");
-        assert_eq!(visible(""), "");
-    }
+        .flat_map(|vendor| (vendor.diagnose)())
+        .collect()
 }

@@ -4,7 +4,9 @@ use std::ffi::c_char;
 
 use super::super::error::{accmon_error_t, accmon_status_t};
 use super::{Rows, device_name, need_headroom, with_rows};
-use crate::gpu::counters::{Counter, Failure, Kind, Problem, all_devices, device_named};
+use crate::gpu::counters::{CounterKind, DeviceCounter};
+use crate::gpu::vendors::DEVICES;
+use crate::gpu::{Failure, Problem, Result};
 
 /// Its strings live as long as the process.
 #[repr(C)]
@@ -40,7 +42,7 @@ pub struct accmon_device_counter_t {
     pub reserved: i32,
 }
 
-fn fits(rows: &Rows, count: usize) -> Result<(), Failure> {
+fn fits(rows: &Rows, count: usize) -> Result<()> {
     let short = Failure::plain(Problem::ShortArray, "the array is too short for the list");
     (count <= rows.room).then_some(()).ok_or(short)
 }
@@ -62,9 +64,9 @@ pub unsafe extern "C" fn accmon_devices_list(
             count,
             error,
             &mut |service, rows, count| {
-                let _visit = service.visit()?;
+                let _inquiry = service.inquire()?;
                 need_headroom()?;
-                let devices = all_devices()?;
+                let devices = DEVICES.all()?;
                 *count = devices.len();
                 for device in devices {
                     rows.push(accmon_device_t {
@@ -78,12 +80,12 @@ pub unsafe extern "C" fn accmon_devices_list(
     }
 }
 
-fn described(counter: Counter, back_end: *const c_char) -> accmon_device_counter_t {
+fn described(counter: DeviceCounter, back_end: *const c_char) -> accmon_device_counter_t {
     let (kind, value) = match counter.kind {
-        Kind::Level => (ACCMON_DEVICE_COUNTER_LEVEL, f64::NAN),
-        Kind::Total => (ACCMON_DEVICE_COUNTER_TOTAL, f64::NAN),
-        Kind::Constant(value) => (ACCMON_DEVICE_COUNTER_CONSTANT, value),
-        Kind::Derived(_) => (ACCMON_DEVICE_COUNTER_DERIVED, f64::NAN),
+        CounterKind::Level => (ACCMON_DEVICE_COUNTER_LEVEL, f64::NAN),
+        CounterKind::Total => (ACCMON_DEVICE_COUNTER_TOTAL, f64::NAN),
+        CounterKind::Constant(value) => (ACCMON_DEVICE_COUNTER_CONSTANT, value),
+        CounterKind::Derived(_) => (ACCMON_DEVICE_COUNTER_DERIVED, f64::NAN),
     };
     let (name, description) = (counter.name.as_ptr(), counter.description.as_ptr());
     accmon_device_counter_t {
@@ -114,9 +116,9 @@ pub unsafe extern "C" fn accmon_device_counters_list(
             count,
             error,
             &mut |service, rows, count| {
-                let _visit = service.visit()?;
+                let _inquiry = service.inquire()?;
                 need_headroom()?;
-                let counters = device_named(&device_name(device)?)?.counters();
+                let counters = DEVICES.named(&device_name(device)?)?.counters();
                 *count = counters.len();
                 for (counter, back_end) in counters {
                     rows.push(described(counter, back_end.as_ptr()));

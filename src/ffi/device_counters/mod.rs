@@ -7,10 +7,13 @@ use std::ffi::c_char;
 use std::time::Duration;
 
 use super::boundary::guarded_or;
-use super::error::*;
-use crate::gpu::counters::{Failure, Problem, State, device_named};
+use super::error::{accmon_error_t, accmon_status_t};
+use super::gpu_failure::answer;
+use crate::gpu::counters::ServiceState;
+use crate::gpu::vendors::DEVICES;
+use crate::gpu::{Failure, Problem, Result};
 use crate::os::c_text::CText;
-use crate::runtime::services::device_counters::{Counting, service, watch_for_exit};
+use crate::runtime::services::gpus::counting::{CountingService, service, watch_for_exit};
 
 /// The call needs counting to be started.
 pub const ACCMON_ERROR_COUNTERS_DISABLED: accmon_status_t = 200;
@@ -41,56 +44,25 @@ pub const ACCMON_COUNTERS_ENABLED: accmon_counters_state_t = 1;
 pub const ACCMON_COUNTERS_LOCKED: accmon_counters_state_t = 2;
 pub const ACCMON_COUNTERS_EXITED: accmon_counters_state_t = 3;
 
-fn status_of(problem: Problem) -> accmon_status_t {
-    match problem {
-        Problem::Disabled => ACCMON_ERROR_COUNTERS_DISABLED,
-        Problem::Enabled => ACCMON_ERROR_COUNTERS_ENABLED,
-        Problem::Locked => ACCMON_ERROR_COUNTERS_LOCKED,
-        Problem::Exited => ACCMON_ERROR_COUNTERS_EXITED,
-        Problem::UnknownDevice => ACCMON_ERROR_UNKNOWN_DEVICE,
-        Problem::UnknownCounter => ACCMON_ERROR_UNKNOWN_COUNTER,
-        Problem::BadExpression => ACCMON_ERROR_BAD_EXPRESSION,
-        Problem::ShortArray => ACCMON_ERROR_SHORT_ARRAY,
-        Problem::BufferFull => ACCMON_ERROR_BUFFER_FULL,
-        Problem::BadArgument => ACCMON_ERROR_BAD_ARGUMENT,
-        Problem::OverLimit => ACCMON_ERROR_OVER_LIMIT,
-        Problem::Unavailable => ACCMON_ERROR_UNAVAILABLE,
-        Problem::Vendor => ACCMON_ERROR_VENDOR,
-        Problem::NoMemory => ACCMON_ERROR_NO_MEMORY,
-        Problem::Timeout => ACCMON_ERROR_TIMEOUT,
-    }
-}
-
 /// # Safety
 /// `error` is null, or valid for the size that it states.
 unsafe fn with_service(
     error: *mut accmon_error_t,
-    call: &mut dyn FnMut(&Counting) -> Result<(), Failure>,
+    call: &mut dyn FnMut(&CountingService) -> Result<()>,
 ) -> accmon_status_t {
     // SAFETY: the caller vouches for `error`.
-    unsafe {
-        match guarded_or(None, || Some(service().and_then(call))) {
-            Some(Ok(())) => ACCMON_OK,
-            Some(Err(it)) => fail(
-                error,
-                status_of(it.problem),
-                it.vendor_code,
-                it.message.as_ref(),
-            ),
-            None => fail(error, ACCMON_ERROR_INTERNAL, 0, "a fault in the monitor"),
-        }
-    }
+    unsafe { answer(error, || service().and_then(call)) }
 }
 
 /// For the calls that allocate, which would end the process if memory had run out.
-fn need_headroom() -> Result<(), Failure> {
+fn need_headroom() -> Result<()> {
     let no_memory = Failure::plain(Problem::NoMemory, "memory has run out");
     (crate::os::memory::has_headroom(8 << 20).then_some(())).ok_or(no_memory)
 }
 
 /// # Safety
 /// `name` is null, or a C string.
-unsafe fn device_name(name: *const c_char) -> Result<String, Failure> {
+unsafe fn device_name(name: *const c_char) -> Result<String> {
     const MOST_BYTES: usize = 64;
     // SAFETY: the caller vouches for it.
     let name = unsafe { CText::new(name) }
@@ -116,12 +88,12 @@ pub unsafe extern "C" fn accmon_device_counters_choose(
         let status = with_service(error, &mut |service| {
             need_headroom()?;
             let set = CText::new(set).map_or(&[][..], |set| set.prefix(MOST_BYTES));
-            let find = || device_named(&device_name(device)?);
+            let find = || DEVICES.named(&device_name(device)?);
             (service.choose(&find, &String::from_utf8_lossy(set)))
                 .inspect_err(|it| place = it.offset)
         });
         if let Some(offset) = offset.as_mut() {
-            *offset = place.unwrap_or(usize::MAX);
+            *offset = place.map_or(usize::MAX, usize::from);
         }
         status
     }
@@ -161,7 +133,7 @@ pub unsafe extern "C" fn accmon_device_counters_stop(
     error: *mut accmon_error_t,
 ) -> accmon_status_t {
     // SAFETY: the ABI's contract.
-    unsafe { with_service(error, &mut Counting::stop) }
+    unsafe { with_service(error, &mut CountingService::stop) }
 }
 
 /// Waits for calls and asynchronous reads in flight, stops, and refuses every call from then on.
@@ -176,13 +148,13 @@ pub unsafe extern "C" fn accmon_device_counters_finalise(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_device_counters_state() -> accmon_counters_state_t {
-    match guarded_or(State::Exited, || {
-        service().map_or(State::Exited, Counting::state)
+    match guarded_or(ServiceState::Exited, || {
+        service().map_or(ServiceState::Exited, CountingService::state)
     }) {
-        State::Disabled => ACCMON_COUNTERS_DISABLED,
-        State::Enabled => ACCMON_COUNTERS_ENABLED,
-        State::Locked => ACCMON_COUNTERS_LOCKED,
-        State::Exited => ACCMON_COUNTERS_EXITED,
+        ServiceState::Disabled => ACCMON_COUNTERS_DISABLED,
+        ServiceState::Enabled => ACCMON_COUNTERS_ENABLED,
+        ServiceState::Locked => ACCMON_COUNTERS_LOCKED,
+        ServiceState::Exited => ACCMON_COUNTERS_EXITED,
     }
 }
 
@@ -197,7 +169,7 @@ struct Rows {
 impl Rows {
     /// # Safety
     /// `rows` is null, or valid for `capacity` rows of `row_size` bytes while this lives.
-    unsafe fn new<T>(rows: *mut T, row_size: usize, capacity: usize) -> Result<Self, Failure> {
+    unsafe fn new<T>(rows: *mut T, row_size: usize, capacity: usize) -> Result<Self> {
         if capacity > 0 && (rows.is_null() || row_size < 2 * size_of::<usize>()) {
             let message = "the array is null, or the size of its elements is not their sizeof";
             return Err(Failure::plain(Problem::BadArgument, message));
@@ -232,10 +204,10 @@ impl Rows {
 /// # Safety
 /// The ABI's contract.
 unsafe fn with_rows(
-    rows: Result<Rows, Failure>,
+    rows: Result<Rows>,
     count: *mut usize,
     error: *mut accmon_error_t,
-    call: &mut dyn FnMut(&Counting, &mut Rows, &mut usize) -> Result<(), Failure>,
+    call: &mut dyn FnMut(&CountingService, &mut Rows, &mut usize) -> Result<()>,
 ) -> accmon_status_t {
     let (mut rows, mut counted) = (rows, 0);
     // SAFETY: the caller vouches for both pointers.

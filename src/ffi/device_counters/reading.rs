@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::super::error::*;
 use super::{ACCMON_ERROR_NOT_YET, ACCMON_ERROR_READ_CANCELLED, Rows, with_rows, with_service};
-use crate::gpu::counters::{Cause, Record};
+use crate::gpu::counters::{Absence, CounterRecord};
 
 /// One counter of one read. Its strings live as long as the process.
 #[repr(C)]
@@ -26,7 +26,7 @@ pub struct accmon_device_record_t {
     pub vendor_code: i32,
 }
 
-fn described(record: Record) -> accmon_device_record_t {
+fn described(record: CounterRecord) -> accmon_device_record_t {
     let missing = record.reading.err();
     accmon_device_record_t {
         device: record.device.text.as_ptr().cast(),
@@ -37,9 +37,9 @@ fn described(record: Record) -> accmon_device_record_t {
         cause: missing.map_or(c"", |it| it.cause.text()).as_ptr(),
         status: match missing.map(|it| it.cause) {
             None => ACCMON_OK,
-            Some(Cause::Waiting | Cause::TooEarly) => ACCMON_ERROR_NOT_YET,
-            Some(Cause::Cancelled) => ACCMON_ERROR_READ_CANCELLED,
-            Some(Cause::Failed | Cause::DeviceLost) => ACCMON_ERROR_VENDOR,
+            Some(Absence::Waiting | Absence::TooEarly) => ACCMON_ERROR_NOT_YET,
+            Some(Absence::Cancelled) => ACCMON_ERROR_READ_CANCELLED,
+            Some(Absence::Failed | Absence::DeviceLost) => ACCMON_ERROR_VENDOR,
             Some(_) => ACCMON_ERROR_UNAVAILABLE,
         },
         vendor_code: missing.map_or(0, |it| it.vendor_code),

@@ -5,8 +5,9 @@ use std::ffi::c_void;
 use super::{accmon_gpu_api_t, answer, vendor};
 use crate::ffi::boundary::guarded;
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
-use crate::gpu::timing::{Failure, Handle, MOST_EVENTS};
-use crate::runtime::services::gpu_timing::timer;
+use crate::gpu::Failure;
+use crate::gpu::timing::{Handle, MOST_EVENTS};
+use crate::runtime::services::gpus::timer;
 
 /// Lends an unsignalled event. `context` is a `CUcontext` (null for the current one), a HIP device's
 /// ordinal or a `ze_context_handle_t`. `flags` are the vendor's event flags; on Level Zero they are
@@ -24,7 +25,7 @@ pub unsafe extern "C" fn accmon_gpu_event_get(
     // SAFETY: the ABI's contract.
     unsafe {
         answer(error, || {
-            let event = (event.as_mut()).ok_or(Failure::BadArgument("`event` is null"))?;
+            let event = (event.as_mut()).ok_or(Failure::bad_argument("`event` is null"))?;
             *event = std::ptr::null_mut();
             let (handle, number) =
                 (timer()?.cache).get(vendor(api)?, Handle::new(context), flags)?;
@@ -76,7 +77,7 @@ pub unsafe extern "C" fn accmon_gpu_set_event_pool_size(
 ) -> accmon_status_t {
     let set = || {
         if !(1..=MOST_EVENTS).contains(&events) {
-            return Err(Failure::BadArgument("a pool has 1 to 65,536 events"));
+            return Err(Failure::bad_argument("a pool has 1 to 65,536 events"));
         }
         timer().map(|timer| timer.cache.set_pool_size(events))
     };

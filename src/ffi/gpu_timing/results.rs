@@ -3,14 +3,16 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::Duration;
 
-use super::{answer, codes, read};
+use super::{answer, read};
 use crate::ffi::boundary::{guarded, guarded_or, write_sized};
 use crate::ffi::error::{ACCMON_OK, accmon_error_t, accmon_status_t};
-use crate::gpu::timing::{Handle, Listener, Request, Result, Span};
+use crate::ffi::gpu_failure::status_of;
+use crate::gpu::Failure;
+use crate::gpu::timing::{GpuSpan, Handle, Listener, TimingRequest};
 use crate::os::c_text::CText;
 use crate::runtime::any_view_is_on;
-use crate::runtime::services::gpu_timing::mailbox::Mailbox;
-use crate::runtime::services::gpu_timing::{default_one_in, timer};
+use crate::runtime::services::gpus::kept_results::KeptResults;
+use crate::runtime::services::gpus::{default_one_in, timer};
 
 /// What became of one launch or zone. The times are 0 unless `status` is `ACCMON_OK`.
 #[repr(C)]
@@ -55,12 +57,12 @@ pub struct accmon_gpu_timing_t {
 pub(super) unsafe fn request<'a>(
     timing: *const accmon_gpu_timing_t,
     unnamed: &'static CStr,
-) -> Request<'a> {
+) -> TimingRequest<'a> {
     // SAFETY: zero is valid for every field, and the caller vouches for the rest.
     unsafe {
         let mut spare = None;
         let timing = read(timing, &mut spare);
-        Request {
+        TimingRequest {
             name: CText::new(timing.name)
                 .filter(|_| timing.name.read() != 0)
                 .unwrap_or(unnamed.into()),
@@ -80,8 +82,10 @@ pub(super) unsafe fn request<'a>(
     }
 }
 
-fn relay(listener: Listener, outcome: Result<Span>) {
-    let (status, vendor_code) = outcome.err().map_or((ACCMON_OK, 0), codes);
+fn relay(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
+    let (status, vendor_code) = outcome
+        .err()
+        .map_or((ACCMON_OK, 0), |it| (status_of(it.problem), it.vendor_code));
     let span = outcome.unwrap_or_default();
     let result = accmon_gpu_result_t {
         size: size_of::<accmon_gpu_result_t>(),
@@ -107,7 +111,7 @@ pub unsafe extern "C" fn accmon_gpu_flush(
     unsafe { answer(error, || timer()?.flush(Duration::from_nanos(timeout_ns))) }
 }
 
-static MAILBOX: Mailbox<accmon_gpu_result_t> = Mailbox::new();
+static KEPT: KeptResults<accmon_gpu_result_t> = KeptResults::new();
 
 /// A ready-made callback, for hosts that must not be called from another thread: it keeps the result
 /// for `accmon_gpu_result_take`. Past 131,072 kept results, more count as lost.
@@ -116,7 +120,7 @@ pub unsafe extern "C" fn accmon_gpu_result_keep(result: *const accmon_gpu_result
     guarded(|| {
         if !result.is_null() && timer().is_ok() {
             // SAFETY: the ABI's contract; zero is valid for every field.
-            MAILBOX.post(unsafe { *read(result, &mut None) });
+            KEPT.keep(unsafe { *read(result, &mut None) });
         }
     });
 }
@@ -128,9 +132,7 @@ pub unsafe extern "C" fn accmon_gpu_result_take(result: *mut accmon_gpu_result_t
         // SAFETY: the ABI's contract.
         let has_room = unsafe { result.cast::<usize>().as_ref() }
             .is_some_and(|&size| size > size_of::<usize>());
-        let taken = (has_room && timer().is_ok())
-            .then(|| MAILBOX.take())
-            .flatten();
+        let taken = (has_room && timer().is_ok()).then(|| KEPT.take()).flatten();
         // SAFETY: the ABI's contract.
         taken.is_some_and(|taken| unsafe { write_sized(result, taken) })
     })
@@ -139,5 +141,5 @@ pub unsafe extern "C" fn accmon_gpu_result_take(result: *mut accmon_gpu_result_t
 /// A descriptor that is readable while results are kept, or -1. Poll it; do not read or close it.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_gpu_result_descriptor() -> c_int {
-    guarded_or(None, || timer().ok().and_then(|_| MAILBOX.descriptor())).unwrap_or(-1)
+    guarded_or(None, || timer().ok().and_then(|_| KEPT.descriptor())).unwrap_or(-1)
 }

@@ -3,14 +3,12 @@
 use std::ffi::c_void;
 
 use super::results::{accmon_gpu_timing_t, request};
-use super::{
-    ACCMON_GPU_CUDA, ACCMON_GPU_HIP, ACCMON_GPU_LEVEL_ZERO, accmon_gpu_api_t, answer, read, vendor,
-};
+use super::{ACCMON_GPU_LEVEL_ZERO, accmon_gpu_api_t, answer, read, vendor};
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
-use crate::gpu::timing::level_zero::Append;
-use crate::gpu::timing::{Arguments, Failure, Handle, Kernel, Queue, Result};
-use crate::runtime::services::gpu_timing::{CUDA, HIP, LEVEL_ZERO, timer};
-use crate::runtime::services::gpu_trace;
+use crate::gpu::intel::{self, Append};
+use crate::gpu::timing::{Arguments, GpuQueue, Handle, KernelLaunch};
+use crate::gpu::{Failure, Result, vendors};
+use crate::runtime::services::gpus::timer;
 
 /// A stream or command list.
 #[repr(C)]
@@ -62,7 +60,7 @@ pub type accmon_gpu_zone_t = u64;
 /// # Safety
 /// `queue` is null or valid, and so are its handles.
 #[inline(always)]
-unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api_t, Queue)> {
+unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api_t, GpuQueue)> {
     // SAFETY: zero is valid for every field, and the caller vouches for the rest.
     let (api, queue) = unsafe {
         let mut spare = None;
@@ -71,35 +69,29 @@ unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api
             [given.handle, given.context, given.device].map(|pointer| Handle::new(pointer));
         (
             given.api,
-            Queue {
+            GpuQueue {
                 handle,
                 context,
                 device,
             },
         )
     };
-    match api {
-        ACCMON_GPU_LEVEL_ZERO
-            if [queue.handle, queue.context, queue.device].contains(&Handle::NULL) =>
-        {
-            Err(Failure::BadArgument(
-                "a Level Zero queue needs its list, context and device",
-            ))
-        }
-        ACCMON_GPU_CUDA | ACCMON_GPU_HIP | ACCMON_GPU_LEVEL_ZERO => Ok((api, queue)),
-        _ => Err(Failure::BadArgument(
+    let Some(vendor) = vendors::with_api(api) else {
+        return Err(Failure::bad_argument(
             "the queue is null, or its `size` or `api` is wrong",
-        )),
-    }
+        ));
+    };
+    vendor.check_queue.map_or(Ok(()), |check| check(queue))?;
+    Ok((api, queue))
 }
 
 /// # Safety
 /// What `launch` points to is valid.
 #[inline(always)]
-unsafe fn read_kernel(launch: &accmon_gpu_launch_t, stream: Handle) -> Result<Kernel<'_>> {
+unsafe fn read_kernel(launch: &accmon_gpu_launch_t, stream: Handle) -> Result<KernelLaunch<'_>> {
     // SAFETY: the caller vouches for the handles.
     unsafe {
-        let refuse = |cause| Err(Failure::BadArgument(cause));
+        let refuse = |cause| Err(Failure::bad_argument(cause));
         let arguments = match launch.argument_bytes {
             _ if launch.function.is_null() => {
                 return refuse("the launch has no `function`, or no `size`");
@@ -117,7 +109,7 @@ unsafe fn read_kernel(launch: &accmon_gpu_launch_t, stream: Handle) -> Result<Ke
         let Ok(shared_bytes) = launch.shared_bytes.try_into() else {
             return refuse("`shared_bytes` is over 4 GiB");
         };
-        Ok(Kernel {
+        Ok(KernelLaunch {
             function: Handle::new(launch.function),
             grid: &launch.grid,
             block: &launch.block,
@@ -146,20 +138,7 @@ pub unsafe extern "C" fn accmon_gpu_launch(
             let mut spare = None;
             let launch = read(launch, &mut spare);
             let kernel = request.unless_refused(read_kernel(launch, queue.handle))?;
-            match api {
-                ACCMON_GPU_CUDA => {
-                    // CUPTI sees this launch too, and it must not be counted twice.
-                    request.is_reported = !gpu_trace::reports_kernels();
-                    request.is_wanted &= request.is_reported;
-                    (request.unless_refused(CUDA.get())?).launch(timer, &kernel, &request)
-                }
-                ACCMON_GPU_HIP => {
-                    (request.unless_refused(HIP.get())?).launch(timer, &kernel, &request)
-                }
-                _ => request.unless_refused(Err(Failure::BadArgument(
-                    "Level Zero kernels go through accmon_gpu_append",
-                ))),
-            }
+            vendors::launch(api, timer, &kernel, &mut request)
         })
     }
 }
@@ -182,19 +161,19 @@ pub unsafe extern "C" fn accmon_gpu_append(
             let mut spare = None;
             let given = read(append, &mut spare);
             let level_zero = request.unless_refused(if api != ACCMON_GPU_LEVEL_ZERO {
-                Err(Failure::BadArgument(
+                Err(Failure::bad_argument(
                     "CUDA and HIP kernels go through accmon_gpu_launch",
                 ))
             } else if given.kernel.is_null() {
-                Err(Failure::BadArgument(
+                Err(Failure::bad_argument(
                     "the append has no `kernel`, or no `size`",
                 ))
             } else if given.wait_event_count > 0 && given.wait_events.is_null() {
-                Err(Failure::BadArgument(
+                Err(Failure::bad_argument(
                     "`wait_events` is null, but has a count",
                 ))
             } else {
-                LEVEL_ZERO.get()
+                intel::EVENTS.get(timer)
             })?;
             let append = Append {
                 list,
@@ -223,7 +202,7 @@ pub unsafe extern "C" fn accmon_gpu_zone_begin(
         answer(error, || {
             let request = request(timing, c"(unnamed zone)");
             let zone = request
-                .unless_refused(zone.as_mut().ok_or(Failure::BadArgument("`zone` is null")))?;
+                .unless_refused(zone.as_mut().ok_or(Failure::bad_argument("`zone` is null")))?;
             *zone = 0;
             let timer = request.unless_refused(timer())?;
             let (api, queue) = request.unless_refused(read_queue(queue))?;

@@ -1,20 +1,18 @@
 //! What the service needs from a vendor.
 
-use std::ffi::{CStr, CString, OsString, c_char};
+use std::ffi::CStr;
 
-use super::Failure;
-use crate::config::Setting;
-use crate::os::library::Library;
+use crate::gpu::{Failure, Problem, Result};
 
 /// One vendor library's view of one device.
 pub trait BackEnd: Sync {
     fn name(&self) -> &'static CStr;
 
     /// The counters that are known without waking a profiler.
-    fn counters(&self) -> &[Counter];
+    fn counters(&self) -> &[DeviceCounter];
 
     /// The profiler's own counters. Asking wakes it.
-    fn profiler_counters(&self) -> Result<&[Counter], Failure> {
+    fn profiler_counters(&self) -> Result<&[DeviceCounter]> {
         Ok(&[])
     }
 
@@ -37,10 +35,10 @@ pub trait BackEnd: Sync {
     fn load(&self) {}
 
     /// Starts counting. Dropping the session stops it.
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure>;
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>>;
 }
 
-pub trait Session: Send {
+pub trait CounterSession: Send {
     /// Gives a reading for each counter, in the order of the start. It must not allocate.
     fn read(&mut self, readings: &mut [Reading]);
 }
@@ -48,22 +46,22 @@ pub trait Session: Send {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
     None,
-    /// Look among the profiler's counters.
+    /// Look among the profiler's counters, unless the name is well known to be another back end's.
     IfListed,
     /// The same, but if they cannot be listed yet, leave the check to the start.
     Provisional,
 }
 
 #[derive(Clone, Copy)]
-pub struct Counter {
+pub struct DeviceCounter {
     pub name: &'static CStr,
     pub description: &'static CStr,
-    pub kind: Kind,
+    pub kind: CounterKind,
     pub pace: Pace,
 }
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum CounterKind {
     /// The value now, or over the recent past.
     Level,
     /// The sum since the start.
@@ -83,8 +81,8 @@ pub enum Pace {
     Profiler,
 }
 
-impl Counter {
-    pub const fn new(name: &'static CStr, kind: Kind, description: &'static CStr) -> Self {
+impl DeviceCounter {
+    pub const fn new(name: &'static CStr, kind: CounterKind, description: &'static CStr) -> Self {
         Self {
             name,
             description,
@@ -109,9 +107,15 @@ impl Counter {
     }
 
     /// The place of each of `names`.
-    pub fn positions(counters: &[Self], names: &[&str]) -> Result<Vec<usize>, Failure> {
-        let place =
-            |name: &&str| Self::position(counters, name).ok_or_else(|| Failure::unknown(name));
+    pub fn positions(counters: &[Self], names: &[&str]) -> Result<Vec<usize>> {
+        let place = |name: &&str| {
+            Self::position(counters, name).ok_or_else(|| {
+                Failure::new(
+                    Problem::UnknownCounter,
+                    format!("no counter is called {name}"),
+                )
+            })
+        };
         names.iter().map(place).collect()
     }
 }
@@ -121,7 +125,7 @@ pub type Reading = Result<f64, Missing>;
 /// Why a reading has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Missing {
-    pub cause: Cause,
+    pub cause: Absence,
     pub vendor_code: i32,
 }
 
@@ -129,9 +133,9 @@ macro_rules! causes {
     ($($name:ident $text:literal,)*) => {
         /// A closed list, so that a read can report one without allocating.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Cause { $($name,)* }
+        pub enum Absence { $($name,)* }
 
-        impl Cause {
+        impl Absence {
             pub const ALL: [Self; [$(Self::$name,)*].len()] = [$(Self::$name,)*];
 
             pub fn text(self) -> &'static CStr {
@@ -147,13 +151,13 @@ causes! {
     Undefined c"the expression divides by zero or overflows",
     Cancelled c"counting stopped before the read was made",
     NotSupported c"this device or driver does not provide it",
-    NoPermission c"permission denied: run as root or, for AMD and Intel, with CAP_PERFMON and in the render group",
+    NoPermission c"permission denied: run as root, or with CAP_PERFMON and in the render group",
     DeviceLost c"the device no longer answers",
     Overflow c"a hardware buffer or counter overflowed, so the total is unknown until the next start",
     Failed c"the vendor's library failed to read it",
 }
 
-impl Cause {
+impl Absence {
     pub fn with_code(self, vendor_code: i32) -> Missing {
         Missing {
             cause: self,
@@ -167,38 +171,8 @@ impl Cause {
     }
 }
 
-impl From<Cause> for Missing {
-    fn from(cause: Cause) -> Self {
+impl From<Absence> for Missing {
+    fn from(cause: Absence) -> Self {
         cause.with_code(0)
     }
-}
-
-/// The library that `setting` names, or else the first of `usual` that loads.
-pub fn open_library(setting: &'static str, usual: &[&str]) -> Result<Library, String> {
-    let names: Vec<OsString> = match Setting::read_in_any_host(setting) {
-        Some(name) => vec![name.value().into()],
-        None => usual.iter().map(Into::into).collect(),
-    };
-    Library::open(&names).map_err(|cause| format!("{cause}; {setting} can give its path"))
-}
-
-/// Devices and their counters are found once, and callers keep pointers to their names.
-pub fn leak_text(text: &str) -> &'static CStr {
-    Box::leak(CString::new(text).unwrap_or_default().into_boxed_c_str())
-}
-
-/// The text in a buffer that a vendor filled.
-pub fn text_in(buffer: &[u8]) -> String {
-    let text = buffer.split(|&byte| byte == 0).next().unwrap_or_default();
-    String::from_utf8_lossy(text).into_owned()
-}
-
-/// # Safety
-/// `text` is null, or a C string.
-pub unsafe fn vendor_text(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller vouches for it.
-    text_in(unsafe { CStr::from_ptr(text) }.to_bytes())
 }

@@ -2,12 +2,14 @@
 
 use std::ffi::CStr;
 
-use super::back_end::{BackEnd, Claim, Counter, Kind, Pace, leak_text};
-use super::{Failure, Problem};
+use super::back_end::{BackEnd, Claim, CounterKind, DeviceCounter, Pace};
+use super::device_list::{CounterSource, is_well_known};
+use crate::gpu::loader::leak_text;
+use crate::gpu::{Failure, Problem, Result};
 
-const MEMORY_USED_PERCENT: Counter = Counter::new(
+const MEMORY_USED_PERCENT: DeviceCounter = DeviceCounter::new(
     c"memory_used_percent",
-    Kind::Derived("100 * memory_used_bytes / memory_total_bytes"),
+    CounterKind::Derived("100 * memory_used_bytes / memory_total_bytes"),
     c"the share of device memory that is in use",
 );
 
@@ -15,14 +17,15 @@ pub struct Device {
     pub name: &'static CStr,
     pub model: &'static CStr,
     /// Constants, and what is derived from them.
-    own_counters: Vec<Counter>,
+    own_counters: Vec<DeviceCounter>,
     /// The profiler is last, so that it is woken only for a name that no other back end has.
     pub(super) back_ends: Vec<&'static dyn BackEnd>,
+    pub(super) all_vendors: &'static [CounterSource],
 }
 
 pub(super) enum Found {
     /// The counter, and the place of its back end. A constant's is meaningless.
-    Listed(Counter, usize),
+    Listed(DeviceCounter, usize),
     /// The back end at this place will check the name when it starts.
     Provisional(usize),
 }
@@ -31,7 +34,7 @@ impl Device {
     pub fn new(
         name: &str,
         model: &str,
-        constants: Vec<Counter>,
+        constants: Vec<DeviceCounter>,
         back_ends: Vec<&'static dyn BackEnd>,
     ) -> Self {
         let mut device = Self {
@@ -39,6 +42,7 @@ impl Device {
             model: leak_text(model),
             own_counters: constants,
             back_ends,
+            all_vendors: &[],
         };
         if device.has("memory_used_bytes") && device.has("memory_total_bytes") {
             device.own_counters.push(MEMORY_USED_PERCENT);
@@ -51,7 +55,7 @@ impl Device {
     }
 
     /// Every counter that can be listed now, with the name of its back end.
-    pub fn counters(&self) -> Vec<(Counter, &'static CStr)> {
+    pub fn counters(&self) -> Vec<(DeviceCounter, &'static CStr)> {
         let mut all: Vec<_> = self.own_counters.iter().map(|&it| (it, c"")).collect();
         for back_end in &self.back_ends {
             let profiled = back_end.profiler_counters().unwrap_or_default();
@@ -66,7 +70,7 @@ impl Device {
         self.find_plain(name).is_some()
     }
 
-    fn plain_lists(&self) -> impl Iterator<Item = (usize, &[Counter])> {
+    fn plain_lists(&self) -> impl Iterator<Item = (usize, &[DeviceCounter])> {
         let lists = self.back_ends.iter().map(|it| it.counters()).enumerate();
         lists.chain([(0, self.own_counters.as_slice())])
     }
@@ -74,13 +78,13 @@ impl Device {
     fn find_plain(&self, name: &str) -> Option<Found> {
         self.plain_lists().find_map(|(place, counters)| {
             Some(Found::Listed(
-                counters[Counter::position(counters, name)?],
+                counters[DeviceCounter::position(counters, name)?],
                 place,
             ))
         })
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<Found, Failure> {
+    pub(super) fn find(&self, name: &str) -> Result<Found> {
         if let Some(found) = self.find_plain(name) {
             return Ok(found);
         }
@@ -88,11 +92,14 @@ impl Device {
         let mut remark = String::new();
         for (place, back_end) in self.back_ends.iter().enumerate() {
             let claim = back_end.claim(name);
-            if claim == Claim::None {
+            // A set for every device may name another vendor's counters.
+            if claim == Claim::None
+                || claim == Claim::IfListed && is_well_known(self.all_vendors, name)
+            {
                 continue;
             }
             match back_end.profiler_counters() {
-                Ok(counters) => match Counter::position(counters, name) {
+                Ok(counters) => match DeviceCounter::position(counters, name) {
                     Some(at) => return Ok(Found::Listed(counters[at].at(Pace::Profiler), place)),
                     None => known.extend(counters),
                 },

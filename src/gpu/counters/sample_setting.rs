@@ -11,7 +11,7 @@ const PERIODS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 
 #[derive(Debug, PartialEq)]
-pub struct Request {
+pub struct SampleRequest {
     pub(super) period: Duration,
     /// Whether every device gets the usual counters.
     pub(super) usual: bool,
@@ -25,7 +25,7 @@ pub(super) struct Section {
     pub set: String,
 }
 
-impl Request {
+impl SampleRequest {
     /// `None` if it switches the sampler off.
     pub fn parse(mut text: &str) -> Result<Option<Self>, String> {
         if text.len() > MOST_BYTES {
@@ -54,7 +54,7 @@ impl Request {
                 Some((device, set)) => (Some(device.trim().to_ascii_lowercase()), set.trim()),
                 None => (None, section.trim()),
             };
-            parse_set(set)?;
+            parse_set(set).map_err(|failure| failure.to_string())?;
             request.sections.push(Section {
                 device,
                 set: set.into(),
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     fn summary(text: &str) -> String {
-        match Request::parse(text) {
+        match SampleRequest::parse(text) {
             Ok(Some(it)) => {
                 let sections = (it.sections.iter())
                     .map(|it| format!(" [{}|{}]", it.device.as_deref().unwrap_or("*"), it.set));

@@ -1,18 +1,19 @@
 //! The periodic sampler. Each pace has a thread, so that slow counters never delay fast ones.
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use super::back_end::Pace;
 use super::device::Device;
-use super::expression::{Step, parse_set};
-use super::run::{Run, Sink};
-use super::sample_setting::Request;
+use super::device_list::{CounterSource, DeviceList, is_well_known};
+use super::expression::{ExpressionStep, parse_set};
+use super::sample_setting::SampleRequest;
 use super::service::POLL;
 use super::set::Set;
+use super::set_run::SetRun;
 use super::waitable::{Signalled, Waitable};
-use super::{Failure, all_devices, device_named};
-use crate::gpu::amd::{rocprofiler, sysfs as amd_sysfs};
-use crate::gpu::nvidia::{nvml, pm_sampling};
+use crate::gpu::{ExitHook, Failure, Sink};
+use crate::model::Anomaly;
 use crate::model::text::Printable;
 use crate::os::output::say;
 use crate::os::thread;
@@ -30,21 +31,23 @@ const USUAL: [&str; 9] = [
     "dram_bandwidth_percent",
 ];
 
-const LANES: [(Pace, &str); 4] = [
+const THREADS: [(Pace, &str); 4] = [
     (Pace::Microseconds, "accmon-sample-0"),
     (Pace::Milliseconds, "accmon-sample-1"),
     (Pace::TensOfMilliseconds, "accmon-sample-2"),
     (Pace::Profiler, "accmon-sample-3"),
 ];
 
-struct Control {
+struct SamplerControl {
     stopping: bool,
     threads: usize,
 }
 
 pub struct Sampler {
-    control: Signalled<Control>,
+    control: Signalled<SamplerControl>,
+    devices: &'static DeviceList,
     sink: &'static dyn Sink,
+    exit: &'static ExitHook,
 }
 
 /// Counts a thread until it is dropped.
@@ -57,31 +60,45 @@ impl Drop for Counted {
     }
 }
 
-fn complain(problem: &str) {
-    say(format_args!("ACCMON_SAMPLE: {}", Printable(problem)));
+fn complain(problem: &dyn Display) {
+    say(format_args!(
+        "ACCMON_SAMPLE: {}",
+        Printable(&problem.to_string())
+    ));
 }
 
 impl Sampler {
-    pub const fn new(sink: &'static dyn Sink) -> Self {
-        let control = Signalled::new(Control {
+    pub const fn new(
+        devices: &'static DeviceList,
+        sink: &'static dyn Sink,
+        exit: &'static ExitHook,
+    ) -> Self {
+        let control = Signalled::new(SamplerControl {
             stopping: false,
             threads: 0,
         });
-        Self { control, sink }
+        Self {
+            control,
+            devices,
+            sink,
+            exit,
+        }
     }
 
     /// Leaves loading vendor libraries to a thread, except for what cannot wait.
-    pub fn start(&'static self, request: Request) {
-        if wants_rocprofiler(&request) && amd_sysfs::diagnose().is_ok() {
-            rocprofiler::register();
+    pub fn start(&'static self, request: SampleRequest) {
+        for source in self.devices.sources {
+            if wants_profiler(&request, source, self.devices) {
+                (source.prepare_profiler)();
+            }
         }
         self.spawn(
             "accmon-sample",
-            Box::new(move || self.start_lanes(&request)),
+            Box::new(move || self.start_threads(&request)),
         );
     }
 
-    /// Has every lane take a last sample and stop.
+    /// Has every thread take a last sample and stop.
     pub fn stop(&self, patience: Duration) {
         let mut control = self.control.lock();
         control.stopping = true;
@@ -100,30 +117,26 @@ impl Sampler {
             work();
         });
         if let Err(cause) = spawned {
-            self.give_up(
-                "",
-                "device counters",
-                &format!("cannot start a thread: {cause}"),
-            );
+            self.give_up("", "device counters", &Failure::no_thread(cause));
         }
     }
 
-    fn give_up(&self, device: &str, what: &str, cause: &str) {
+    fn give_up(&self, device: &str, what: &str, cause: &dyn Display) {
         complain(cause);
         self.sink.report_unavailable(device, what, cause);
     }
 
-    fn start_lanes(&'static self, request: &Request) {
-        let sets: Vec<_> = (self.devices(request).into_iter())
+    fn start_threads(&'static self, request: &SampleRequest) {
+        let sets: Vec<_> = (self.wanted_devices(request).into_iter())
             .map(|device| self.set_for(device, request))
             .collect();
-        for (pace, name) in LANES {
+        for (pace, name) in THREADS {
             let mut runs = Vec::new();
             for set in &sets {
                 let mut part = Set::empty(set.device);
                 (part.formulas).extend(set.formulas.iter().filter(|it| it.pace() == pace).cloned());
                 if !part.formulas.is_empty() {
-                    runs.extend(Run::new(&part, self.sink).map_err(|it| complain(&it.message)));
+                    runs.extend(SetRun::new(&part, self.sink).map_err(|it| complain(&it)));
                 }
             }
             if !runs.is_empty() {
@@ -134,11 +147,13 @@ impl Sampler {
     }
 
     /// Only the vendors that the request needs are loaded.
-    fn devices(&self, request: &Request) -> Vec<&'static Device> {
+    fn wanted_devices(&self, request: &SampleRequest) -> Vec<&'static Device> {
         let mut devices = Vec::new();
-        let unavailable = |name, it: Failure| self.give_up(name, "device counters", &it.message);
+        let unavailable = |name, it: Failure| self.give_up(name, "device counters", &it);
         if request.usual || request.sections.iter().any(|it| it.device.is_none()) {
-            devices = all_devices()
+            devices = self
+                .devices
+                .all()
                 .map_err(|it| unavailable("", it))
                 .unwrap_or_default();
         }
@@ -148,14 +163,14 @@ impl Sampler {
             .filter_map(|it| it.device.as_deref())
         {
             if !devices.iter().any(|device| device.name() == name) {
-                devices.extend(device_named(name).map_err(|it| unavailable(name, it)));
+                devices.extend(self.devices.named(name).map_err(|it| unavailable(name, it)));
             }
         }
         devices
     }
 
     /// A counter that the device lacks is reported, and the others go on.
-    fn set_for(&self, device: &'static Device, request: &Request) -> Set {
+    fn set_for(&self, device: &'static Device, request: &SampleRequest) -> Set {
         let usual = USUAL
             .into_iter()
             .filter(|name| request.usual && device.has(name));
@@ -170,8 +185,8 @@ impl Sampler {
                 let is_repeat = set.formula(item.name.text).is_some();
                 match set.add(text, &item) {
                     Err(_) if is_repeat && !item.is_definition => {}
-                    Err(failure) if is_repeat => complain(&failure.message),
-                    Err(failure) => self.give_up(device.name(), item.name.text, &failure.message),
+                    Err(failure) if is_repeat => complain(&failure),
+                    Err(failure) => self.give_up(device.name(), item.name.text, &failure),
                     Ok(()) => {}
                 }
             }
@@ -179,8 +194,8 @@ impl Sampler {
         set
     }
 
-    fn sample(&self, mut runs: Vec<Run>, pace: Pace, period: Duration) {
-        let awaited = |runs: &[Run]| runs.iter().flat_map(Run::awaited).count();
+    fn sample(&self, mut runs: Vec<SetRun>, pace: Pace, period: Duration) {
+        let awaited = |runs: &[SetRun]| runs.iter().flat_map(SetRun::awaited).count();
         let mut due = Instant::now();
         while !runs.is_empty() {
             let is_last = self.control.lock().stopping;
@@ -188,8 +203,8 @@ impl Sampler {
             // A profiler's set-up would hold up the exit, to measure nothing.
             if waiting > 0 && !(is_last && pace == Pace::Profiler) {
                 runs.retain_mut(|run| {
-                    run.start_what_can()
-                        .map_err(|it| complain(&it.message))
+                    run.start_what_can(self.exit)
+                        .map_err(|it| complain(&it))
                         .is_ok()
                 });
                 if awaited(&runs) < waiting {
@@ -202,8 +217,9 @@ impl Sampler {
                     return;
                 }
                 let missed = (due.elapsed().as_nanos() / period.as_nanos()) as u32;
-                let width: usize = runs.iter().map(Run::width).sum();
-                self.sink.count_lost(u64::from(missed) * width as u64);
+                let width: usize = runs.iter().map(SetRun::width).sum();
+                self.sink
+                    .count(Anomaly::LostSample, u64::from(missed) * width as u64);
                 due += period * missed.saturating_add(1);
             }
             let mut rest = due.saturating_duration_since(Instant::now());
@@ -215,22 +231,25 @@ impl Sampler {
     }
 }
 
-/// Whether the request names a counter that could only be rocprofiler's, which must be registered
-/// before the program starts ROCm.
-fn wants_rocprofiler(request: &Request) -> bool {
+/// Whether the request names a counter for `source`'s devices that only a profiler could have.
+fn wants_profiler(request: &SampleRequest, source: &CounterSource, devices: &DeviceList) -> bool {
     let mut defined = Vec::new();
-    let for_amd = |device: &Option<String>| device.as_ref().is_none_or(|it| it.starts_with("hip"));
-    let sections = request.sections.iter().filter(|it| for_amd(&it.device));
+    let applies = |device: &Option<String>| {
+        device
+            .as_ref()
+            .is_none_or(|it| it.starts_with(source.prefix))
+    };
+    let sections = request.sections.iter().filter(|it| applies(&it.device));
     for item in sections.flat_map(|it| parse_set(&it.set).unwrap_or_default()) {
         let is_plain = |name: &str| {
             defined
                 .iter()
                 .any(|it: &&str| it.eq_ignore_ascii_case(name))
-                || amd_sysfs::knows(name)
-                || nvml::knows(name)
-                || pm_sampling::knows(name)
+                || is_well_known(devices.sources, name)
         };
-        if (item.steps.iter()).any(|step| matches!(step, Step::Name(it) if !is_plain(it.text))) {
+        if (item.steps.iter())
+            .any(|step| matches!(step, ExpressionStep::Name(it) if !is_plain(it.text)))
+        {
             return true;
         }
         defined.push(item.name.text);

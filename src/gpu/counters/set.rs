@@ -1,16 +1,16 @@
 //! A set of counters, with its names resolved against one device.
 
-use super::back_end::{Kind, Pace};
+use super::back_end::{CounterKind, Pace};
 use super::device::{Device, Found};
-use super::expression::{Item, MOST_ITEMS, Step, Word, parse_set};
-use super::{Failure, Problem};
+use super::expression::{ExpressionStep, MOST_ITEMS, NameAt, SetItem, parse_set};
+use crate::gpu::{Failure, Problem, Result};
 
 /// In one counter's expression, once the names of derived counters are replaced by theirs.
 const MOST_STEPS: usize = 256;
 
 /// A value that a back end reads.
 #[derive(Clone)]
-pub struct Input {
+pub struct SetInput {
     pub back_end: usize,
     pub name: String,
     pub pace: Pace,
@@ -19,13 +19,13 @@ pub struct Input {
 #[derive(Clone)]
 pub struct Formula {
     pub name: String,
-    pub steps: Vec<Step<Input>>,
+    pub steps: Vec<ExpressionStep<SetInput>>,
 }
 
 impl Formula {
-    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+    pub fn inputs(&self) -> impl Iterator<Item = &SetInput> {
         self.steps.iter().filter_map(|step| match step {
-            Step::Name(input) => Some(input),
+            ExpressionStep::Name(input) => Some(input),
             _ => None,
         })
     }
@@ -49,7 +49,7 @@ impl Set {
         }
     }
 
-    pub fn compile(device: &'static Device, text: &str) -> Result<Self, Failure> {
+    pub fn compile(device: &'static Device, text: &str) -> Result<Self> {
         let mut set = Self::empty(device);
         for item in parse_set(text)? {
             set.add(text, &item)?;
@@ -63,7 +63,7 @@ impl Set {
     }
 
     /// Adds an item that was parsed from `text`.
-    pub fn add(&mut self, text: &str, item: &Item) -> Result<(), Failure> {
+    pub fn add(&mut self, text: &str, item: &SetItem) -> Result<()> {
         let refuse = |problem, message| {
             Err(Failure::new(problem, message).pointing_at(text, item.name.offset))
         };
@@ -102,20 +102,20 @@ impl Set {
     /// Resolves the names in `steps`, and gives the device's own spelling of the last.
     fn expand(
         &self,
-        steps: &[Step<Word>],
-        into: &mut Vec<Step<Input>>,
+        steps: &[ExpressionStep<NameAt>],
+        into: &mut Vec<ExpressionStep<SetInput>>,
     ) -> Result<Option<&'static str>, (Failure, Option<usize>)> {
         let mut listed = None;
         for step in steps {
             match *step {
-                Step::Name(word) => {
+                ExpressionStep::Name(word) => {
                     listed =
                         (self.resolve(word.text, into)).map_err(|it| (it, Some(word.offset)))?;
                 }
-                Step::Number(number) => into.push(Step::Number(number)),
-                Step::Binary(operator) => into.push(Step::Binary(operator)),
-                Step::Negate => into.push(Step::Negate),
-                Step::Rate => into.push(Step::Rate),
+                ExpressionStep::Number(number) => into.push(ExpressionStep::Number(number)),
+                ExpressionStep::Binary(operator) => into.push(ExpressionStep::Binary(operator)),
+                ExpressionStep::Negate => into.push(ExpressionStep::Negate),
+                ExpressionStep::Rate => into.push(ExpressionStep::Rate),
             }
             if into.len() > MOST_STEPS {
                 let message =
@@ -129,14 +129,14 @@ impl Set {
     fn resolve(
         &self,
         name: &str,
-        into: &mut Vec<Step<Input>>,
-    ) -> Result<Option<&'static str>, Failure> {
+        into: &mut Vec<ExpressionStep<SetInput>>,
+    ) -> Result<Option<&'static str>> {
         if let Some(earlier) = self.formula(name) {
             into.extend_from_slice(&earlier.steps);
             return Ok(None);
         }
         let input = |back_end, name: &str, pace| {
-            Step::Name(Input {
+            ExpressionStep::Name(SetInput {
                 back_end,
                 name: name.into(),
                 pace,
@@ -150,9 +150,11 @@ impl Set {
             }
         };
         match counter.kind {
-            Kind::Level | Kind::Total => into.push(input(back_end, counter.name(), counter.pace)),
-            Kind::Constant(value) => into.push(Step::Number(value)),
-            Kind::Derived(definition) => {
+            CounterKind::Level | CounterKind::Total => {
+                into.push(input(back_end, counter.name(), counter.pace))
+            }
+            CounterKind::Constant(value) => into.push(ExpressionStep::Number(value)),
+            CounterKind::Derived(definition) => {
                 for item in parse_set(definition)? {
                     (Self::empty(self.device).expand(&item.steps, into)).map_err(|it| it.0)?;
                 }

@@ -1,130 +1,144 @@
-//! Finding CUPTI, which is seldom on the library path.
+//! The CUDA driver's library, and what several back ends ask of it.
 
-use std::env;
-use std::ffi::{OsString, c_int};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::ffi::{c_char, c_int};
+use std::fmt::Write;
 
-use crate::config::Setting;
+use crate::gpu::Result;
+use crate::gpu::loader::{Loader, text_in, vendor_text};
 use crate::os::library::Library;
 
-const OVERRIDE: &str = "ACCMON_CUPTI_LIBRARY";
+pub const LIBCUDA: Loader = Loader {
+    setting: "ACCMON_CUDA_LIBRARY",
+    names: &["libcuda.so.1"],
+};
 
-/// The CUPTI that the user named, or that the program has loaded, or the best one installed.
-pub(crate) fn open_cupti() -> Result<Library, String> {
-    if let Some(setting) = Setting::read_in_any_host(OVERRIDE) {
-        return Library::open(&[setting.value().into()])
-            .map_err(|cause| format!("{OVERRIDE}: {cause}"));
+// A question that the driver has no function for has no answer, and the others still do.
+vendor_functions! {
+    Driver:
+    ; optional
+    cuInit: extern "C" fn(u32) -> c_int,
+    cuDriverGetVersion: extern "C" fn(&mut c_int) -> c_int,
+    cuGetErrorName: extern "C" fn(c_int, &mut *const c_char) -> c_int,
+    cuDeviceGetCount: extern "C" fn(&mut c_int) -> c_int,
+    cuDeviceGet: extern "C" fn(&mut c_int, c_int) -> c_int,
+    cuDeviceGetUuid: extern "C" fn(&mut [u8; 16], c_int) -> c_int,
+    cuDeviceGetName: unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int,
+    cuDeviceGetAttribute: extern "C" fn(&mut c_int, c_int, c_int) -> c_int,
+    cuPointerGetAttributes: unsafe extern "C" fn(u32, *const u32, *const *mut usize, u64) -> c_int,
+}
+
+pub struct Identity {
+    /// As NVML writes it.
+    pub uuid: String,
+    pub model: String,
+    pub sm_count: Option<u32>,
+}
+
+/// The value that `ask` fills in, if it succeeds.
+fn answer<T>(mut value: T, ask: impl FnOnce(&mut T) -> c_int) -> Option<T> {
+    (ask(&mut value) == 0).then_some(value)
+}
+
+impl Driver {
+    pub fn open() -> Result<Self> {
+        Self::load(&LIBCUDA.open()?)
     }
-    // Two copies of CUPTI in one process would fight over the driver.
-    let loaded = loaded_files();
-    let in_use: Vec<OsString> = named(&loaded, "libcupti").map(Into::into).collect();
-    if let Some(library) = Library::already_loaded(&in_use) {
-        return Ok(library);
+
+    /// The driver, if the program has loaded it.
+    pub fn loaded() -> Option<Self> {
+        LIBCUDA
+            .loaded()
+            .and_then(|it: Library| Self::load(&it).ok())
     }
-    let files = files_for_driver();
-    let within = |folders: Vec<PathBuf>| {
-        let paths = (folders.iter()).flat_map(|folder| files.iter().map(|file| folder.join(file)));
-        (paths.filter(|path| path.is_file()).map(OsString::from)).collect::<Vec<_>>()
-    };
-    let beside_program = within(folders_beside(&loaded));
-    let installed = within(installation_folders());
-    let none_on_disk = beside_program.is_empty() && installed.is_empty();
-    let on_library_path = files.iter().map(OsString::from).collect();
-    Library::open(&[beside_program, on_library_path, installed].concat()).map_err(|causes| {
-        let problem = if none_on_disk {
-            let files = files.join(" or ");
-            format!("no {files} on the library path, in a CUDA toolkit or in a Python environment")
-        } else {
-            causes
-        };
-        format!("{problem}; set {OVERRIDE} to its path")
-    })
-}
 
-/// The driver, if the program has loaded it.
-pub(crate) fn loaded_driver() -> Option<Library> {
-    Library::already_loaded(&[driver_name()])
-}
-
-pub(super) fn open_driver() -> Result<Library, String> {
-    Library::open(&[driver_name()])
-}
-
-fn driver_name() -> OsString {
-    Setting::read_in_any_host("ACCMON_CUDA_LIBRARY")
-        .map_or_else(|| "libcuda.so.1".into(), |name| name.value().into())
-}
-
-/// Best first. CUPTI 13 cannot drive a CUDA 12 driver.
-fn files_for_driver() -> &'static [&'static str] {
-    const FILES: [&str; 2] = ["libcupti.so.13", "libcupti.so.12"];
-    let mut version = 0;
-    if let Ok(driver) = open_driver()
-        // SAFETY: this is the function's type in cuda.h.
-        && let Ok(get_version) = unsafe {
-            driver.function::<extern "C" fn(&mut c_int) -> c_int>("cuDriverGetVersion")
-        }
-        && get_version(&mut version) == 0
-        && version < 13_000
-    {
-        return &FILES[1..];
-    }
-    &FILES
-}
-
-fn loaded_files() -> Vec<PathBuf> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let mut files: Vec<_> = (String::from_utf8_lossy(&maps).lines())
-        .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])))
-        .collect();
-    files.dedup();
-    files
-}
-
-fn named<'a>(files: &'a [PathBuf], prefix: &'a str) -> impl Iterator<Item = &'a PathBuf> {
-    files.iter().filter(move |file| has_prefix(file, prefix))
-}
-
-fn has_prefix(path: &Path, prefix: &str) -> bool {
-    (path.file_name()).is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-}
-
-/// Where the CUPTI that was installed with the program's own CUDA runtime would be.
-fn folders_beside(loaded: &[PathBuf]) -> Vec<PathBuf> {
-    const RELATIVE: [&str; 4] = [
-        "",
-        "../../cuda_cupti/lib",
-        "../extras/CUPTI/lib64",
-        "../../../extras/CUPTI/lib64",
-    ];
-    (named(loaded, "libcudart").filter_map(|file| file.parent()))
-        .flat_map(|folder| RELATIVE.map(|relative| folder.join(relative)))
-        .collect()
-}
-
-/// Toolkits and Python environments that the environment points at.
-fn installation_folders() -> Vec<PathBuf> {
-    const ROOTS: [&str; 4] = ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
-    let variable = |name| Setting::read_in_any_host(name).map(|it| PathBuf::from(it.value()));
-    let mut roots: Vec<_> = ROOTS.into_iter().filter_map(variable).collect();
-    let path = variable("PATH").unwrap_or_default();
-    roots.extend(env::split_paths(&path).filter_map(|bin| Some(bin.parent()?.to_owned())));
-    roots.extend(variable("HOME").map(|home| home.join(".local")));
-    roots.push("/usr/local/cuda".into());
-
-    let mut folders = Vec::new();
-    // A relative entry would load code from whichever folder the program runs in.
-    for root in roots.iter().filter(|root| root.is_absolute()) {
-        folders.extend(["lib64", "lib", "extras/CUPTI/lib64"].map(|folder| root.join(folder)));
-        let entries = fs::read_dir(root.join("lib")).into_iter().flatten();
-        let pythons = entries.filter_map(|entry| Some(entry.ok()?.path()));
-        for python in pythons.filter(|folder| has_prefix(folder, "python3")) {
-            for packages in ["site-packages", "dist-packages"] {
-                let nvidia = python.join(packages).join("nvidia");
-                folders.extend(["cu13/lib", "cuda_cupti/lib"].map(|folder| nvidia.join(folder)));
+    /// For `accmon doctor` alone: a program may yet fork, or set `CUDA_VISIBLE_DEVICES`.
+    pub fn initialise(&self) -> Result<()> {
+        let code = self.cuInit.map_or(0, |initialise| initialise(0));
+        crate::gpu::failure::check("cuInit", code).map_err(|failure| {
+            let name = self
+                .cuGetErrorName
+                .and_then(|get| answer(std::ptr::null(), |name| get(code, name)));
+            match name {
+                // SAFETY: the driver gives a static string.
+                Some(name) => {
+                    failure.reworded(|it| format!("{it} ({})", unsafe { vendor_text(name) }))
+                }
+                None => failure,
             }
-        }
+        })
     }
-    folders
+
+    /// Such as 12080 for CUDA 12.8.
+    pub fn version(&self) -> Option<c_int> {
+        let get = self.cuDriverGetVersion?;
+        answer(0, |version| get(version))
+    }
+
+    /// Whether the program has initialised CUDA.
+    pub fn has_started(&self) -> bool {
+        const NOT_INITIALIZED: c_int = 3;
+        (self.cuDeviceGetCount).is_some_and(|count| count(&mut 0) != NOT_INITIALIZED)
+    }
+
+    /// Asks about each device, in CUDA's order. `None` before CUDA is initialised.
+    fn for_each_device<T>(&self, ask: impl Fn(c_int) -> Option<T>) -> Option<Vec<T>> {
+        let (count, get) = (self.cuDeviceGetCount?, self.cuDeviceGet?);
+        (0..answer(0, |it| count(it))?)
+            .map(|ordinal| ask(answer(0, |device| get(device, ordinal))?))
+            .collect()
+    }
+
+    fn model(&self, device: c_int) -> Option<String> {
+        let get = self.cuDeviceGetName?;
+        // SAFETY: the buffer has the stated length.
+        answer([0; 256], |name| unsafe {
+            get(name.as_mut_ptr(), 256, device)
+        })
+        .map(|name| text_in(&name))
+    }
+
+    pub fn models(&self) -> Option<Vec<String>> {
+        self.for_each_device(|device| self.model(device))
+    }
+
+    pub fn identities(&self) -> Option<Vec<Identity>> {
+        const MULTIPROCESSOR_COUNT: c_int = 16;
+        let (get_uuid, get_attribute) = (self.cuDeviceGetUuid?, self.cuDeviceGetAttribute?);
+        self.for_each_device(|device| {
+            let mut uuid = String::from("GPU");
+            for (at, byte) in answer([0; 16], |it| get_uuid(it, device))?
+                .iter()
+                .enumerate()
+            {
+                let dash = if matches!(at, 0 | 4 | 6 | 8 | 10) {
+                    "-"
+                } else {
+                    ""
+                };
+                write!(uuid, "{dash}{byte:02x}").ok()?;
+            }
+            let sm_count = answer(0, |it| get_attribute(it, MULTIPROCESSOR_COUNT, device))?;
+            Some(Identity {
+                uuid,
+                model: self.model(device)?,
+                sm_count: sm_count.try_into().ok(),
+            })
+        })
+    }
+
+    /// The stream-ordered pool that a block is from, if it is from one.
+    pub fn pool_of(&self, address: u64) -> Option<usize> {
+        const MEMPOOL_HANDLE: u32 = 17;
+        let get = self.cuPointerGetAttributes?;
+        // SAFETY: one attribute and one place for it. The address is only looked up.
+        answer(0, |pool| unsafe {
+            get(1, &MEMPOOL_HANDLE, &std::ptr::from_mut(pool), address)
+        })
+        .filter(|&pool| pool != 0)
+    }
+}
+
+/// The devices in CUDA's order, if the program has initialised it.
+pub fn running_devices() -> Option<Vec<Identity>> {
+    Driver::loaded()?.identities()
 }

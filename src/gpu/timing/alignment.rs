@@ -9,7 +9,7 @@ const DRIFT: i64 = 5000;
 
 /// Finished work. Times are in nanoseconds.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Observation {
     /// From the anchor to its start, on the device's clock.
     pub offset: i64,
     pub duration: i64,
@@ -27,20 +27,20 @@ pub struct Alignment {
 }
 
 impl Alignment {
-    /// Refines `previous` with sightings that share its anchor. `None` if there are none.
+    /// Refines `previous` with observations that share its anchor. `None` if there are none.
     pub fn fit(
         previous: Option<Self>,
-        seen: impl Iterator<Item = Sighting> + Clone,
+        seen: impl Iterator<Item = Observation> + Clone,
     ) -> Option<Self> {
-        let newest = seen.clone().map(|sighting| sighting.offset).max()?;
+        let newest = seen.clone().map(|observation| observation.offset).max()?;
         let (mut lower, mut upper) = (i64::MIN, i64::MAX);
         let (mut first, mut busy_for) = (newest, i64::MIN);
-        for sighting in seen {
-            let doubt = (newest - sighting.offset + sighting.duration) / DRIFT;
-            lower = lower.max(sighting.earliest - sighting.offset - doubt);
-            upper = upper.min(sighting.latest - sighting.offset + doubt);
-            first = first.min(sighting.offset);
-            busy_for = busy_for.max(sighting.offset + sighting.duration);
+        for observation in seen {
+            let doubt = (newest - observation.offset + observation.duration) / DRIFT;
+            lower = lower.max(observation.earliest - observation.offset - doubt);
+            upper = upper.min(observation.latest - observation.offset + doubt);
+            first = first.min(observation.offset);
+            busy_for = busy_for.max(observation.offset + observation.duration);
         }
         let Some(previous) = previous else {
             return Some(Self {
@@ -80,13 +80,13 @@ mod tests {
         for round in 0..3_600_000 * MS / period {
             let start = round * period;
             let offset = period + period * ppm / 1_000_000;
-            let sighting = Sighting {
+            let observation = Observation {
                 offset,
                 duration,
                 earliest: start - waited(round),
                 latest: start + 2 * MS,
             };
-            let fitted = Alignment::fit(alignment, [sighting].into_iter()).unwrap();
+            let fitted = Alignment::fit(alignment, [observation].into_iter()).unwrap();
             alignment = Some(fitted.moved_by(offset));
             if round > 10 {
                 worst = worst.max((fitted.anchor + offset - start).abs());

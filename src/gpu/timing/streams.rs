@@ -1,6 +1,6 @@
-//! What CUDA and HIP have in common, down to their codes.
+//! What every API with streams has in common, down to the codes.
 
-use super::Result;
+use crate::gpu::Result;
 
 const ERROR_NOT_READY: i32 = 600;
 const ERROR_STREAM_CAPTURE_IMPLICIT: i32 = 906;

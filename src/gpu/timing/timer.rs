@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use portable_atomic::{AtomicU64, Ordering};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::cache::{Context, EventCache};
-use super::harvester::Harvester;
-use super::inventory::{Holder, MOST_EVENTS};
-use super::routes::{Pass, Routes};
-use super::station::Station;
-use super::vendor::{Handle, Launch, Queue, Stamps, Vendor};
-use super::work::{Request, Sink, Work, notify};
-use super::{Failure, Result, lock, sampling};
+use super::device_timings::DeviceTimings;
+use super::event_cache::{EventCache, GpuContext};
+use super::event_pool::{EventUser, MOST_EVENTS};
+use super::poller::Poller;
+use super::queue_lookup::{LookupGuard, QueueLookup};
+use super::timed_work::{TimedWork, TimingRequest, count_missed, notify};
+use super::{EventApi, GpuQueue, Handle, Launch, Stamps, lock, sampling};
+use crate::gpu::{ExitHook, Failure, Problem, Result, Sink};
 use crate::model::GpuWorkKind;
 use crate::os::clock;
 
@@ -23,56 +23,74 @@ const MOST_OPEN_ZONES: usize = MOST_EVENTS as usize;
 /// Every call that is given a listener tells it exactly once what became of the work.
 pub struct Timer {
     pub cache: EventCache,
-    harvester: Harvester,
-    routes: Routes,
+    poller: Poller,
+    queues: QueueLookup,
     zones: Mutex<FxHashMap<u64, Begun<'static>>>,
     last_zone: AtomicU64,
     sampled_launches: AtomicU64,
-    sink: &'static dyn Sink,
+    pub(super) sink: &'static dyn Sink,
+    exit: &'static ExitHook,
+    /// Starts the monitor, if it has not started.
+    before_first_use: fn(),
 }
 
 /// Work that has its events.
-struct Begun<'pass> {
-    station: Cow<'pass, Arc<Station>>,
-    queue: Queue,
-    work: Work,
+struct Begun<'guard> {
+    device: Cow<'guard, Arc<DeviceTimings>>,
+    queue: GpuQueue,
+    work: TimedWork,
     patience: Option<Duration>,
 }
 
 impl Timer {
-    pub const fn new(sink: &'static dyn Sink) -> Self {
+    pub const fn new(
+        sink: &'static dyn Sink,
+        exit: &'static ExitHook,
+        before_first_use: fn(),
+    ) -> Self {
         Self {
             cache: EventCache::new(sink),
-            harvester: Harvester::new(sink),
-            routes: Routes::new(),
+            poller: Poller::new(sink, exit),
+            queues: QueueLookup::new(),
             zones: Mutex::new(FxHashMap::with_hasher(FxBuildHasher)),
             last_zone: AtomicU64::new(0),
             sampled_launches: AtomicU64::new(0),
             sink,
+            exit,
+            before_first_use,
         }
+    }
+
+    /// From now on there is state that a forked child must not touch.
+    pub fn claim_for_this_process(&self) {
+        (self.before_first_use)();
+        self.exit.claim();
     }
 
     /// Makes the launch whether or not it can be timed.
     #[inline(always)]
     pub(in crate::gpu) fn launch(
         &'static self,
-        vendor: &'static impl Vendor,
-        queue: Queue,
-        request: &Request,
+        vendor: &'static impl EventApi,
+        queue: GpuQueue,
+        request: &TimingRequest,
         launch: &impl Launch,
     ) -> Result<()> {
         if self.chooses(request) {
             return self.time_launch(vendor, queue, request, launch);
         }
         let launched = launch.submit(None);
-        notify(request.listener, launched.and(Err(Failure::NotTimed)));
+        notify(
+            request.listener,
+            launched.as_ref().and(Err(&Failure::NOT_TIMED)),
+        );
         launched
     }
 
     /// The count is not atomic, since a locked instruction would wait for the last launch's writes
     /// to reach the device. Threads that race may share a number, which is chosen as often as any.
     #[inline(always)]
-    fn chooses(&self, request: &Request) -> bool {
+    fn chooses(&self, request: &TimingRequest) -> bool {
         let is_wanted = request.is_wanted || request.listener.is_some();
         if !is_wanted || request.one_in <= 1 {
             return is_wanted;
@@ -82,40 +100,41 @@ impl Timer {
         sampling::is_chosen(launch, request.one_in)
     }
 
-    /// Each vendor gets a copy with its own methods in line, since the driver's code leaves ours cold.
+    /// Each vendor gets a copy with its own methods in line, which touches few cache lines: the
+    /// driver's code evicts ours between launches.
     #[inline(never)]
     fn time_launch(
         &'static self,
-        vendor: &'static impl Vendor,
-        queue: Queue,
-        request: &Request,
+        vendor: &'static impl EventApi,
+        queue: GpuQueue,
+        request: &TimingRequest,
         launch: &impl Launch,
     ) -> Result<()> {
         let stamps = launch.stamps();
-        let pass = &mut Pass::default();
-        let begun = match self.begin(pass, vendor, queue, request, GpuWorkKind::Kernel, stamps) {
+        let guard = &mut LookupGuard::default();
+        let begun = match self.begin(guard, vendor, queue, request, GpuWorkKind::Kernel, stamps) {
             Ok(begun) => begun,
             Err(why) => {
                 let launched = launch.submit(None);
                 if launched.is_ok() {
-                    self.count_loss(why);
+                    count_missed(self.sink, &why);
                 }
-                notify(request.listener, launched.and(Err(why)));
+                notify(request.listener, launched.as_ref().and(Err(&why)));
                 return launched;
             }
         };
-        let Work { start, end, .. } = begun.work;
+        let TimedWork { start, end, .. } = begun.work;
         let own_events = (stamps != Stamps::Marks).then_some([start.handle, end.handle]);
         if let Err(failure) = launch.submit(own_events) {
-            (begun.station.context).give_back(begun.work.events(), Holder::Cache);
-            self.harvester.claim_result();
-            notify(request.listener, Err(failure));
+            (begun.device.context).give_back(begun.work.events(), EventUser::Cache);
+            self.poller.claim_result();
+            notify(request.listener, Err(&failure));
             return Err(failure);
         }
         if stamps == Stamps::Marks
             && let Err(why) = vendor.mark(queue, end.handle)
         {
-            self.give_up(&begun, why);
+            self.give_up(&begun, &why);
             return Ok(());
         }
         self.hand_over(begun)
@@ -124,14 +143,14 @@ impl Timer {
     /// Returns 0 if the zone is left untimed on purpose.
     pub fn begin_zone(
         &'static self,
-        vendor: &'static dyn Vendor,
-        queue: Queue,
-        request: &Request,
+        vendor: &'static dyn EventApi,
+        queue: GpuQueue,
+        request: &TimingRequest,
     ) -> Result<u64> {
-        let pass = &mut Pass::default();
+        let guard = &mut LookupGuard::default();
         let begun = if self.chooses(request) {
             self.begin(
-                pass,
+                guard,
                 vendor,
                 queue,
                 request,
@@ -139,18 +158,18 @@ impl Timer {
                 Stamps::Marks,
             )
         } else {
-            Err(Failure::NotTimed)
+            Err(Failure::NOT_TIMED)
         };
         let opened = match begun {
             Ok(begun) => self.open(begun),
             Err(why) => {
-                self.count_loss(why);
-                notify(request.listener, Err(why));
+                count_missed(self.sink, &why);
+                notify(request.listener, Err(&why));
                 Err(why)
             }
         };
         match opened {
-            Err(Failure::NotTimed) => Ok(0),
+            Err(why) if why.is(Problem::NotTimed) => Ok(0),
             other => other,
         }
     }
@@ -158,16 +177,19 @@ impl Timer {
     fn open(&self, begun: Begun) -> Result<u64> {
         let mut zones = lock(&self.zones);
         let room = match zones.len() {
-            MOST_OPEN_ZONES.. => Err(Failure::OverLimit("open GPU zones")),
+            MOST_OPEN_ZONES.. => Err(Failure::plain(
+                Problem::OverLimit,
+                "the limit on open GPU zones is reached",
+            )),
             _ => zones.try_reserve(1).map_err(Failure::from),
         };
         if let Err(why) = room {
             drop(zones);
-            self.give_up(&begun, why);
+            self.give_up(&begun, &why);
             return Err(why);
         }
         let zone = self.last_zone.fetch_add(1, Ordering::Relaxed) + 1;
-        let station = Cow::Owned(begun.station.into_owned());
+        let device = Cow::Owned(begun.device.into_owned());
         let Begun {
             queue,
             work,
@@ -177,7 +199,7 @@ impl Timer {
         zones.insert(
             zone,
             Begun {
-                station,
+                device,
                 queue,
                 work,
                 patience,
@@ -188,12 +210,12 @@ impl Timer {
 
     pub fn end_zone(&self, zone: u64) -> Result<()> {
         let begun = lock(&self.zones).remove(&zone);
-        let begun = begun.ok_or(Failure::BadArgument("the GPU zone is not open"))?;
+        let begun = begun.ok_or(Failure::bad_argument("the GPU zone is not open"))?;
         match self.mark_end(&begun) {
             Ok(()) => self.hand_over(begun),
             Err(why) => {
-                self.give_up(&begun, why);
-                if why == Failure::NotTimed {
+                self.give_up(&begun, &why);
+                if why.is(Problem::NotTimed) {
                     Ok(())
                 } else {
                     Err(why)
@@ -204,44 +226,44 @@ impl Timer {
 
     /// Anything may have happened since the zone began, and this may be another thread.
     fn mark_end(&self, begun: &Begun) -> Result<()> {
-        let context = &begun.station.context;
-        if self.harvester.has_stopped() || !context.is_alive() {
-            return Err(Failure::ContextGone);
+        let context = &begun.device.context;
+        if self.poller.has_stopped() || !context.is_alive() {
+            return Err(Failure::CONTEXT_GONE);
         }
         let vendor = context.vendor;
         vendor.within(context.key, &mut || match vendor.lane(begun.queue)? {
-            None => Err(Failure::NotTimed),
+            None => Err(Failure::NOT_TIMED),
             Some(lane) if lane == begun.work.lane => {
                 vendor.mark(begun.queue, begun.work.end.handle)
             }
-            Some(_) => Err(Failure::BadArgument(
+            Some(_) => Err(Failure::bad_argument(
                 "the GPU zone ended on another stream than it began on",
             )),
         })
     }
 
     #[inline(always)]
-    fn begin<'pass>(
+    fn begin<'guard>(
         &'static self,
-        pass: &'pass mut Pass,
-        vendor: &'static dyn Vendor,
-        queue: Queue,
-        request: &Request,
+        guard: &'guard mut LookupGuard,
+        vendor: &'static dyn EventApi,
+        queue: GpuQueue,
+        request: &TimingRequest,
         kind: GpuWorkKind,
         stamps: Stamps,
-    ) -> Result<Begun<'pass>> {
-        if self.harvester.has_stopped() {
-            return Err(Failure::Unavailable("the program is exiting"));
+    ) -> Result<Begun<'guard>> {
+        if self.poller.has_stopped() {
+            return Err(Failure::unavailable("the program is exiting"));
         }
-        let lane = vendor.lane(queue)?.ok_or(Failure::NotTimed)?;
-        let search = |place| self.harvester.station(&self.cache, vendor, place);
-        let station = self.routes.follow(pass, vendor, (queue, lane), search)?;
-        let name = request.is_reported.then(|| self.sink.name(request.name));
+        let lane = vendor.lane(queue)?.ok_or(Failure::NOT_TIMED)?;
+        let search = |place| self.poller.device(&self.cache, vendor, place);
+        let device = self.queues.find(guard, vendor, (queue, lane), search)?;
+        let name = request
+            .is_reported
+            .then(|| self.sink.launch_name(request.name));
         let pair = stamps != Stamps::OwnSingle;
-        let [start, end] = station
-            .context
-            .take_for_timing(vendor.conventions(), pair)?;
-        let work = Work {
+        let [start, end] = device.context.take_for_timing(vendor.conventions(), pair)?;
+        let work = TimedWork {
             lane,
             name,
             kind,
@@ -252,17 +274,17 @@ impl Timer {
             submitted: clock::now(),
             unfinished_at: 0,
         };
-        self.harvester.expect_result();
+        self.poller.expect_result();
         // Last, since on an idle stream whatever follows the mark is timed too.
         if stamps == Stamps::Marks
             && let Err(why) = vendor.mark(queue, start.handle)
         {
-            (station.context).give_back(work.events(), Holder::Cache);
-            self.harvester.claim_result();
+            (device.context).give_back(work.events(), EventUser::Cache);
+            self.poller.claim_result();
             return Err(why);
         }
         Ok(Begun {
-            station: Cow::Borrowed(station),
+            device: Cow::Borrowed(device),
             queue,
             work,
             patience: request.patience,
@@ -274,17 +296,17 @@ impl Timer {
         match begun.patience {
             Some(patience) => self.wait_for(begun, patience),
             None => {
-                self.queue_for_harvest(&begun);
+                self.queue_for_polling(&begun);
                 Ok(())
             }
         }
     }
 
     #[inline(always)]
-    fn queue_for_harvest(&self, begun: &Begun) {
-        match begun.station.inbox.push(&begun.work) {
-            Ok(()) => self.harvester.notice_work(),
-            Err(why) => self.give_up(begun, why),
+    fn queue_for_polling(&self, begun: &Begun) {
+        match begun.device.submissions.push(&begun.work) {
+            Ok(()) => self.poller.notice_work(),
+            Err(why) => self.give_up(begun, &why),
         }
     }
 
@@ -296,52 +318,46 @@ impl Timer {
         let listener = begun.work.listener;
         let began = Instant::now();
         let outcome = loop {
-            if let Some(finished) = begun.station.finish(&mut begun.work) {
-                self.harvester.report(&begun.station, &[finished]);
+            if let Some(finished) = begun.device.finish(&mut begun.work) {
+                self.poller
+                    .report(&begun.device, std::slice::from_ref(&finished));
                 break finished.outcome;
             }
             let waited = began.elapsed();
-            if waited >= patience || self.harvester.has_stopped() {
+            if waited >= patience || self.poller.has_stopped() {
                 begun.work.listener = None;
-                self.queue_for_harvest(&begun);
-                break Err(Failure::Timeout);
+                self.queue_for_polling(&begun);
+                break Err(Failure::TIMEOUT);
             }
             if waited > SPIN {
                 std::thread::sleep((waited / 16).min(LONGEST_SLEEP));
             }
         };
-        notify(listener, outcome);
+        notify(listener, outcome.as_ref().copied());
         match outcome {
-            Ok(_) | Err(Failure::InvalidInterval) => Ok(()),
-            Err(failure) => Err(failure),
+            Err(why) if !why.is(Problem::InvalidInterval) => Err(why),
+            _ => Ok(()),
         }
     }
 
     #[cold]
-    fn give_up(&self, begun: &Begun, why: Failure) {
-        begun.station.discard(&begun.work);
-        if self.harvester.claim_result() {
-            self.count_loss(why);
+    fn give_up(&self, begun: &Begun, why: &Failure) {
+        begun.device.discard(&begun.work);
+        if self.poller.claim_result() {
+            count_missed(self.sink, why);
         }
         notify(begun.work.listener, Err(why));
     }
 
-    #[cold]
-    fn count_loss(&self, why: Failure) {
-        if why != Failure::NotTimed {
-            self.sink.missed(why);
-        }
-    }
-
     pub fn flush(&self, patience: Duration) -> Result<()> {
-        self.harvester.flush(patience)
+        self.poller.flush(patience)
     }
 
     pub fn stop(&self) {
-        self.harvester.stop();
+        self.poller.stop();
     }
 
-    pub fn release_context(&self, vendor: &dyn Vendor, context: Handle) -> Result<()> {
+    pub fn release_context(&self, vendor: &dyn EventApi, context: Handle) -> Result<()> {
         let Some(context) = self.cache.existing(vendor, context) else {
             return Ok(());
         };
@@ -352,18 +368,18 @@ impl Timer {
     }
 
     /// When this returns, no call into the context is in flight, and none follows.
-    pub fn forget_context(&self, vendor: &dyn Vendor, context: Handle) {
+    pub fn forget_context(&self, vendor: &dyn EventApi, context: Handle) {
         if let Some(context) = self.cache.existing(vendor, context) {
             context.forget();
             self.collect(&context);
         }
     }
 
-    fn collect(&self, context: &Arc<Context>) {
+    fn collect(&self, context: &Arc<GpuContext>) {
         let mut finished = Vec::new();
-        self.harvester.for_each_station_of(context, &mut |station| {
-            station.harvest(&mut finished);
-            self.harvester.deliver(station, &finished);
+        self.poller.for_each_device_of(context, &mut |device| {
+            device.poll_all(&mut finished);
+            self.poller.deliver(device, &finished);
         });
     }
 }

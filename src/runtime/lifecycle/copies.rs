@@ -21,7 +21,7 @@ static PRESENCE: Presence = Presence {
     size: size_of::<Presence>(),
     started: AtomicBool::new(false),
     counter: &__num_evictions,
-    injected: crate::runtime::services::gpu_trace::injected,
+    injected: crate::runtime::services::gpus::injected,
 };
 
 std::arch::global_asm!(

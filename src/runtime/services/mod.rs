@@ -1,8 +1,6 @@
 //! The parts of the runtime that have threads or vendor state of their own.
 
-pub mod device_counters;
-pub mod gpu_timing;
-pub mod gpu_trace;
+pub mod gpus;
 pub mod heap;
 mod metrics;
 pub(super) mod recording;
@@ -14,8 +12,7 @@ pub mod tracy;
 pub fn start() {
     tracy::start_if_asked();
     metrics::start_if_asked();
-    gpu_trace::start_if_asked();
-    device_counters::start_if_asked();
+    gpus::start_if_asked();
     heap::start_if_asked();
     resident::start_if_asked(heap::is_on());
 }
@@ -23,9 +20,7 @@ pub fn start() {
 /// At exit, before the reports are made. Sources stop before the views that they feed.
 pub fn stop() {
     resident::stop();
-    device_counters::stop();
-    gpu_trace::stop();
-    gpu_timing::stop();
+    gpus::stop();
     metrics::stop();
     tracy::stop();
 }
@@ -33,9 +28,7 @@ pub fn stop() {
 /// In a forked child, where their threads are gone and their locks may be held for ever.
 pub fn forked() {
     resident::forked();
-    device_counters::forked();
-    gpu_trace::forked();
-    gpu_timing::forked();
+    gpus::forked();
     metrics::forked();
     tracy::forked();
 }

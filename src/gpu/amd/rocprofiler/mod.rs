@@ -1,15 +1,17 @@
 //! rocprofiler-sdk's device counting service: AMD's hardware counters, for the whole device.
 
-mod raw;
+mod sdk_api;
 mod tool;
 
 use std::ffi::CStr;
 
 use portable_atomic::Ordering::SeqCst;
 
-use crate::gpu::counters::back_end::{BackEnd, Cause, Claim, Counter, Missing, Reading, Session};
-use crate::gpu::counters::{Failure, Problem};
-use raw::{Api, Id, Record};
+use crate::gpu::counters::back_end::{
+    Absence, BackEnd, Claim, CounterSession, DeviceCounter, Missing, Reading,
+};
+use crate::gpu::{Failure, Problem, Result};
+use sdk_api::{Id, InstanceRecord, SdkFunctions};
 use tool::{Agent, FINALISED, agents, with_api};
 
 pub const NAME: &CStr = c"rocprofiler";
@@ -23,24 +25,24 @@ pub fn register() {
     _ = agents();
 }
 
-pub fn diagnose() -> Result<String, String> {
+pub fn diagnose() -> Result<String> {
     let mut findings = Vec::new();
     for agent in agents()? {
         let count = agent.counters()?.0.len();
         findings.push(format!("{count} counters on renderD{}", agent.render_minor));
     }
     if findings.is_empty() {
-        return Err("rocprofiler finds no GPU".into());
+        return Err(Failure::unavailable("rocprofiler finds no GPU"));
     }
     Ok(findings.join(", "))
 }
 
-pub struct Gpu {
+pub struct ProfiledGpu {
     pub render_minor: u32,
 }
 
-impl Gpu {
-    fn agent(&self) -> Result<&'static Agent, Failure> {
+impl ProfiledGpu {
+    fn agent(&self) -> Result<&'static Agent> {
         (agents()?
             .iter()
             .find(|agent| agent.render_minor == self.render_minor))
@@ -51,28 +53,21 @@ impl Gpu {
     }
 }
 
-impl BackEnd for Gpu {
+impl BackEnd for ProfiledGpu {
     fn name(&self) -> &'static CStr {
         NAME
     }
 
-    fn counters(&self) -> &[Counter] {
+    fn counters(&self) -> &[DeviceCounter] {
         &[]
     }
 
-    fn profiler_counters(&self) -> Result<&[Counter], Failure> {
+    fn profiler_counters(&self) -> Result<&[DeviceCounter]> {
         Ok(&self.agent()?.counters()?.0)
     }
 
-    fn claim(&self, name: &str) -> Claim {
-        // A set for every device may name NVIDIA's counters, which is no reason to register.
-        let is_nvidias =
-            crate::gpu::nvidia::nvml::knows(name) || crate::gpu::nvidia::pm_sampling::knows(name);
-        if is_nvidias {
-            Claim::None
-        } else {
-            Claim::IfListed
-        }
+    fn claim(&self, _name: &str) -> Claim {
+        Claim::IfListed
     }
 
     fn runtime_is_loaded(&self) -> bool {
@@ -83,17 +78,17 @@ impl BackEnd for Gpu {
         true
     }
 
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
         let agent = self.agent()?;
         let (listed, all_ids) = agent.counters()?;
-        let places = Counter::positions(listed, counters)?;
+        let places = DeviceCounter::positions(listed, counters)?;
         let ids: Vec<_> = places.into_iter().map(|place| all_ids[place]).collect();
         let mut records = Vec::new();
         (records.try_reserve_exact(ids.len() * MOST_INSTANCES))
             .map_err(|_| Failure::plain(Problem::NoMemory, "no memory for samples"))?;
-        records.resize(ids.len() * MOST_INSTANCES, Record::default());
+        records.resize(ids.len() * MOST_INSTANCES, InstanceRecord::default());
         with_api(|api| begin(api, agent, ids.clone())).ok_or(FINALISED)??;
-        Ok(Box::new(Reader {
+        Ok(Box::new(ProfilerSession {
             agent,
             ids,
             records,
@@ -101,7 +96,7 @@ impl BackEnd for Gpu {
     }
 }
 
-fn begin(api: &Api, agent: &Agent, mut ids: Vec<Id>) -> Result<(), Failure> {
+fn begin(api: &SdkFunctions, agent: &Agent, mut ids: Vec<Id>) -> Result<()> {
     let mut config = Id(0);
     // SAFETY: the list has the stated length.
     let status = unsafe {
@@ -116,7 +111,7 @@ fn begin(api: &Api, agent: &Agent, mut ids: Vec<Id>) -> Result<(), Failure> {
     }
     // Before HSA loads, the context is left active and rocprofiler starts it then.
     let started = match (api.rocprofiler_start_context)(agent.context) {
-        raw::HSA_NOT_LOADED => Ok(()),
+        sdk_api::HSA_NOT_LOADED => Ok(()),
         status => (api.check("rocprofiler_start_context", status))
             .and_then(|()| api.check("setting the counters", agent.config_status.load(SeqCst))),
     };
@@ -124,44 +119,51 @@ fn begin(api: &Api, agent: &Agent, mut ids: Vec<Id>) -> Result<(), Failure> {
 }
 
 /// A start that failed leaves the context active too.
-fn end(api: &Api, agent: &Agent) {
+fn end(api: &SdkFunctions, agent: &Agent) {
     (api.rocprofiler_stop_context)(agent.context);
     agent.has_begun.store(false, SeqCst);
     agent.config_status.store(0, SeqCst);
     (api.rocprofiler_destroy_counter_config)(Id(agent.config.swap(0, SeqCst)));
 }
 
-struct Reader {
+struct ProfilerSession {
     agent: &'static Agent,
     ids: Vec<Id>,
-    records: Vec<Record>,
+    records: Vec<InstanceRecord>,
 }
 
-impl Reader {
+impl ProfilerSession {
     /// Adds up each counter's instances.
-    fn sample(&mut self, api: &Api, readings: &mut [Reading]) -> Result<(), Missing> {
+    fn sample(&mut self, api: &SdkFunctions, readings: &mut [Reading]) -> Result<(), Missing> {
         let (records, mut count) = (self.records.as_mut_ptr(), self.records.len());
         let sample = api.rocprofiler_sample_device_counting_service;
         // SAFETY: the array has the stated length.
-        let status =
-            unsafe { sample(self.agent.context, 0, raw::SYNCHRONOUS, records, &mut count) };
+        let status = unsafe {
+            sample(
+                self.agent.context,
+                0,
+                sdk_api::SYNCHRONOUS,
+                records,
+                &mut count,
+            )
+        };
         match status {
             0 => {}
-            raw::HSA_NOT_LOADED => return Err(Cause::Waiting.into()),
-            raw::CONTEXT_ERROR if !self.agent.has_begun.load(SeqCst) => {
-                return Err(Cause::Waiting.into());
+            sdk_api::HSA_NOT_LOADED => return Err(Absence::Waiting.into()),
+            sdk_api::CONTEXT_ERROR if !self.agent.has_begun.load(SeqCst) => {
+                return Err(Absence::Waiting.into());
             }
-            raw::PERMISSION_DENIED => return Err(Cause::NoPermission.with_code(status)),
-            _ => return Err(Cause::Failed.with_code(status)),
+            sdk_api::PERMISSION_DENIED => return Err(Absence::NoPermission.with_code(status)),
+            _ => return Err(Absence::Failed.with_code(status)),
         }
         readings.fill(Err(
-            Cause::Failed.with_code(self.agent.config_status.load(SeqCst))
+            Absence::Failed.with_code(self.agent.config_status.load(SeqCst))
         ));
         for record in self.records.iter().take(count) {
             let mut id = Id(0);
             match (api.rocprofiler_query_record_counter_id)(record.instance, &mut id) {
                 0 => {}
-                status => return Err(Cause::Failed.with_code(status)),
+                status => return Err(Absence::Failed.with_code(status)),
             }
             for (reading, _) in readings.iter_mut().zip(&self.ids).filter(|it| *it.1 == id) {
                 *reading = Ok(reading.unwrap_or(0.0) + record.value);
@@ -171,16 +173,16 @@ impl Reader {
     }
 }
 
-impl Session for Reader {
+impl CounterSession for ProfilerSession {
     fn read(&mut self, readings: &mut [Reading]) {
         let sampled = with_api(|api| self.sample(api, readings));
-        if let Err(missing) = sampled.unwrap_or(Err(Cause::DeviceLost.into())) {
+        if let Err(missing) = sampled.unwrap_or(Err(Absence::DeviceLost.into())) {
             readings.fill(Err(missing));
         }
     }
 }
 
-impl Drop for Reader {
+impl Drop for ProfilerSession {
     fn drop(&mut self) {
         with_api(|api| end(api, self.agent));
     }

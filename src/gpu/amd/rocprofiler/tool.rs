@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
-use super::raw::{self, Api, ClientId, CounterInfo, Id, SetConfig, Status};
-use crate::gpu::counters::back_end::{Counter, Kind, Pace, leak_text, open_library, vendor_text};
-use crate::gpu::counters::{Failure, Problem};
+use super::sdk_api::{self, ClientId, CounterInfo, Id, SdkFunctions, SetConfig};
+use crate::gpu::counters::back_end::{CounterKind, DeviceCounter, Pace};
+use crate::gpu::loader::{Loader, leak_text, vendor_text};
+use crate::gpu::{Failure, Problem, Result};
 use crate::os::thread::wait_until;
 
 /// A GPU, with a context of its own so that it starts and stops alone.
@@ -19,7 +20,7 @@ pub struct Agent {
     pub id: Id,
     pub render_minor: u32,
     pub context: Id,
-    listed: OnceLock<(Vec<Counter>, Vec<Id>)>,
+    listed: OnceLock<(Vec<DeviceCounter>, Vec<Id>)>,
     /// The configuration of the one session, or 0.
     pub config: AtomicU64,
     /// Whether the context has really started, which waits for the HSA runtime.
@@ -27,14 +28,14 @@ pub struct Agent {
     pub config_status: AtomicI32,
 }
 
-static API: OnceLock<Api> = OnceLock::new();
-static AGENTS: OnceLock<Result<Vec<Agent>, Failure>> = OnceLock::new();
+static API: OnceLock<SdkFunctions> = OnceLock::new();
+static AGENTS: OnceLock<Result<Vec<Agent>>> = OnceLock::new();
 /// Set when rocprofiler finalises us, after which it destroys its own state.
 static IS_FINALISED: AtomicBool = AtomicBool::new(false);
 static CALLING: RwLock<()> = RwLock::new(());
 
 /// Makes calls, unless rocprofiler has finalised us.
-pub fn with_api<T>(calls: impl FnOnce(&Api) -> T) -> Option<T> {
+pub fn with_api<T>(calls: impl FnOnce(&SdkFunctions) -> T) -> Option<T> {
     let _calling = CALLING.read();
     API.get().filter(|_| !IS_FINALISED.load(SeqCst)).map(calls)
 }
@@ -42,8 +43,8 @@ pub fn with_api<T>(calls: impl FnOnce(&Api) -> T) -> Option<T> {
 pub const FINALISED: Failure = Failure::plain(Problem::Unavailable, "rocprofiler has shut down");
 
 /// Registers, the first time.
-pub fn agents() -> Result<&'static [Agent], Failure> {
-    static REGISTERED: OnceLock<Result<(), Failure>> = OnceLock::new();
+pub fn agents() -> Result<&'static [Agent]> {
+    static REGISTERED: OnceLock<Result<()>> = OnceLock::new();
     REGISTERED.get_or_init(register).clone()?;
     match AGENTS.get() {
         Some(agents) => agents.as_deref().map_err(Failure::clone),
@@ -54,14 +55,15 @@ pub fn agents() -> Result<&'static [Agent], Failure> {
     }
 }
 
-fn register() -> Result<(), Failure> {
-    let names = [
-        "librocprofiler-sdk.so.1",
-        "/opt/rocm/lib/librocprofiler-sdk.so.1",
-    ];
-    let library =
-        open_library("ACCMON_ROCPROFILER_LIBRARY", &names).map_err(Failure::unavailable)?;
-    let api = Api::load(&library)
+fn register() -> Result<()> {
+    const LOADER: Loader = Loader {
+        setting: "ACCMON_ROCPROFILER_LIBRARY",
+        names: &[
+            "librocprofiler-sdk.so.1",
+            "/opt/rocm/lib/librocprofiler-sdk.so.1",
+        ],
+    };
+    let api = SdkFunctions::load(&LOADER.open()?)
         .map_err(|cause| Failure::unavailable(format!("rocprofiler-sdk 1.0 is needed: {cause}")))?;
     let api = API.get_or_init(|| api);
     api.check(
@@ -75,9 +77,9 @@ extern "C" fn configure(
     _: *const c_char,
     _priority: u32,
     client: Option<&mut ClientId>,
-) -> &'static raw::Tool {
-    static TOOL: raw::Tool = raw::Tool {
-        size: size_of::<raw::Tool>(),
+) -> &'static sdk_api::Tool {
+    static TOOL: sdk_api::Tool = sdk_api::Tool {
+        size: size_of::<sdk_api::Tool>(),
         initialise,
         finalise,
         data: 0,
@@ -102,25 +104,25 @@ extern "C" fn finalise(_: usize) {
     });
 }
 
-fn make_agents(api: &Api) -> Result<Vec<Agent>, Failure> {
+fn make_agents(api: &SdkFunctions) -> Result<Vec<Agent>> {
     unsafe extern "C" fn collect(
         _: c_int,
-        agents: *const &raw::Agent,
+        agents: *const &sdk_api::AgentInfo,
         count: usize,
         gpus: &mut Vec<(Id, u32)>,
-    ) -> Status {
+    ) -> c_int {
         // SAFETY: rocprofiler passes `count` agents, of at least the size that we stated.
         let agents = (0..count).map(|index| unsafe { *agents.add(index) });
         gpus.extend(
             agents
-                .filter(|it| it.kind == raw::AGENT_GPU)
+                .filter(|it| it.kind == sdk_api::AGENT_GPU)
                 .map(|it| (it.id, it.render_minor)),
         );
         0
     }
-    let (mut gpus, size) = (Vec::new(), size_of::<raw::Agent>());
+    let (mut gpus, size) = (Vec::new(), size_of::<sdk_api::AgentInfo>());
     let status = (api.rocprofiler_query_available_agents)(
-        raw::AGENT_INFO_VERSION_0,
+        sdk_api::AGENT_INFO_VERSION_0,
         collect,
         size,
         &mut gpus,
@@ -163,7 +165,7 @@ extern "C" fn on_start(context: Id, _: Id, set_config: SetConfig, place: usize) 
 
 impl Agent {
     /// Its counters and their ids. Constants are left out: the kernel gives them without a profiler.
-    pub fn counters(&self) -> Result<&(Vec<Counter>, Vec<Id>), Failure> {
+    pub fn counters(&self) -> Result<&(Vec<DeviceCounter>, Vec<Id>)> {
         if let Some(listed) = self.listed.get() {
             return Ok(listed);
         }
@@ -171,13 +173,13 @@ impl Agent {
         Ok(self.listed.get_or_init(|| listed))
     }
 
-    fn list(&self, api: &Api) -> Result<(Vec<Counter>, Vec<Id>), Failure> {
+    fn list(&self, api: &SdkFunctions) -> Result<(Vec<DeviceCounter>, Vec<Id>)> {
         unsafe extern "C" fn collect(
             _: Id,
             ids: *const Id,
             count: usize,
             all: &mut Vec<Id>,
-        ) -> Status {
+        ) -> c_int {
             // SAFETY: rocprofiler passes `count` ids.
             all.extend((0..count).map(|index| unsafe { *ids.add(index) }));
             0
@@ -188,18 +190,22 @@ impl Agent {
         for id in all {
             // SAFETY: every field is an integer or a raw pointer.
             let mut info: CounterInfo = unsafe { std::mem::zeroed() };
-            let status =
-                (api.rocprofiler_query_counter_info)(id, raw::COUNTER_INFO_VERSION_0, &mut info);
+            let status = (api.rocprofiler_query_counter_info)(
+                id,
+                sdk_api::COUNTER_INFO_VERSION_0,
+                &mut info,
+            );
             api.check("rocprofiler_query_counter_info", status)?;
             let kind = match info.flags & 3 {
-                0 => Kind::Total,
-                2 => Kind::Level,
+                0 => CounterKind::Total,
+                2 => CounterKind::Level,
                 _ => continue,
             };
             // SAFETY: both are null or C strings.
             let text = |text| leak_text(&unsafe { vendor_text(text) });
             (listed.0).push(
-                Counter::new(text(info.name), kind, text(info.description)).at(Pace::Profiler),
+                DeviceCounter::new(text(info.name), kind, text(info.description))
+                    .at(Pace::Profiler),
             );
             listed.1.push(id);
         }

@@ -8,25 +8,25 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::gpu::amd::rocprofiler;
-use crate::gpu::counters::Failure;
+use super::rocprofiler;
 use crate::gpu::counters::back_end::{
-    BackEnd, Cause, Counter, Kind, Missing, Pace, Reading, Session,
+    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Pace, Reading,
 };
 use crate::gpu::counters::device::Device;
+use crate::gpu::{Failure, Result};
 use crate::os::output::above_standard_streams;
-use topology::{Node, visible_gpus};
+use topology::{KfdNode, visible_gpus};
 
 pub const NAME: &CStr = c"AMD sysfs";
 
 /// The load is asked of the device's power controller, which takes a while to answer.
 #[rustfmt::skip]
-static COUNTERS: [(&str, Counter); 5] = [
-    ("mem_info_vram_used", Counter::new(c"memory_used_bytes", Kind::Level, c"device memory that all processes have allocated")),
-    ("mem_info_vram_used", Counter::new(c"memory_free_bytes", Kind::Derived("memory_total_bytes - memory_used_bytes"), c"device memory that is not allocated")),
-    ("mem_info_gtt_used", Counter::new(c"host_memory_used_bytes", Kind::Level, c"host memory that is mapped for the device (GTT)")),
-    ("gpu_busy_percent", Counter::new(c"gpu_busy_percent", Kind::Level, c"time in which the device was busy").at(Pace::Milliseconds)),
-    ("mem_busy_percent", Counter::new(c"memory_busy_percent", Kind::Level, c"time in which device memory was busy").at(Pace::Milliseconds)),
+static COUNTERS: [(&str, DeviceCounter); 5] = [
+    ("mem_info_vram_used", DeviceCounter::new(c"memory_used_bytes", CounterKind::Level, c"device memory that all processes have allocated")),
+    ("mem_info_vram_used", DeviceCounter::new(c"memory_free_bytes", CounterKind::Derived("memory_total_bytes - memory_used_bytes"), c"device memory that is not allocated")),
+    ("mem_info_gtt_used", DeviceCounter::new(c"host_memory_used_bytes", CounterKind::Level, c"host memory that is mapped for the device (GTT)")),
+    ("gpu_busy_percent", DeviceCounter::new(c"gpu_busy_percent", CounterKind::Level, c"time in which the device was busy").at(Pace::Milliseconds)),
+    ("mem_busy_percent", DeviceCounter::new(c"memory_busy_percent", CounterKind::Level, c"time in which device memory was busy").at(Pace::Milliseconds)),
 ];
 
 #[rustfmt::skip]
@@ -44,26 +44,31 @@ pub fn knows(name: &str) -> bool {
     names.any(|it| it.to_bytes().eq_ignore_ascii_case(name.as_bytes()))
 }
 
-pub fn diagnose() -> Result<String, String> {
+pub fn diagnose() -> Result<String> {
     let mut models = Vec::new();
     for node in visible_gpus()? {
         let path = node.folder.join("mem_info_vram_used");
-        read_number(&open(&path))
-            .map_err(|it| format!("{}: {}", path.display(), it.cause.text().to_string_lossy()))?;
+        read_number(&open(&path)).map_err(|it| {
+            Failure::unavailable(format!(
+                "{}: {}",
+                path.display(),
+                it.cause.text().to_string_lossy()
+            ))
+        })?;
         models.push(node.model());
     }
     Ok(models.join(", "))
 }
 
-pub fn discover() -> Result<Vec<Device>, String> {
-    let device = |(ordinal, node): (usize, Node)| {
+pub fn discover() -> Result<Vec<Device>> {
+    let device = |(ordinal, node): (usize, KfdNode)| {
         let offered = (COUNTERS.iter()).filter(|(file, _)| node.folder.join(file).exists());
         let (files, counters) = offered
             .map(|&(file, it)| (node.folder.join(file), it))
             .unzip();
         let back_ends: Vec<&'static dyn BackEnd> = vec![
-            Box::leak(Box::new(Gpu { files, counters })),
-            Box::leak(Box::new(rocprofiler::Gpu {
+            Box::leak(Box::new(SysfsGpu { files, counters })),
+            Box::leak(Box::new(rocprofiler::ProfiledGpu {
                 render_minor: node.render_minor,
             })),
         ];
@@ -81,7 +86,7 @@ pub fn discover() -> Result<Vec<Device>, String> {
         .collect())
 }
 
-fn constants(node: &Node) -> Vec<Counter> {
+fn constants(node: &KfdNode) -> Vec<DeviceCounter> {
     let property = |name| node.property(name).filter(|&it| it > 0).map(|it| it as f64);
     let values = [
         read_number(&open(&node.folder.join("mem_info_vram_total"))).ok(),
@@ -93,7 +98,11 @@ fn constants(node: &Node) -> Vec<Counter> {
         property("max_engine_clk_fcompute"),
     ];
     let constant = |(&(name, description), value): (_, Option<f64>)| {
-        Some(Counter::new(name, Kind::Constant(value?), description))
+        Some(DeviceCounter::new(
+            name,
+            CounterKind::Constant(value?),
+            description,
+        ))
     };
     CONSTANTS.iter().zip(values).filter_map(constant).collect()
 }
@@ -101,11 +110,11 @@ fn constants(node: &Node) -> Vec<Counter> {
 fn missing(error: io::Error) -> Missing {
     let code = error.raw_os_error().unwrap_or(0);
     let cause = match code {
-        libc::EACCES => Cause::NoPermission,
-        libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => Cause::NotSupported,
+        libc::EACCES => Absence::NoPermission,
+        libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => Absence::NotSupported,
         // The driver answers EPERM while the device is reset or suspended.
-        libc::ENODEV | libc::EPERM => Cause::DeviceLost,
-        _ => Cause::Failed,
+        libc::ENODEV | libc::EPERM => Absence::DeviceLost,
+        _ => Absence::Failed,
     };
     cause.with_code(code)
 }
@@ -127,34 +136,34 @@ fn read_number(file: &Result<File, Missing>) -> Reading {
     let number = str::from_utf8(&text[..length])
         .ok()
         .and_then(|it| it.trim().parse::<u64>().ok());
-    Ok(number.ok_or(Cause::Failed)? as f64)
+    Ok(number.ok_or(Absence::Failed)? as f64)
 }
 
-struct Gpu {
-    counters: Vec<Counter>,
+struct SysfsGpu {
+    counters: Vec<DeviceCounter>,
     files: Vec<PathBuf>,
 }
 
-impl BackEnd for Gpu {
+impl BackEnd for SysfsGpu {
     fn name(&self) -> &'static CStr {
         NAME
     }
 
-    fn counters(&self) -> &[Counter] {
+    fn counters(&self) -> &[DeviceCounter] {
         &self.counters
     }
 
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
-        let places = Counter::positions(&self.counters, counters)?.into_iter();
-        Ok(Box::new(Reader(
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
+        let places = DeviceCounter::positions(&self.counters, counters)?.into_iter();
+        Ok(Box::new(SysfsSession(
             places.map(|place| open(&self.files[place])).collect(),
         )))
     }
 }
 
-struct Reader(Vec<Result<File, Missing>>);
+struct SysfsSession(Vec<Result<File, Missing>>);
 
-impl Session for Reader {
+impl CounterSession for SysfsSession {
     fn read(&mut self, readings: &mut [Reading]) {
         for (reading, file) in readings.iter_mut().zip(&self.0) {
             *reading = read_number(file);

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::config::Setting;
-use crate::gpu::vendors::keep_visible;
+use crate::gpu::counters::device_list::keep_visible;
+use crate::gpu::{Failure, Result};
 use crate::os::output::Cause;
 
-pub struct Node {
+pub struct KfdNode {
     properties: String,
     uuid: String,
     pub render_minor: u32,
@@ -15,7 +16,7 @@ pub struct Node {
     pub folder: PathBuf,
 }
 
-impl Node {
+impl KfdNode {
     pub fn property(&self, name: &str) -> Option<u64> {
         property(&self.properties, name)
     }
@@ -34,23 +35,23 @@ fn property(properties: &str, name: &str) -> Option<u64> {
     pairs.find(|&(key, _)| key == name)?.1.trim().parse().ok()
 }
 
-pub fn visible_gpus() -> Result<Vec<Node>, String> {
+pub fn visible_gpus() -> Result<Vec<KfdNode>> {
     let root = Setting::read_in_any_host("ACCMON_SYSFS")
         .map_or("/sys".into(), |it| PathBuf::from(it.value()));
     let nodes = root.join("class/kfd/kfd/topology/nodes");
     if let Err(error) = fs::metadata(&nodes) {
-        return Err(format!(
+        return Err(Failure::unavailable(format!(
             "amdgpu is not loaded ({}: {})",
             nodes.display(),
             Cause(&error)
-        ));
+        )));
     }
     let gpu = |folder: PathBuf| {
         // A container may not read the nodes that it was not given, and ROCm skips them too.
         let properties = fs::read_to_string(folder.join("properties")).ok()?;
         property(&properties, "simd_count").filter(|&count| count > 0)?;
         let render_minor = property(&properties, "drm_render_minor")?.try_into().ok()?;
-        Some(Node {
+        Some(KfdNode {
             uuid: format!(
                 "GPU-{:016x}",
                 property(&properties, "unique_id").unwrap_or(0)
@@ -75,9 +76,9 @@ pub fn visible_gpus() -> Result<Vec<Node>, String> {
         keep_visible(&mut gpus, &list, |node| &node.uuid);
     }
     if gpus.is_empty() {
-        return Err(
-            "no device is visible: see ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES".into(),
-        );
+        return Err(Failure::unavailable(
+            "no device is visible: see ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES",
+        ));
     }
     Ok(gpus)
 }

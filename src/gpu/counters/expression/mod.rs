@@ -11,7 +11,7 @@
 #[cfg(test)]
 mod tests;
 
-use super::{Failure, Problem};
+use crate::gpu::{Failure, Problem, Result};
 
 pub const MOST_BYTES: usize = 8192;
 pub const MOST_ITEMS: usize = 128;
@@ -43,7 +43,7 @@ impl Operator {
 
 /// One step of an expression in postfix order. `N` is a name, or what it has been resolved to.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step<N> {
+pub enum ExpressionStep<N> {
     Number(f64),
     Name(N),
     Binary(Operator),
@@ -52,20 +52,20 @@ pub enum Step<N> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Word<'a> {
+pub struct NameAt<'a> {
     pub text: &'a str,
     pub offset: usize,
 }
 
 #[derive(Debug)]
-pub struct Item<'a> {
+pub struct SetItem<'a> {
     /// What is before the `=`, or else the whole expression.
-    pub name: Word<'a>,
+    pub name: NameAt<'a>,
     pub is_definition: bool,
-    pub steps: Vec<Step<Word<'a>>>,
+    pub steps: Vec<ExpressionStep<NameAt<'a>>>,
 }
 
-pub fn parse_set(text: &str) -> Result<Vec<Item<'_>>, Failure> {
+pub fn parse_set(text: &str) -> Result<Vec<SetItem<'_>>> {
     if text.len() > MOST_BYTES {
         let message = format!("a set is at most {MOST_BYTES} bytes long");
         return Err(Failure::new(Problem::OverLimit, message));
@@ -91,7 +91,7 @@ pub fn parse_set(text: &str) -> Result<Vec<Item<'_>>, Failure> {
 struct Parser<'a> {
     text: &'a str,
     at: usize,
-    steps: Vec<Step<Word<'a>>>,
+    steps: Vec<ExpressionStep<NameAt<'a>>>,
 }
 
 impl<'a> Parser<'a> {
@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expect(&mut self, symbol: char, otherwise: &'static str) -> Result<(), Failure> {
+    fn expect(&mut self, symbol: char, otherwise: &'static str) -> Result<()> {
         if self.eat(symbol) {
             Ok(())
         } else {
@@ -126,7 +126,7 @@ impl<'a> Parser<'a> {
             .pointing_at(self.text, self.at)
     }
 
-    fn name(&mut self) -> Result<Option<Word<'a>>, Failure> {
+    fn name(&mut self) -> Result<Option<NameAt<'a>>> {
         let rest = self.rest();
         if !rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
             return Ok(None);
@@ -137,13 +137,13 @@ impl<'a> Parser<'a> {
         }
         let offset = self.at;
         self.at += length;
-        Ok(Some(Word {
+        Ok(Some(NameAt {
             text: &rest[..length],
             offset,
         }))
     }
 
-    fn item(&mut self) -> Result<Item<'a>, Failure> {
+    fn item(&mut self) -> Result<SetItem<'a>> {
         let offset = self.at;
         let defined = self.name()?.filter(|_| self.eat('='));
         if defined.is_none() {
@@ -151,8 +151,8 @@ impl<'a> Parser<'a> {
         }
         self.sum(0)?;
         let text = self.text[offset..self.at].trim_end();
-        Ok(Item {
-            name: defined.unwrap_or(Word { text, offset }),
+        Ok(SetItem {
+            name: defined.unwrap_or(NameAt { text, offset }),
             is_definition: defined.is_some(),
             steps: std::mem::take(&mut self.steps),
         })
@@ -162,34 +162,34 @@ impl<'a> Parser<'a> {
         (choices.into_iter().find(|&(symbol, _)| self.eat(symbol))).map(|(_, operator)| operator)
     }
 
-    fn sum(&mut self, depth: usize) -> Result<(), Failure> {
+    fn sum(&mut self, depth: usize) -> Result<()> {
         self.product(depth)?;
         while let Some(operator) = self.operator([('+', Operator::Add), ('-', Operator::Subtract)])
         {
             self.product(depth)?;
-            self.steps.push(Step::Binary(operator));
+            self.steps.push(ExpressionStep::Binary(operator));
         }
         Ok(())
     }
 
-    fn product(&mut self, depth: usize) -> Result<(), Failure> {
+    fn product(&mut self, depth: usize) -> Result<()> {
         self.factor(depth)?;
         while let Some(operator) =
             self.operator([('*', Operator::Multiply), ('/', Operator::Divide)])
         {
             self.factor(depth)?;
-            self.steps.push(Step::Binary(operator));
+            self.steps.push(ExpressionStep::Binary(operator));
         }
         Ok(())
     }
 
-    fn factor(&mut self, depth: usize) -> Result<(), Failure> {
+    fn factor(&mut self, depth: usize) -> Result<()> {
         if depth > MOST_DEPTH {
             return Err(self.over_limit("an expression nests at most", MOST_DEPTH, "deep"));
         }
         let step = if self.eat('-') {
             self.factor(depth + 1)?;
-            Step::Negate
+            ExpressionStep::Negate
         } else if self.eat('(') {
             self.sum(depth + 1)?;
             return self.expect(')', "expected an operator or )");
@@ -197,27 +197,27 @@ impl<'a> Parser<'a> {
             if self.eat('(') {
                 self.call(name, depth + 1)?
             } else {
-                Step::Name(name)
+                ExpressionStep::Name(name)
             }
         } else {
-            Step::Number(self.number()?)
+            ExpressionStep::Number(self.number()?)
         };
         self.steps.push(step);
         Ok(())
     }
 
-    fn call(&mut self, function: Word, depth: usize) -> Result<Step<Word<'a>>, Failure> {
+    fn call(&mut self, function: NameAt, depth: usize) -> Result<ExpressionStep<NameAt<'a>>> {
         let step = match function.text.to_ascii_lowercase().as_str() {
-            "rate" => Step::Rate,
-            "min" => Step::Binary(Operator::Min),
-            "max" => Step::Binary(Operator::Max),
+            "rate" => ExpressionStep::Rate,
+            "min" => ExpressionStep::Binary(Operator::Min),
+            "max" => ExpressionStep::Binary(Operator::Max),
             _ => {
                 self.at = function.offset;
                 return Err(self.mistake("the functions are rate, min and max"));
             }
         };
         self.sum(depth)?;
-        if step != Step::Rate {
+        if step != ExpressionStep::Rate {
             self.expect(',', "expected a comma and a second argument")?;
             self.sum(depth)?;
         }
@@ -225,7 +225,7 @@ impl<'a> Parser<'a> {
         Ok(step)
     }
 
-    fn number(&mut self) -> Result<f64, Failure> {
+    fn number(&mut self) -> Result<f64> {
         let rest = self.rest();
         let mut length = word_length(rest);
         if length == 0 {

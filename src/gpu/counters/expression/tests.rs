@@ -7,9 +7,9 @@ fn value_of(text: &str) -> f64 {
     let mut stack: Vec<f64> = Vec::new();
     for step in parse_set(text).unwrap().remove(0).steps {
         let value = match step {
-            Step::Number(number) => number,
-            Step::Negate => -stack.pop().unwrap(),
-            Step::Binary(operator) => {
+            ExpressionStep::Number(number) => number,
+            ExpressionStep::Negate => -stack.pop().unwrap(),
+            ExpressionStep::Binary(operator) => {
                 let right = stack.pop().unwrap();
                 operator.apply(stack.pop().unwrap(), right)
             }
@@ -52,9 +52,13 @@ fn a_mistake_is_pointed_at() {
     ] {
         let failure = parse_set(&marked.replace('|', "")).unwrap_err();
         assert_eq!(failure.problem, Problem::BadExpression, "{marked}");
-        assert_eq!(failure.offset, marked.find('|'), "{marked}");
+        assert_eq!(
+            failure.offset.map(usize::from),
+            marked.find('|'),
+            "{marked}"
+        );
         assert!(
-            failure.message.ends_with(&marked.replace('|', ">>>")),
+            failure.to_string().ends_with(&marked.replace('|', ">>>")),
             "{failure}"
         );
     }

@@ -1,20 +1,22 @@
 //! The two ways to be in flight. Each ends when it is dropped, even by a panic.
 
-use super::super::run::{Record, Run};
+use super::super::set_run::{CounterRecord, SetRun};
 use super::super::waitable::Waitable;
-use super::{Failure, Service, Shared, State};
+use super::{Service, ServiceData, ServiceState};
+use crate::gpu::Result;
+use crate::model::Anomaly;
 
 /// The runs, taken out of the service, which is `Locked` meanwhile.
-pub struct Lease<'a, W: Waitable<Shared>> {
+pub struct Lease<'a, W: Waitable<ServiceData>> {
     service: &'a Service<W>,
-    runs: Vec<Run>,
+    runs: Vec<SetRun>,
     /// The state that follows. Any but `Enabled` stops the runs.
-    pub then: State,
+    pub then: ServiceState,
 }
 
-impl<'a, W: Waitable<Shared>> Lease<'a, W> {
-    pub fn begin(service: &'a Service<W>, mut shared: W::Guard<'_>, then: State) -> Self {
-        shared.state = State::Locked;
+impl<'a, W: Waitable<ServiceData>> Lease<'a, W> {
+    pub fn begin(service: &'a Service<W>, mut shared: W::Guard<'_>, then: ServiceState) -> Self {
+        shared.state = ServiceState::Locked;
         let runs = std::mem::take(&mut shared.runs);
         Self {
             service,
@@ -23,9 +25,11 @@ impl<'a, W: Waitable<Shared>> Lease<'a, W> {
         }
     }
 
-    pub fn start_what_can(&mut self) -> Result<(), Failure> {
-        self.runs.iter_mut().try_for_each(Run::start_what_can)?;
-        self.service.shared.lock().awaited = self.runs.iter().flat_map(Run::awaited).collect();
+    pub fn start_what_can(&mut self) -> Result<()> {
+        self.runs
+            .iter_mut()
+            .try_for_each(|run| run.start_what_can(self.service.exit))?;
+        self.service.shared.lock().awaited = self.runs.iter().flat_map(SetRun::awaited).collect();
         Ok(())
     }
 
@@ -33,23 +37,26 @@ impl<'a, W: Waitable<Shared>> Lease<'a, W> {
         self.runs.iter().any(|run| run.awaited().next().is_some())
     }
 
-    pub fn read(&mut self, tag: u64, deliver: &mut dyn FnMut(Record)) {
+    pub fn read(&mut self, tag: u64, deliver: &mut dyn FnMut(CounterRecord)) {
         self.runs.iter_mut().for_each(|run| run.read(tag, deliver));
     }
 }
 
-impl<W: Waitable<Shared>> Drop for Lease<'_, W> {
+impl<W: Waitable<ServiceData>> Drop for Lease<'_, W> {
     fn drop(&mut self) {
-        let goes_on = self.then == State::Enabled;
+        let goes_on = self.then == ServiceState::Enabled;
         if !goes_on {
-            self.runs.iter_mut().for_each(Run::stop);
+            self.runs.iter_mut().for_each(SetRun::stop);
         }
         let mut shared = self.service.shared.lock();
         if goes_on {
             shared.runs = std::mem::take(&mut self.runs);
         } else {
             shared.awaited.clear();
-            (self.service.sink).count_lost((shared.requests.len() * shared.width) as u64);
+            (self.service.sink).count(
+                Anomaly::LostSample,
+                (shared.requests.len() * shared.width) as u64,
+            );
             while let Some(tag) = shared.requests.pop_front() {
                 (shared.buffer).extend(self.runs.iter().flat_map(|run| run.cancelled(tag)));
             }
@@ -62,18 +69,18 @@ impl<W: Waitable<Shared>> Drop for Lease<'_, W> {
 }
 
 /// Keeps the service from exiting while a thread asks a vendor something.
-pub struct Visit<'a, W: Waitable<Shared>>(&'a Service<W>);
+pub struct Inquiry<'a, W: Waitable<ServiceData>>(&'a Service<W>);
 
-impl<'a, W: Waitable<Shared>> Visit<'a, W> {
-    pub(super) fn begin(service: &'a Service<W>, shared: &mut Shared) -> Self {
-        shared.visitors += 1;
+impl<'a, W: Waitable<ServiceData>> Inquiry<'a, W> {
+    pub(super) fn begin(service: &'a Service<W>, shared: &mut ServiceData) -> Self {
+        shared.inquiries += 1;
         Self(service)
     }
 }
 
-impl<W: Waitable<Shared>> Drop for Visit<'_, W> {
+impl<W: Waitable<ServiceData>> Drop for Inquiry<'_, W> {
     fn drop(&mut self) {
-        self.0.shared.lock().visitors -= 1;
+        self.0.shared.lock().inquiries -= 1;
         self.0.shared.wake_all();
     }
 }

@@ -1,7 +1,7 @@
 //! The service's state machine.
 //!
 //! The mutex is never held across a vendor call. Whoever makes one holds a lease on the runs,
-//! during which the state is `Locked`, or else is counted as a visitor.
+//! during which the state is `Locked`, or else is counted as an inquiry.
 
 mod lease;
 #[cfg(test)]
@@ -13,11 +13,12 @@ use std::time::Duration;
 
 use super::back_end::BackEnd;
 use super::device::Device;
-use super::run::{Record, Run, Sink};
 use super::set::Set;
+use super::set_run::{CounterRecord, SetRun};
 use super::waitable::Waitable;
-use super::{Failure, Problem};
-use lease::{Lease, Visit};
+use crate::gpu::{ExitHook, Failure, Problem, Result, Sink};
+use crate::model::Anomaly;
+use lease::{Inquiry, Lease};
 
 /// Records that asynchronous reads have made or been promised, and that nobody has taken.
 const BUFFER_RECORDS: usize = 16_384;
@@ -30,15 +31,15 @@ const LOCKED: Failure = Failure::plain(Problem::Locked, "a start, stop or read i
 const EXITED: Failure = Failure::plain(Problem::Exited, "the counting service has been finalised");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ServiceState {
     Disabled,
     Enabled,
     Locked,
     Exited,
 }
 
-pub struct Shared {
-    state: State,
+pub struct ServiceData {
+    state: ServiceState,
     /// The lease is the worker's: a stop waits for it, and more reads may be queued.
     worker_has_lease: bool,
     /// The lease is for a start.
@@ -47,10 +48,10 @@ pub struct Shared {
     stopping: bool,
     finalising: bool,
     /// Threads that are asking a vendor something without a lease.
-    visitors: usize,
+    inquiries: usize,
     sets: Vec<Set>,
     /// Empty while they are on lease.
-    runs: Vec<Run>,
+    runs: Vec<SetRun>,
     /// The number of records in a read.
     width: usize,
     awaited: Vec<&'static dyn BackEnd>,
@@ -59,18 +60,18 @@ pub struct Shared {
     has_worker: bool,
     /// The tags of asynchronous reads. The one being made stays at the front until it is delivered.
     requests: VecDeque<u64>,
-    buffer: VecDeque<Record>,
+    buffer: VecDeque<CounterRecord>,
 }
 
-impl Shared {
+impl ServiceData {
     pub const fn new() -> Self {
         Self {
-            state: State::Disabled,
+            state: ServiceState::Disabled,
             worker_has_lease: false,
             starting: false,
             stopping: false,
             finalising: false,
-            visitors: 0,
+            inquiries: 0,
             sets: Vec::new(),
             runs: Vec::new(),
             width: 0,
@@ -83,24 +84,24 @@ impl Shared {
     }
 
     /// The state as callers see it.
-    fn seen(&self) -> State {
+    fn seen(&self) -> ServiceState {
         match self.state {
-            _ if self.finalising => State::Exited,
-            _ if self.stopping => State::Locked,
+            _ if self.finalising => ServiceState::Exited,
+            _ if self.stopping => ServiceState::Locked,
             state => state,
         }
     }
 
     fn refusal(&self) -> Failure {
         match self.seen() {
-            State::Disabled => DISABLED,
-            State::Enabled => ENABLED,
-            State::Locked => LOCKED,
-            State::Exited => EXITED,
+            ServiceState::Disabled => DISABLED,
+            ServiceState::Enabled => ENABLED,
+            ServiceState::Locked => LOCKED,
+            ServiceState::Exited => EXITED,
         }
     }
 
-    fn require(&self, wanted: State) -> Result<(), Failure> {
+    fn require(&self, wanted: ServiceState) -> Result<()> {
         if self.seen() == wanted {
             Ok(())
         } else {
@@ -110,55 +111,55 @@ impl Shared {
 
     /// Enabled, or locked by nothing but work in the background.
     fn is_on(&self) -> bool {
-        self.seen() == State::Enabled || self.worker_has_lease && !self.stopping && !self.finalising
+        self.seen() == ServiceState::Enabled
+            || self.worker_has_lease && !self.stopping && !self.finalising
     }
 }
 
 pub struct Service<W> {
     shared: W,
     sink: &'static dyn Sink,
+    exit: &'static ExitHook,
     /// Starts a thread that calls [`Self::work`].
     spawn_worker: fn() -> std::io::Result<()>,
 }
 
-impl<W: Waitable<Shared>> Service<W> {
+impl<W: Waitable<ServiceData>> Service<W> {
     pub const fn new(
         shared: W,
         sink: &'static dyn Sink,
+        exit: &'static ExitHook,
         spawn_worker: fn() -> std::io::Result<()>,
     ) -> Self {
         Self {
             shared,
             sink,
+            exit,
             spawn_worker,
         }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> ServiceState {
         self.shared.lock().seen()
     }
 
     /// Lets the caller ask vendors for their devices and counters, in any state but the last.
-    pub fn visit(&self) -> Result<Visit<'_, W>, Failure> {
+    pub fn inquire(&self) -> Result<Inquiry<'_, W>> {
         let mut shared = self.shared.lock();
         if shared.finalising {
             return Err(EXITED);
         }
-        Ok(Visit::begin(self, &mut shared))
+        Ok(Inquiry::begin(self, &mut shared))
     }
 
     /// Replaces the set of the device that `find` gives. A failure leaves the old one.
-    pub fn choose(
-        &self,
-        find: &dyn Fn() -> Result<&'static Device, Failure>,
-        text: &str,
-    ) -> Result<(), Failure> {
-        self.shared.lock().require(State::Disabled)?;
-        let visit = self.visit()?;
+    pub fn choose(&self, find: &dyn Fn() -> Result<&'static Device>, text: &str) -> Result<()> {
+        self.shared.lock().require(ServiceState::Disabled)?;
+        let inquiry = self.inquire()?;
         let set = Set::compile(find()?, text)?;
-        drop(visit);
+        drop(inquiry);
         let mut shared = self.shared.lock();
-        shared.require(State::Disabled)?;
+        shared.require(ServiceState::Disabled)?;
         match (shared.sets.iter_mut()).find(|old| std::ptr::eq(old.device, set.device)) {
             Some(old) => *old = set,
             None => shared.sets.push(set),
@@ -166,35 +167,35 @@ impl<W: Waitable<Shared>> Service<W> {
         Ok(())
     }
 
-    pub fn start(&self) -> Result<(), Failure> {
+    pub fn start(&self) -> Result<()> {
         let mut shared = self.shared.lock();
-        shared.require(State::Disabled)?;
+        shared.require(ServiceState::Disabled)?;
         shared.late_failure = None;
         let chosen = shared.sets.iter().filter(|set| !set.formulas.is_empty());
         shared.runs = chosen
-            .map(|set| Run::new(set, self.sink))
+            .map(|set| SetRun::new(set, self.sink))
             .collect::<Result<_, _>>()?;
-        shared.width = shared.runs.iter().map(Run::width).sum();
-        self.sink.reserve(shared.width);
+        shared.width = shared.runs.iter().map(SetRun::width).sum();
+        self.sink.reserve_gauges(shared.width);
         shared.starting = true;
-        let mut lease = Lease::begin(self, shared, State::Disabled);
+        let mut lease = Lease::begin(self, shared, ServiceState::Disabled);
         lease.start_what_can()?;
         if lease.is_waiting() {
             self.ensure_worker(&mut self.shared.lock())?;
         }
-        lease.then = State::Enabled;
+        lease.then = ServiceState::Enabled;
         Ok(())
     }
 
     /// Waits until a deferred start has taken effect, and gives its failure if it did not.
-    pub fn wait_for_start(&self, patience: Duration) -> Result<(), Failure> {
-        let settled = |it: &Shared| it.finalising || it.awaited.is_empty() && !it.starting;
+    pub fn wait_for_start(&self, patience: Duration) -> Result<()> {
+        let settled = |it: &ServiceData| it.finalising || it.awaited.is_empty() && !it.starting;
         let shared = self
             .shared
             .wait_until(self.shared.lock(), Some(patience), settled);
         match (shared.seen(), &shared.late_failure) {
-            (State::Disabled, Some(failure)) => Err(failure.clone()),
-            (State::Disabled | State::Exited, _) => Err(shared.refusal()),
+            (ServiceState::Disabled, Some(failure)) => Err(failure.clone()),
+            (ServiceState::Disabled | ServiceState::Exited, _) => Err(shared.refusal()),
             _ if settled(&shared) => Ok(()),
             _ => Err(Failure::plain(
                 Problem::Timeout,
@@ -204,17 +205,17 @@ impl<W: Waitable<Shared>> Service<W> {
     }
 
     /// Lets an asynchronous read that has begun finish, and cancels those that have not.
-    pub fn stop(&self) -> Result<(), Failure> {
+    pub fn stop(&self) -> Result<()> {
         let mut shared = self.shared.lock();
         if !shared.is_on() {
-            return shared.require(State::Disabled);
+            return shared.require(ServiceState::Disabled);
         }
         shared.stopping = true;
         shared = self
             .shared
             .wait_until(shared, None, |it| !it.worker_has_lease);
         shared.stopping = false;
-        drop(Lease::begin(self, shared, State::Disabled));
+        drop(Lease::begin(self, shared, ServiceState::Disabled));
         Ok(())
     }
 
@@ -224,10 +225,10 @@ impl<W: Waitable<Shared>> Service<W> {
         tag: u64,
         room: usize,
         needed: &mut usize,
-        deliver: &mut dyn FnMut(Record),
-    ) -> Result<(), Failure> {
+        deliver: &mut dyn FnMut(CounterRecord),
+    ) -> Result<()> {
         let shared = self.shared.lock();
-        shared.require(State::Enabled)?;
+        shared.require(ServiceState::Enabled)?;
         *needed = shared.width;
         if room < shared.width {
             return Err(Failure::plain(
@@ -235,12 +236,12 @@ impl<W: Waitable<Shared>> Service<W> {
                 "the array is too short for a record of each counter",
             ));
         }
-        Lease::begin(self, shared, State::Enabled).read(tag, deliver);
+        Lease::begin(self, shared, ServiceState::Enabled).read(tag, deliver);
         Ok(())
     }
 
     /// Queues a read. Room for its records is set aside now, so none is ever dropped.
-    pub fn read_later(&self, tag: u64) -> Result<(), Failure> {
+    pub fn read_later(&self, tag: u64) -> Result<()> {
         const NO_MEMORY: Failure = Failure::plain(Problem::NoMemory, "no memory for the records");
         let mut shared = self.shared.lock();
         if !shared.is_on() {
@@ -269,9 +270,10 @@ impl<W: Waitable<Shared>> Service<W> {
         &self,
         room: usize,
         patience: Duration,
-        deliver: &mut dyn FnMut(Record),
-    ) -> Result<(), Failure> {
-        let ready = |it: &Shared| it.finalising || !it.buffer.is_empty() || it.requests.is_empty();
+        deliver: &mut dyn FnMut(CounterRecord),
+    ) -> Result<()> {
+        let ready =
+            |it: &ServiceData| it.finalising || !it.buffer.is_empty() || it.requests.is_empty();
         let mut shared = self
             .shared
             .wait_until(self.shared.lock(), Some(patience), ready);
@@ -285,7 +287,7 @@ impl<W: Waitable<Shared>> Service<W> {
 
     /// Refuses new calls, waits for those in flight and for queued reads, and stops. With a
     /// `patience`, as at exit, queued reads are dropped and counted instead.
-    pub fn finalise(&self, patience: Option<Duration>) -> Result<(), Failure> {
+    pub fn finalise(&self, patience: Option<Duration>) -> Result<()> {
         let mut shared = self.shared.lock();
         if shared.finalising && patience.is_none() {
             return Err(EXITED);
@@ -293,33 +295,38 @@ impl<W: Waitable<Shared>> Service<W> {
         shared.finalising = true;
         if patience.is_some() {
             let kept = shared.requests.len().min(shared.worker_has_lease.into());
-            self.sink
-                .count_lost(((shared.requests.len() - kept) * shared.width) as u64);
+            self.sink.count(
+                Anomaly::LostSample,
+                ((shared.requests.len() - kept) * shared.width) as u64,
+            );
             shared.requests.truncate(kept);
         }
         self.shared.wake_all();
-        let idle = |it: &Shared| {
-            it.state != State::Locked && !it.stopping && it.visitors == 0 && it.requests.is_empty()
+        let idle = |it: &ServiceData| {
+            it.state != ServiceState::Locked
+                && !it.stopping
+                && it.inquiries == 0
+                && it.requests.is_empty()
         };
         shared = self.shared.wait_until(shared, patience, idle);
         if !idle(&shared) {
-            self.sink
-                .count_lost((shared.requests.len() * shared.width) as u64);
+            self.sink.count(
+                Anomaly::LostSample,
+                (shared.requests.len() * shared.width) as u64,
+            );
             return Err(Failure::plain(
                 Problem::Timeout,
                 "a vendor call has not returned",
             ));
         }
         shared.buffer = VecDeque::new();
-        drop(Lease::begin(self, shared, State::Exited));
+        drop(Lease::begin(self, shared, ServiceState::Exited));
         Ok(())
     }
 
-    fn ensure_worker(&self, shared: &mut Shared) -> Result<(), Failure> {
+    fn ensure_worker(&self, shared: &mut ServiceData) -> Result<()> {
         if !shared.has_worker {
-            (self.spawn_worker)().map_err(|cause| {
-                Failure::new(Problem::NoMemory, format!("cannot start a thread: {cause}"))
-            })?;
+            (self.spawn_worker)().map_err(Failure::no_thread)?;
             shared.has_worker = true;
         }
         Ok(())

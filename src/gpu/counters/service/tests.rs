@@ -7,15 +7,16 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use loom::sync::{Condvar, Mutex, MutexGuard};
 use loom::thread::{self, JoinHandle};
 
-use super::super::back_end::{Cause, Counter, Kind, Reading, Session};
-use super::super::run::Name;
+use super::super::back_end::{Absence, CounterKind, CounterSession, DeviceCounter, Reading};
+
 use super::*;
-use crate::model::{Event, TextId};
+use crate::gpu::Interned;
+use crate::model::{Address, Event, TextId};
 
-struct Modelled(Mutex<Shared>, Condvar);
+struct Modelled(Mutex<ServiceData>, Condvar);
 
-impl Waitable<Shared> for Modelled {
-    type Guard<'a> = MutexGuard<'a, Shared>;
+impl Waitable<ServiceData> for Modelled {
+    type Guard<'a> = MutexGuard<'a, ServiceData>;
 
     fn lock(&self) -> Self::Guard<'_> {
         self.0.lock().unwrap()
@@ -58,34 +59,34 @@ impl BackEnd for Hardware {
         c"test"
     }
 
-    fn counters(&self) -> &[Counter] {
-        const { &[Counter::new(c"reads", Kind::Total, c"")] }
+    fn counters(&self) -> &[DeviceCounter] {
+        const { &[DeviceCounter::new(c"reads", CounterKind::Total, c"")] }
     }
 
     fn runtime_is_loaded(&self) -> bool {
         self.is_loaded.load(SeqCst)
     }
 
-    fn start(&'static self, _: &[&str]) -> Result<Box<dyn Session>, Failure> {
+    fn start(&'static self, _: &[&str]) -> Result<Box<dyn CounterSession>> {
         self.call();
         if self.fails {
             return Err(Failure::plain(Problem::Vendor, "no"));
         }
         assert_eq!(self.sessions.fetch_add(1, SeqCst), 0);
-        Ok(Box::new(Counting(self)))
+        Ok(Box::new(HardwareSession(self)))
     }
 }
 
-struct Counting(&'static Hardware);
+struct HardwareSession(&'static Hardware);
 
-impl Session for Counting {
+impl CounterSession for HardwareSession {
     fn read(&mut self, readings: &mut [Reading]) {
         self.0.call();
         readings[0] = Ok(self.0.reads.fetch_add(1, SeqCst) as f64);
     }
 }
 
-impl Drop for Counting {
+impl Drop for HardwareSession {
     fn drop(&mut self) {
         self.0.call();
         self.0.sessions.fetch_sub(1, SeqCst);
@@ -93,20 +94,23 @@ impl Drop for Counting {
 }
 
 impl Sink for Hardware {
-    fn intern(&self, _: &str) -> Option<Name> {
-        Some(Name {
-            id: TextId::NONE,
+    fn intern(&self, _: &[u8]) -> Interned {
+        Interned {
+            id: TextId(1),
             text: "",
-        })
+        }
     }
-    fn reserve(&self, _: usize) {}
     fn report(&self, _: Event) {}
-    fn count_lost(&self, records: u64) {
+    fn shows_starts(&self) -> bool {
+        false
+    }
+    fn reserve_gauges(&self, _: usize) {}
+    fn count(&self, _: Anomaly, records: u64) {
         self.lost.fetch_add(records, SeqCst);
     }
-    fn set_up_profiler(&self, step: &mut dyn FnMut()) {
-        step();
-    }
+    fn complain(&self, _: Anomaly, _: std::fmt::Arguments) {}
+    fn allocate(&self, _: &str, _: Address, _: u64, _: &str) {}
+    fn free(&self, _: &str, _: Address) {}
 }
 
 #[derive(Clone, Copy)]
@@ -135,8 +139,9 @@ fn model(runtime: Runtime, scenario: fn(World)) {
             reads: AtomicU64::new(0),
             lost: AtomicU64::new(0),
         }));
-        let shared = Modelled(Mutex::new(Shared::new()), Condvar::new());
-        let service = &*Box::leak(Box::new(Service::new(shared, hardware, || Ok(()))));
+        static EXIT: ExitHook = ExitHook::new(|| {});
+        let shared = Modelled(Mutex::new(ServiceData::new()), Condvar::new());
+        let service = &*Box::leak(Box::new(Service::new(shared, hardware, &EXIT, || Ok(()))));
         let device = &*Box::leak(Box::new(Device::new(
             "test0",
             "",
@@ -155,7 +160,7 @@ fn model(runtime: Runtime, scenario: fn(World)) {
             _ = it.service.finalise(None);
         };
         world.spawn(main).join().unwrap();
-        assert_eq!(service.shared.lock().state, State::Exited);
+        assert_eq!(service.shared.lock().state, ServiceState::Exited);
         assert_eq!(hardware.sessions.load(SeqCst), 0);
     });
 }
@@ -186,7 +191,7 @@ impl World {
     }
 }
 
-fn problem(result: Result<(), Failure>) -> Option<Problem> {
+fn problem(result: Result<()>) -> Option<Problem> {
     result.err().map(|failure| failure.problem)
 }
 
@@ -200,7 +205,7 @@ fn of_two_starts_one_wins() {
             outcomes,
             [None, Some(Problem::Locked | Problem::Enabled)]
         ));
-        assert_eq!(world.service.state(), State::Enabled);
+        assert_eq!(world.service.state(), ServiceState::Enabled);
     });
 }
 
@@ -211,9 +216,9 @@ fn a_read_and_a_stop_never_overlap() {
         let reader = world.spawn(World::read);
         let stopped = problem(world.service.stop());
         let state = if stopped.is_none() {
-            State::Disabled
+            ServiceState::Disabled
         } else {
-            State::Enabled
+            ServiceState::Enabled
         };
         assert!(matches!(
             (stopped, reader.join().unwrap()),
@@ -244,7 +249,7 @@ fn a_read_that_races_a_stop_is_whole_or_cancelled() {
                 tag,
                 (tag <= made)
                     .then_some(value)
-                    .ok_or(Cause::Cancelled.into()),
+                    .ok_or(Absence::Cancelled.into()),
             )
         });
         assert_eq!(records, expected);
@@ -295,9 +300,9 @@ fn a_deferred_start_takes_effect_or_fails_once_the_runtime_loads() {
             world.hardware.sessions.load(SeqCst),
         );
         if world.hardware.fails {
-            assert_eq!(seen, (Some(Problem::Vendor), State::Disabled, 0));
+            assert_eq!(seen, (Some(Problem::Vendor), ServiceState::Disabled, 0));
         } else {
-            assert_eq!(seen, (None, State::Enabled, 1));
+            assert_eq!(seen, (None, ServiceState::Enabled, 1));
         }
     };
     model(Runtime::Late, scenario);
@@ -312,6 +317,6 @@ fn a_stop_that_races_a_deferred_start_leaves_nothing_counting() {
         world.load_runtime();
         world.service.stop().unwrap();
         assert_eq!(world.hardware.sessions.load(SeqCst), 0);
-        assert_eq!(world.service.state(), State::Disabled);
+        assert_eq!(world.service.state(), ServiceState::Disabled);
     });
 }

@@ -1,22 +1,23 @@
 //! Level Zero, through its loader.
 
 mod layout;
-mod raw;
+mod ze_api;
 
 use std::cell::Cell;
 use std::ptr;
 use std::sync::Mutex;
 
 use self::layout::*;
-use crate::gpu::timing::table::{self, call};
-use crate::gpu::timing::vendor::{
-    Api, ContextKey, Conventions, Device, Launch, Origin, Place, Stamps, Ticks,
+use crate::gpu::loader::text_in;
+use crate::gpu::timing::{
+    ContextKey, Conventions, DeviceClock, EventApi, GpuQueue, Handle, KernelLaunch, Launch,
+    QueuePlace, Stamps, StartEvent, Ticks, Timer, TimingRequest, describe_devices, lock,
 };
-use crate::gpu::timing::{Failure, Handle, Queue, Request, Result, Timer, Vendor, lock};
+use crate::gpu::{Failure, Result};
 use crate::os::clock;
 
-const CONVENTIONS: Conventions = Conventions {
-    api: Api::LevelZero,
+pub const CONVENTIONS: Conventions = Conventions {
+    api: 3,
     prefix: "ze",
     queue_noun: "list",
     numbers_lanes: false,
@@ -25,7 +26,7 @@ const CONVENTIONS: Conventions = Conventions {
 };
 
 pub struct LevelZero {
-    table: raw::Api,
+    table: ze_api::ZeFunctions,
     library: String,
     /// The root devices in the loader's order, then sub-devices as they are met.
     devices: Mutex<Vec<Handle>>,
@@ -33,7 +34,7 @@ pub struct LevelZero {
 
 /// A kernel launch to append to a command list.
 pub struct Append {
-    pub list: Queue,
+    pub list: GpuQueue,
     pub kernel: Handle,
     pub groups: [u32; 3],
     pub signal_event: Handle,
@@ -41,27 +42,38 @@ pub struct Append {
     pub wait_event_count: u32,
 }
 
+pub fn check_queue(queue: GpuQueue) -> Result<()> {
+    if [queue.handle, queue.context, queue.device].contains(&Handle::NULL) {
+        return Err(Failure::bad_argument(
+            "a Level Zero queue needs its list, context and device",
+        ));
+    }
+    Ok(())
+}
+
 impl LevelZero {
-    pub fn load() -> Result<Self, String> {
-        let library = table::open("ACCMON_LEVEL_ZERO_LIBRARY", &["libze_loader.so.1"])?;
+    pub fn load() -> Result<Self> {
+        let library = super::LOADER.open()?;
         Ok(Self {
-            table: raw::Api::load(&library)?,
+            table: ze_api::ZeFunctions::load(&library)?,
             library: library.name().into(),
             devices: Mutex::default(),
         })
     }
 
-    pub fn survey(&self) -> Result<String, String> {
-        call!(self.zeInit(0))
-            .map_err(|failure| format!("{} finds no driver: {failure}", self.library))?;
-        let describe = |(ordinal, device)| {
-            let properties = self.properties(device, ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES)?;
-            Ok(format!("ze{ordinal} is {}", table::text(&properties.name)))
+    pub fn survey(&self) -> Result<String> {
+        checked_call!(self.zeInit(0)).map_err(|failure| {
+            failure.reworded(|it| format!("{} finds no driver: {it}", self.library))
+        })?;
+        let model = |device| {
+            Ok(text_in(
+                &self
+                    .properties(device, ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES)?
+                    .name,
+            ))
         };
-        let devices: Result<Vec<_>> = (self.root_devices())
-            .and_then(|devices| devices.into_iter().enumerate().map(describe).collect());
-        let devices = devices.map_err(|failure| failure.to_string())?;
-        table::describe(&self.library, &self.library, &devices)
+        let models: Result<Vec<_>> = self.root_devices()?.into_iter().map(model).collect();
+        describe_devices(&self.library, &self.library, CONVENTIONS.prefix, &models?)
     }
 
     fn root_devices(&self) -> Result<Vec<Handle>> {
@@ -75,9 +87,9 @@ impl LevelZero {
             Ok(handles)
         };
         let mut devices = Vec::new();
-        for driver in list(&|count, drivers| call!(self.zeDriverGet(count, drivers)))? {
+        for driver in list(&|count, drivers| checked_call!(self.zeDriverGet(count, drivers)))? {
             devices.append(&mut list(&|count, found| {
-                call!(self.zeDeviceGet(driver, count, found))
+                checked_call!(self.zeDeviceGet(driver, count, found))
             })?);
         }
         Ok(devices)
@@ -99,20 +111,20 @@ impl LevelZero {
         // SAFETY: zero is valid for every field.
         let mut properties: ze_device_properties_t = unsafe { std::mem::zeroed() };
         properties.stype = stype;
-        call!(self.zeDeviceGetProperties(device, &mut properties))?;
+        checked_call!(self.zeDeviceGetProperties(device, &mut properties))?;
         Ok(properties)
     }
 
     /// Wall-clock ticks, or `None` until the event is signalled.
     fn stamps(&self, event: Handle) -> Result<Option<ze_kernel_timestamp_data_t>> {
         let mut stamps = ze_kernel_timestamp_result_t::default();
-        match call!(self.zeEventQueryKernelTimestamp(event, &mut stamps)) {
+        match checked_call!(self.zeEventQueryKernelTimestamp(event, &mut stamps)) {
             Err(failure) if failure.has_code(ZE_RESULT_NOT_READY) => Ok(None),
             outcome => outcome.map(|()| Some(stamps.global)),
         }
     }
 
-    fn beginning(&self, origin: Origin) -> Result<Option<u64>> {
+    fn beginning(&self, origin: StartEvent) -> Result<Option<u64>> {
         let stamps = self.stamps(origin.event)?;
         Ok(stamps.map(|stamps| {
             if origin.is_mark {
@@ -127,7 +139,7 @@ impl LevelZero {
         &'static self,
         timer: &'static Timer,
         append: &Append,
-        request: &Request,
+        request: &TimingRequest,
     ) -> Result<()> {
         if append.signal_event != Handle::NULL {
             request.unless_refused(timer.cache.check_ready_to_signal(append.signal_event))?;
@@ -138,19 +150,30 @@ impl LevelZero {
             signalled: Cell::new(Ok(())),
         };
         let launched = timer.launch(self, append.list, request, &launch);
-        launch.signalled.get().and(launched)
+        launch.signalled.into_inner().and(launched)
     }
 }
 
-impl Vendor for LevelZero {
+impl EventApi for LevelZero {
     fn conventions(&self) -> &'static Conventions {
         &CONVENTIONS
+    }
+
+    fn launch(
+        &'static self,
+        _: &'static Timer,
+        _: &KernelLaunch,
+        request: &mut TimingRequest,
+    ) -> Result<()> {
+        request.unless_refused(Err(Failure::bad_argument(
+            "Level Zero kernels go through accmon_gpu_append",
+        )))
     }
 
     #[inline]
     fn identify(&self, handle: Handle) -> Result<ContextKey> {
         if handle == Handle::NULL {
-            return Err(Failure::BadArgument("the Level Zero context is null"));
+            return Err(Failure::bad_argument("the Level Zero context is null"));
         }
         Ok(ContextKey {
             api: CONVENTIONS.api,
@@ -167,12 +190,18 @@ impl Vendor for LevelZero {
             count,
         };
         let (mut pool, all_devices) = (Handle::NULL, ptr::null_mut());
-        call!(self.zeEventPoolCreate(context.handle, &description, 0, all_devices, &mut pool))?;
+        checked_call!(self.zeEventPoolCreate(
+            context.handle,
+            &description,
+            0,
+            all_devices,
+            &mut pool
+        ))?;
         Ok(pool)
     }
 
     fn destroy_pool(&self, pool: Handle) -> Result<()> {
-        call!(self.zeEventPoolDestroy(pool))
+        checked_call!(self.zeEventPoolDestroy(pool))
     }
 
     fn create_event(&self, pool: Handle, index: u32, _flags: u32) -> Result<Handle> {
@@ -184,38 +213,38 @@ impl Vendor for LevelZero {
             wait: ZE_EVENT_SCOPE_FLAG_HOST,
         };
         let mut event = Handle::NULL;
-        call!(self.zeEventCreate(pool, &description, &mut event))?;
+        checked_call!(self.zeEventCreate(pool, &description, &mut event))?;
         Ok(event)
     }
 
     fn destroy_event(&self, event: Handle) -> Result<()> {
-        call!(self.zeEventDestroy(event))
+        checked_call!(self.zeEventDestroy(event))
     }
 
     fn reset_event(&self, event: Handle) -> Result<()> {
-        call!(self.zeEventHostReset(event))
+        checked_call!(self.zeEventHostReset(event))
     }
 
     fn is_signalled(&self, event: Handle) -> Result<bool> {
-        match call!(self.zeEventQueryStatus(event)) {
+        match checked_call!(self.zeEventQueryStatus(event)) {
             Err(failure) if failure.has_code(ZE_RESULT_NOT_READY) => Ok(false),
             outcome => outcome.map(|()| true),
         }
     }
 
-    fn lane(&self, queue: Queue) -> Result<Option<u64>> {
+    fn lane(&self, queue: GpuQueue) -> Result<Option<u64>> {
         Ok(Some(queue.handle.0 as u64))
     }
 
     #[inline]
-    fn locate(&self, queue: Queue) -> Result<Place> {
-        Ok(Place {
+    fn locate(&self, queue: GpuQueue) -> Result<QueuePlace> {
+        Ok(QueuePlace {
             context: self.identify(queue.context)?,
             device: queue.device,
         })
     }
 
-    fn describe(&self, place: Place) -> Result<Device> {
+    fn describe(&self, place: QueuePlace) -> Result<DeviceClock> {
         // Drivers older than 1.2 ignore the newer type, and answer in whole nanoseconds a tick.
         const FEWEST_TICKS_A_SECOND: u64 = 100_000;
         let properties =
@@ -227,9 +256,9 @@ impl Vendor for LevelZero {
         };
         let bits = properties.kernelTimestampValidBits;
         if nanoseconds == 0.0 || bits == 0 {
-            return Err(Failure::Unavailable("the device has no kernel timestamps"));
+            return Err(Failure::unavailable("the device has no kernel timestamps"));
         }
-        Ok(Device {
+        Ok(DeviceClock {
             handle: place.device,
             ordinal: self.ordinal(place.device)?,
             ticks: Ticks {
@@ -240,12 +269,12 @@ impl Vendor for LevelZero {
     }
 
     #[inline]
-    fn mark(&self, queue: Queue, event: Handle) -> Result<()> {
-        call!(self.zeCommandListAppendBarrier(queue.handle, event, 0, Handle::NULL))
+    fn mark(&self, queue: GpuQueue, event: Handle) -> Result<()> {
+        checked_call!(self.zeCommandListAppendBarrier(queue.handle, event, 0, Handle::NULL))
     }
 
     /// A barrier's event begins when it starts to wait, so a bracket runs from its end.
-    fn duration(&self, device: Device, start: Handle, end: Handle) -> Result<Option<f64>> {
+    fn duration(&self, device: DeviceClock, start: Handle, end: Handle) -> Result<Option<f64>> {
         let Some(last) = self.stamps(end)? else {
             return Ok(None);
         };
@@ -257,17 +286,18 @@ impl Vendor for LevelZero {
         Ok(began.map(|began| device.ticks.forwards(began, last.kernelEnd)))
     }
 
-    fn offset(&self, device: Device, from: Origin, to: Origin) -> Result<Option<f64>> {
+    fn offset(&self, device: DeviceClock, from: StartEvent, to: StartEvent) -> Result<Option<f64>> {
         let beginnings = self.beginning(from)?.zip(self.beginning(to)?);
         Ok(beginnings.map(|(from, to)| device.ticks.nearest(from, to)))
     }
 
     /// The host's half of the driver's answer is not on our clock, so we read our own.
-    fn host_time(&self, device: Device, origin: Origin) -> Option<(u64, u64)> {
+    fn host_time(&self, device: DeviceClock, origin: StartEvent) -> Option<(u64, u64)> {
         let began = self.beginning(origin).ok()??;
         let (mut unused, mut ticks) = (0, 0);
         let before = clock::now();
-        call!(self.zeDeviceGetGlobalTimestamps(device.handle, &mut unused, &mut ticks)).ok()?;
+        checked_call!(self.zeDeviceGetGlobalTimestamps(device.handle, &mut unused, &mut ticks))
+            .ok()?;
         let after = clock::now();
         let age = device.ticks.forwards(began, ticks) as u64;
         Some((before.checked_sub(age)?, after - age))
@@ -294,7 +324,7 @@ impl Launch for Appending<'_> {
             groupCountY: append.groups[1],
             groupCountZ: append.groups[2],
         };
-        call!(level_zero.zeCommandListAppendLaunchKernel(
+        checked_call!(level_zero.zeCommandListAppendLaunchKernel(
             append.list.handle,
             append.kernel,
             &groups,

@@ -1,48 +1,51 @@
 //! Level Zero Sysman: the memory of Intel's GPUs.
 
-mod raw;
+mod zes_api;
 
 use std::ffi::CStr;
 
-use crate::gpu::counters::Failure;
 use crate::gpu::counters::back_end::{
-    BackEnd, Cause, Counter, Kind, Missing, Pace, Reading, Session, open_library, text_in,
+    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Pace, Reading,
 };
 use crate::gpu::counters::device::Device;
-use raw::{Api, Handle, check, get, list};
+use crate::gpu::loader::text_in;
+use crate::gpu::{Failure, Result};
+use zes_api::{SysmanHandle, ZesFunctions, check, get, list};
 
 pub const NAME: &CStr = c"Sysman";
 
 #[derive(Clone, Copy)]
-enum Query {
+enum SysmanQuery {
     Used,
     Free,
     Read,
     Written,
 }
 
-const QUERIES: [Query; 4] = [Query::Used, Query::Free, Query::Read, Query::Written];
-
-#[rustfmt::skip]
-static COUNTERS: [Counter; 4] = [
-    Counter::new(c"memory_used_bytes", Kind::Level, c"device memory that all processes have allocated"),
-    Counter::new(c"memory_free_bytes", Kind::Level, c"device memory that is not allocated"),
-    Counter::new(c"dram_read_bytes", Kind::Total, c"bytes read from device memory since the start").at(Pace::Milliseconds),
-    Counter::new(c"dram_write_bytes", Kind::Total, c"bytes written to device memory since the start").at(Pace::Milliseconds),
+const QUERIES: [SysmanQuery; 4] = [
+    SysmanQuery::Used,
+    SysmanQuery::Free,
+    SysmanQuery::Read,
+    SysmanQuery::Written,
 ];
 
-struct Gpu {
-    api: &'static Api,
+#[rustfmt::skip]
+static COUNTERS: [DeviceCounter; 4] = [
+    DeviceCounter::new(c"memory_used_bytes", CounterKind::Level, c"device memory that all processes have allocated"),
+    DeviceCounter::new(c"memory_free_bytes", CounterKind::Level, c"device memory that is not allocated"),
+    DeviceCounter::new(c"dram_read_bytes", CounterKind::Total, c"bytes read from device memory since the start").at(Pace::Milliseconds),
+    DeviceCounter::new(c"dram_write_bytes", CounterKind::Total, c"bytes written to device memory since the start").at(Pace::Milliseconds),
+];
+
+struct SysmanGpu {
+    api: &'static ZesFunctions,
     model: String,
     /// One for each tile, or the host's memory if the GPU has none of its own.
-    modules: Vec<Handle>,
+    modules: Vec<SysmanHandle>,
 }
 
-fn gpus() -> Result<Vec<Gpu>, String> {
-    let api = Api::load(&open_library(
-        "ACCMON_LEVEL_ZERO_LIBRARY",
-        &["libze_loader.so.1"],
-    )?)?;
+fn gpus() -> Result<Vec<SysmanGpu>> {
+    let api = ZesFunctions::load(&super::LOADER.open()?)?;
     // With this variable Sysman uses the core's handles, and drivers then refuse zesInit.
     let shares_core = std::env::var_os("ZES_ENABLE_SYSMAN").is_some_and(|value| value == "1");
     let (call, entry) = if shares_core {
@@ -51,9 +54,9 @@ fn gpus() -> Result<Vec<Gpu>, String> {
         ("zesInit", (api.zesInit, api.zesDriverGet, api.zesDeviceGet))
     };
     let (Some(initialise), Some(drivers), Some(devices)) = entry else {
-        return Err(format!(
+        return Err(Failure::unavailable(format!(
             "this loader has no {call}: update it, or set ZES_ENABLE_SYSMAN=1"
-        ));
+        )));
     };
     check(call, initialise(0))?;
     let mut handles = Vec::new();
@@ -67,23 +70,23 @@ fn gpus() -> Result<Vec<Gpu>, String> {
         })?);
     }
     if handles.is_empty() {
-        return Err("Sysman finds no device".into());
+        return Err(Failure::unavailable("Sysman finds no device"));
     }
     let api = &*Box::leak(Box::new(api));
     Ok(handles
         .into_iter()
-        .map(|handle| Gpu::open(api, handle))
+        .map(|handle| SysmanGpu::open(api, handle))
         .collect())
 }
 
-pub fn discover() -> Result<Vec<Device>, String> {
-    let device = |(ordinal, gpu): (usize, Gpu)| {
+pub fn discover() -> Result<Vec<Device>> {
+    let device = |(ordinal, gpu): (usize, SysmanGpu)| {
         let gpu = &*Box::leak(Box::new(gpu));
         let total = gpu.sum(&|module| Ok(get(gpu.api.zesMemoryGetState, module)?.size));
         let total = total.map(|it| {
-            Counter::new(
+            DeviceCounter::new(
                 c"memory_total_bytes",
-                Kind::Constant(it as f64),
+                CounterKind::Constant(it as f64),
                 c"device memory",
             )
         });
@@ -97,9 +100,9 @@ pub fn discover() -> Result<Vec<Device>, String> {
     Ok(gpus()?.into_iter().enumerate().map(device).collect())
 }
 
-pub fn diagnose() -> Result<String, String> {
+pub fn diagnose() -> Result<String> {
     let gpus = gpus()?;
-    let describe = |gpu: &Gpu| match gpu.answer(Query::Used) {
+    let describe = |gpu: &SysmanGpu| match gpu.answer(SysmanQuery::Used) {
         Ok(_) => gpu.model.clone(),
         Err(it) => format!(
             "{} (memory: {})",
@@ -108,23 +111,23 @@ pub fn diagnose() -> Result<String, String> {
         ),
     };
     let findings = gpus.iter().map(describe).collect::<Vec<_>>().join(", ");
-    if gpus.iter().any(|gpu| gpu.answer(Query::Used).is_ok()) {
+    if gpus.iter().any(|gpu| gpu.answer(SysmanQuery::Used).is_ok()) {
         Ok(findings)
     } else {
-        Err(findings)
+        Err(Failure::unavailable(findings))
     }
 }
 
-impl Gpu {
-    fn open(api: &'static Api, device: Handle) -> Self {
+impl SysmanGpu {
+    fn open(api: &'static ZesFunctions, device: SysmanHandle) -> Self {
         // SAFETY: `list` passes null or an array of the stated length.
         let modules = list("", &|count, into| unsafe {
             (api.zesDeviceEnumMemoryModules)(device, count, into)
         });
         let mut modules = modules.unwrap_or_default();
-        let is_own = |module: &Handle| {
+        let is_own = |module: &SysmanHandle| {
             get(api.zesMemoryGetProperties, *module)
-                .is_ok_and(|it| it.location == raw::LOCATED_ON_DEVICE)
+                .is_ok_and(|it| it.location == zes_api::LOCATED_ON_DEVICE)
         };
         if modules.iter().any(is_own) {
             modules.retain(is_own);
@@ -137,65 +140,65 @@ impl Gpu {
         }
     }
 
-    fn sum(&self, each: &dyn Fn(Handle) -> Result<u64, Missing>) -> Result<u64, Missing> {
+    fn sum(&self, each: &dyn Fn(SysmanHandle) -> Result<u64, Missing>) -> Result<u64, Missing> {
         if self.modules.is_empty() {
-            return Err(Cause::NotSupported.into());
+            return Err(Absence::NotSupported.into());
         }
         (self.modules.iter()).try_fold(0u64, |sum, &module| Ok(sum.wrapping_add(each(module)?)))
     }
 
-    fn answer(&self, query: Query) -> Result<u64, Missing> {
+    fn answer(&self, query: SysmanQuery) -> Result<u64, Missing> {
         self.sum(&|module| match query {
-            Query::Used => {
+            SysmanQuery::Used => {
                 let state = get(self.api.zesMemoryGetState, module)?;
-                Ok(state.size.checked_sub(state.free).ok_or(Cause::Failed)?)
+                Ok(state.size.checked_sub(state.free).ok_or(Absence::Failed)?)
             }
-            Query::Free => Ok(get(self.api.zesMemoryGetState, module)?.free),
-            Query::Read => Ok(get(self.api.zesMemoryGetBandwidth, module)?.read),
-            Query::Written => Ok(get(self.api.zesMemoryGetBandwidth, module)?.written),
+            SysmanQuery::Free => Ok(get(self.api.zesMemoryGetState, module)?.free),
+            SysmanQuery::Read => Ok(get(self.api.zesMemoryGetBandwidth, module)?.read),
+            SysmanQuery::Written => Ok(get(self.api.zesMemoryGetBandwidth, module)?.written),
         })
     }
 }
 
-impl BackEnd for Gpu {
+impl BackEnd for SysmanGpu {
     fn name(&self) -> &'static CStr {
         NAME
     }
 
-    fn counters(&self) -> &[Counter] {
+    fn counters(&self) -> &[DeviceCounter] {
         &COUNTERS
     }
 
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
         let tracked = |place: usize| {
             let query = QUERIES[place];
-            let is_total = matches!(COUNTERS[place].kind, Kind::Total);
+            let is_total = matches!(COUNTERS[place].kind, CounterKind::Total);
             Tracked {
                 query,
                 span: is_total.then(|| self.answer(query).map(|it| (it, it))),
             }
         };
-        let tracked = Counter::positions(&COUNTERS, counters)?
+        let tracked = DeviceCounter::positions(&COUNTERS, counters)?
             .into_iter()
             .map(tracked)
             .collect();
-        Ok(Box::new(Reader { gpu: self, tracked }))
+        Ok(Box::new(SysmanSession { gpu: self, tracked }))
     }
 }
 
 struct Tracked {
-    query: Query,
+    query: SysmanQuery,
     /// For a total, the driver's count at the start and at the latest read.
     span: Option<Result<(u64, u64), Missing>>,
 }
 
-struct Reader {
-    gpu: &'static Gpu,
+struct SysmanSession {
+    gpu: &'static SysmanGpu,
     tracked: Vec<Tracked>,
 }
 
 impl Tracked {
-    fn read(&mut self, gpu: &Gpu) -> Reading {
+    fn read(&mut self, gpu: &SysmanGpu) -> Reading {
         let now = gpu.answer(self.query)?;
         let Some(span) = &mut self.span else {
             return Ok(now as f64);
@@ -204,13 +207,13 @@ impl Tracked {
         *span = span.and_then(|(first, latest)| {
             (now >= latest)
                 .then_some((first, now))
-                .ok_or(Cause::Overflow.into())
+                .ok_or(Absence::Overflow.into())
         });
         span.map(|(first, latest)| (latest - first) as f64)
     }
 }
 
-impl Session for Reader {
+impl CounterSession for SysmanSession {
     fn read(&mut self, readings: &mut [Reading]) {
         for (reading, tracked) in readings.iter_mut().zip(&mut self.tracked) {
             *reading = tracked.read(self.gpu);

@@ -3,16 +3,16 @@
 use std::ffi::c_uint;
 use std::time::{Duration, Instant};
 
-use super::Gpu;
-use super::raw::{GPM_VERSION, GpmMetric, GpmMetrics, GpmSample, outcome};
-use crate::gpu::counters::Failure;
-use crate::gpu::counters::back_end::{Cause, Missing, Reading};
+use super::NvmlGpu;
+use super::nvml_api::{GPM_VERSION, GpmMetric, GpmMetrics, GpmSample, outcome};
+use crate::gpu::Result;
+use crate::gpu::counters::back_end::{Absence, Missing, Reading};
 
 /// The driver refreshes its counts every 100 ms. Over less, it gives 0 or NaN and reports success.
 const LEAST_WINDOW: Duration = Duration::from_millis(105);
 
 pub struct Gpm {
-    gpu: &'static Gpu,
+    gpu: &'static NvmlGpu,
     query: Box<GpmMetrics>,
     /// When the first of the two samples was taken, if it was.
     window_start: Option<Instant>,
@@ -21,7 +21,7 @@ pub struct Gpm {
 }
 
 impl Gpm {
-    pub fn start(gpu: &'static Gpu, ids: &[c_uint]) -> Result<Self, Failure> {
+    pub fn start(gpu: &'static NvmlGpu, ids: &[c_uint]) -> Result<Self> {
         let mut gpm = Self {
             gpu,
             query: Box::new(GpmMetrics {
@@ -31,7 +31,7 @@ impl Gpm {
                 metrics: [GpmMetric::default(); 512],
             }),
             window_start: None,
-            latest: Err(Cause::TooEarly.into()),
+            latest: Err(Absence::TooEarly.into()),
         };
         for (metric, &id) in gpm.query.metrics.iter_mut().zip(ids) {
             metric.id = id;
@@ -59,7 +59,7 @@ impl Gpm {
         let result = match self.window_start.replace(Instant::now()) {
             // SAFETY: both samples are filled, and `count` is within the array.
             Some(_) => outcome((api.nvmlGpmMetricsGet).map(|get| unsafe { get(&mut self.query) })),
-            None => Err(Cause::TooEarly.into()),
+            None => Err(Absence::TooEarly.into()),
         };
         self.query.samples.swap(0, 1);
         result
@@ -69,9 +69,9 @@ impl Gpm {
     pub fn reading(&self, id: c_uint) -> Reading {
         self.latest?;
         let metric = self.query.metrics.iter().find(|metric| metric.id == id);
-        let metric = metric.ok_or(Cause::Failed)?;
+        let metric = metric.ok_or(Absence::Failed)?;
         outcome(Some(metric.status))?;
-        (metric.value.is_finite().then_some(metric.value)).ok_or(Cause::Failed.into())
+        (metric.value.is_finite().then_some(metric.value)).ok_or(Absence::Failed.into())
     }
 }
 

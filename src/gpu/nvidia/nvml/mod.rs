@@ -1,59 +1,62 @@
 //! NVML: what `nvidia-smi` shows, and GPM on Hopper and later. It needs no CUDA and no privilege.
 
-mod counters;
 mod gpm;
-mod raw;
+mod nvml_api;
+mod queries;
 
 use std::ffi::{CStr, c_uint};
 use std::sync::OnceLock;
 
-use crate::gpu::counters::Failure;
+use super::driver::Identity;
 use crate::gpu::counters::back_end::{
-    BackEnd, Cause, Counter, Kind, Missing, Reading, Session, open_library, text_in,
+    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Reading,
 };
-use crate::gpu::nvidia::devices::Identity;
-use counters::{CONSTANTS, COUNTERS, Query};
+use crate::gpu::loader::{Loader, text_in};
+use crate::gpu::{Failure, Result};
 use gpm::Gpm;
-use raw::{Api, Get, GetOneOf, GetText, GpmSupport, Handle, outcome};
+use nvml_api::{GetOneOf, GetText, GpmSupport, NvmlFunctions, NvmlGet, NvmlHandle, outcome};
+use queries::{CONSTANTS, COUNTERS, NvmlQuery};
 
 pub const NAME: &CStr = c"NVML";
 
-pub struct Gpu {
-    api: &'static Api,
-    handle: Handle,
+const LOADER: Loader = Loader {
+    setting: "ACCMON_NVML_LIBRARY",
+    names: &["libnvidia-ml.so.1"],
+};
+
+pub struct NvmlGpu {
+    api: &'static NvmlFunctions,
+    handle: NvmlHandle,
     pub uuid: String,
     model: String,
-    counters: Vec<Counter>,
-    queries: Vec<Query>,
+    counters: Vec<DeviceCounter>,
+    queries: Vec<NvmlQuery>,
 }
 
 /// NVML counts its users and we never leave, so the program's own `nvmlShutdown` does no harm.
-fn api() -> Result<&'static Api, String> {
-    static API: OnceLock<Api> = OnceLock::new();
+fn api() -> Result<&'static NvmlFunctions> {
+    static API: OnceLock<NvmlFunctions> = OnceLock::new();
     if let Some(api) = API.get() {
         return Ok(api);
     }
-    let api = Api::load(&open_library(
-        "ACCMON_NVML_LIBRARY",
-        &["libnvidia-ml.so.1"],
-    )?)?;
+    let api = NvmlFunctions::load(&LOADER.open()?)?;
     api.check("nvmlInit", (api.nvmlInit_v2)())?;
     Ok(API.get_or_init(|| api))
 }
 
 /// In the order of the PCI bus, without those that this user may not open, as in CUDA.
-pub fn gpus() -> Result<Vec<Gpu>, String> {
+pub fn gpus() -> Result<Vec<NvmlGpu>> {
     let api = api()?;
     let mut count = 0;
     api.check(
         "nvmlDeviceGetCount",
         (api.nvmlDeviceGetCount_v2)(&mut count),
     )?;
-    let (mut gpus, mut cause) = (Vec::new(), String::from("NVML finds no device"));
+    let (mut gpus, mut cause) = (Vec::new(), Failure::unavailable("NVML finds no device"));
     for index in 0..count {
-        match Gpu::open(api, index) {
+        match NvmlGpu::open(api, index) {
             Ok(gpu) => gpus.push(gpu),
-            Err(failure) => cause = failure.into(),
+            Err(failure) => cause = failure,
         }
     }
     if gpus.is_empty() {
@@ -71,17 +74,17 @@ pub fn knows(name: &str) -> bool {
     names.any(|it| it.to_bytes().eq_ignore_ascii_case(name.as_bytes()))
 }
 
-pub fn diagnose() -> Result<String, String> {
-    let describe = |gpu: &Gpu| {
+pub fn diagnose() -> Result<String> {
+    let describe = |gpu: &NvmlGpu| {
         let gpm = if gpu.has_gpm() { "with" } else { "without" };
         format!("{} {gpm} GPM", gpu.model)
     };
     Ok(gpus()?.iter().map(describe).collect::<Vec<_>>().join(", "))
 }
 
-impl Gpu {
-    fn open(api: &'static Api, index: c_uint) -> Result<Self, Failure> {
-        let mut handle = Handle::default();
+impl NvmlGpu {
+    fn open(api: &'static NvmlFunctions, index: c_uint) -> Result<Self> {
+        let mut handle = NvmlHandle::default();
         api.check(
             "nvmlDeviceGetHandleByIndex",
             (api.nvmlDeviceGetHandleByIndex_v2)(index, &mut handle),
@@ -101,21 +104,21 @@ impl Gpu {
             queries: Vec::new(),
         };
         let has_gpm = gpu.has_gpm();
-        let offered = |(query, _): &(Query, _)| has_gpm || !matches!(query, Query::Gpm(..));
+        let offered = |(query, _): &(NvmlQuery, _)| has_gpm || !matches!(query, NvmlQuery::Gpm(..));
         (gpu.queries, gpu.counters) = COUNTERS.iter().copied().filter(offered).unzip();
         Ok(gpu)
     }
 
     fn has_gpm(&self) -> bool {
         let mut support = GpmSupport {
-            version: raw::GPM_VERSION,
+            version: nvml_api::GPM_VERSION,
             is_supported: 0,
         };
         let status = (self.api.nvmlGpmQueryDeviceSupport).map(|get| get(self.handle, &mut support));
         status == Some(0) && support.is_supported != 0 && self.api.nvmlGpmSampleAlloc.is_some()
     }
 
-    fn get<T: Default>(&self, function: Option<Get<T>>) -> Result<T, Missing> {
+    fn get<T: Default>(&self, function: Option<NvmlGet<T>>) -> Result<T, Missing> {
         let mut value = T::default();
         outcome(function.map(|get| get(self.handle, &mut value))).map(|()| value)
     }
@@ -147,49 +150,53 @@ impl Gpu {
         (cores > 0 && cores % cores_each == 0).then(|| cores / cores_each)
     }
 
-    pub fn constants(&self) -> impl Iterator<Item = Counter> + use<> {
+    pub fn constants(&self) -> impl Iterator<Item = DeviceCounter> + use<> {
         let api = self.api;
         let values = [
             self.get(api.nvmlDeviceGetMemoryInfo_v2)
                 .map(|it| it.total as f64),
             self.get(api.nvmlDeviceGetNumGpuCores).map(f64::from),
             self.get(api.nvmlDeviceGetMemoryBusWidth).map(f64::from),
-            self.get_one_of(api.nvmlDeviceGetMaxClockInfo, raw::CLOCK_SM),
-            self.get_one_of(api.nvmlDeviceGetMaxClockInfo, raw::CLOCK_MEMORY),
+            self.get_one_of(api.nvmlDeviceGetMaxClockInfo, nvml_api::CLOCK_SM),
+            self.get_one_of(api.nvmlDeviceGetMaxClockInfo, nvml_api::CLOCK_MEMORY),
         ];
         (CONSTANTS.iter().zip(values)).filter_map(|(&(name, description), value)| {
-            Some(Counter::new(name, Kind::Constant(value.ok()?), description))
+            Some(DeviceCounter::new(
+                name,
+                CounterKind::Constant(value.ok()?),
+                description,
+            ))
         })
     }
 }
 
-impl BackEnd for Gpu {
+impl BackEnd for NvmlGpu {
     fn name(&self) -> &'static CStr {
         NAME
     }
 
-    fn counters(&self) -> &[Counter] {
+    fn counters(&self) -> &[DeviceCounter] {
         &self.counters
     }
 
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
-        let places = Counter::positions(&self.counters, counters)?;
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
+        let places = DeviceCounter::positions(&self.counters, counters)?;
         let queries: Vec<_> = places
             .into_iter()
             .map(|place| self.queries[place])
             .collect();
-        let gpm_id = |query: &Query| match *query {
-            Query::Gpm(id, _) => Some(id),
+        let gpm_id = |query: &NvmlQuery| match *query {
+            NvmlQuery::Gpm(id, _) => Some(id),
             _ => None,
         };
         let ids: Vec<_> = queries.iter().filter_map(gpm_id).collect();
         let energy = || self.get(self.api.nvmlDeviceGetTotalEnergyConsumption);
-        Ok(Box::new(Reader {
+        Ok(Box::new(NvmlSession {
             gpu: self,
             gpm: (!ids.is_empty())
                 .then(|| Gpm::start(self, &ids))
                 .transpose()?,
-            energy_at_start: if queries.contains(&Query::Energy) {
+            energy_at_start: if queries.contains(&NvmlQuery::Energy) {
                 energy()
             } else {
                 Ok(0)
@@ -199,37 +206,41 @@ impl BackEnd for Gpu {
     }
 }
 
-struct Reader {
-    gpu: &'static Gpu,
-    queries: Vec<Query>,
+struct NvmlSession {
+    gpu: &'static NvmlGpu,
+    queries: Vec<NvmlQuery>,
     gpm: Option<Gpm>,
     /// In millijoules.
     energy_at_start: Result<u64, Missing>,
 }
 
-impl Reader {
-    fn answer(&self, query: Query) -> Reading {
+impl NvmlSession {
+    fn answer(&self, query: NvmlQuery) -> Reading {
         let (gpu, api) = (self.gpu, self.gpu.api);
         Ok(match query {
-            Query::GpuBusy => gpu.get(api.nvmlDeviceGetUtilizationRates)?.gpu.into(),
-            Query::MemoryBusy => gpu.get(api.nvmlDeviceGetUtilizationRates)?.memory.into(),
-            Query::MemoryUsed => gpu.get(api.nvmlDeviceGetMemoryInfo_v2)?.used as f64,
-            Query::MemoryFree => gpu.get(api.nvmlDeviceGetMemoryInfo_v2)?.free as f64,
-            Query::Power => f64::from(gpu.get(api.nvmlDeviceGetPowerUsage)?) / 1e3,
-            Query::Temperature => gpu.get_one_of(api.nvmlDeviceGetTemperature, raw::SENSOR_GPU)?,
-            Query::Clock(which) => gpu.get_one_of(api.nvmlDeviceGetClockInfo, which)?,
-            Query::Pcie(way) => gpu.get_one_of(api.nvmlDeviceGetPcieThroughput, way)? * 1024.0,
-            Query::Gpm(id, scale) => self.gpm.as_ref().ok_or(Cause::Failed)?.reading(id)? * scale,
-            Query::Energy => {
+            NvmlQuery::GpuBusy => gpu.get(api.nvmlDeviceGetUtilizationRates)?.gpu.into(),
+            NvmlQuery::MemoryBusy => gpu.get(api.nvmlDeviceGetUtilizationRates)?.memory.into(),
+            NvmlQuery::MemoryUsed => gpu.get(api.nvmlDeviceGetMemoryInfo_v2)?.used as f64,
+            NvmlQuery::MemoryFree => gpu.get(api.nvmlDeviceGetMemoryInfo_v2)?.free as f64,
+            NvmlQuery::Power => f64::from(gpu.get(api.nvmlDeviceGetPowerUsage)?) / 1e3,
+            NvmlQuery::Temperature => {
+                gpu.get_one_of(api.nvmlDeviceGetTemperature, nvml_api::SENSOR_GPU)?
+            }
+            NvmlQuery::Clock(which) => gpu.get_one_of(api.nvmlDeviceGetClockInfo, which)?,
+            NvmlQuery::Pcie(way) => gpu.get_one_of(api.nvmlDeviceGetPcieThroughput, way)? * 1024.0,
+            NvmlQuery::Gpm(id, scale) => {
+                self.gpm.as_ref().ok_or(Absence::Failed)?.reading(id)? * scale
+            }
+            NvmlQuery::Energy => {
                 let start = self.energy_at_start?;
                 let now = gpu.get(api.nvmlDeviceGetTotalEnergyConsumption)?;
-                now.checked_sub(start).ok_or(Cause::Failed)? as f64 / 1e3
+                now.checked_sub(start).ok_or(Absence::Failed)? as f64 / 1e3
             }
         })
     }
 }
 
-impl Session for Reader {
+impl CounterSession for NvmlSession {
     fn read(&mut self, readings: &mut [Reading]) {
         if let Some(gpm) = &mut self.gpm {
             gpm.refresh();

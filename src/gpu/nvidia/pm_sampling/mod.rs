@@ -1,49 +1,48 @@
 //! CUPTI PM sampling: the GPU's performance monitors, for the whole device, without replay.
 
-mod host;
-mod raw;
+mod host_object;
+mod pm_api;
 mod stream;
 
-use std::ffi::{CStr, OsStr, c_int, c_uint, c_void};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{CStr, c_void};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::cupti_search::open_cupti;
+use super::driver::{Driver, running_devices};
 use crate::gpu::counters::back_end::{
-    BackEnd, Cause, Claim, Counter, Kind, Reading, Session, open_library,
+    Absence, BackEnd, Claim, CounterKind, CounterSession, DeviceCounter, Reading,
 };
 use crate::gpu::counters::waitable::{Signalled, Waitable};
-use crate::gpu::counters::{Failure, Problem};
-use crate::gpu::nvidia::devices::{devices_of, running_devices};
-use crate::gpu::nvidia::driver::open_cupti;
+use crate::gpu::loader::file_of;
+use crate::gpu::{Failure, Problem, Result};
 use crate::os::{library::Library, thread};
-use host::Host;
-use raw::Api;
-use stream::{INTERVAL, Stream};
+use host_object::HostObject;
+use pm_api::PmFunctions;
+use stream::{INTERVAL, SampleStream};
 
 pub const NAME: &CStr = c"PM sampling";
 
 /// How often the hardware's buffer is emptied between reads.
-const PUMP_PERIOD: Duration = Duration::from_millis(100);
+const DRAIN_PERIOD: Duration = Duration::from_millis(100);
 /// How long a read waits for the hardware to finish the samples that cover it.
 const READ_PATIENCE: Duration = Duration::from_millis(500);
 
 #[rustfmt::skip]
-static COUNTERS: [Counter; 4] = [
-    Counter::new(c"dram_read_bytes", Kind::Derived("dram__bytes_read.sum"), c"bytes read from device memory since the start"),
-    Counter::new(c"dram_write_bytes", Kind::Derived("dram__bytes_write.sum"), c"bytes written to device memory since the start"),
-    Counter::new(c"sm_active_cycles", Kind::Derived("sm__cycles_active.sum"), c"cycles with a warp in flight, over all multiprocessors, since the start"),
-    Counter::new(c"sm_elapsed_cycles", Kind::Derived("sm__cycles_elapsed.sum"), c"cycles, over all multiprocessors, since the start"),
+static COUNTERS: [DeviceCounter; 4] = [
+    DeviceCounter::new(c"dram_read_bytes", CounterKind::Derived("dram__bytes_read.sum"), c"bytes read from device memory since the start"),
+    DeviceCounter::new(c"dram_write_bytes", CounterKind::Derived("dram__bytes_write.sum"), c"bytes written to device memory since the start"),
+    DeviceCounter::new(c"sm_active_cycles", CounterKind::Derived("sm__cycles_active.sum"), c"cycles with a warp in flight, over all multiprocessors, since the start"),
+    DeviceCounter::new(c"sm_elapsed_cycles", CounterKind::Derived("sm__cycles_elapsed.sum"), c"cycles, over all multiprocessors, since the start"),
 ];
 
-fn api() -> Result<&'static Api, Failure> {
-    static API: OnceLock<Api> = OnceLock::new();
+fn api() -> Result<&'static PmFunctions> {
+    static API: OnceLock<PmFunctions> = OnceLock::new();
     if let Some(api) = API.get() {
         return Ok(api);
     }
-    let api = Api::load(&open_cupti().map_err(Failure::unavailable)?).map_err(|cause| {
+    let api = PmFunctions::load(&open_cupti()?).map_err(|cause| {
         Failure::unavailable(format!("PM sampling needs CUPTI 12.6 or later: {cause}"))
     })?;
     load_helpers_beside(api.cuptiGetResultString as *const c_void);
@@ -53,15 +52,8 @@ fn api() -> Result<&'static Api, Failure> {
 /// CUPTI opens these by their bare names, which fails in a Python environment or any other folder
 /// that is not on the library path, unless they are loaded already.
 fn load_helpers_beside(function: *const c_void) {
-    // SAFETY: every field is a raw pointer, and the name that dladdr gives is a C string.
-    let cupti = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(function, &mut found) == 0 || found.dli_fname.is_null() {
-            return;
-        }
-        Path::new(OsStr::from_bytes(
-            CStr::from_ptr(found.dli_fname).to_bytes(),
-        ))
+    let Some(cupti) = file_of(function) else {
+        return;
     };
     for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
         if Library::already_loaded(&[helper.into()]).is_none() {
@@ -76,18 +68,17 @@ fn is_metric(name: &str) -> bool {
 }
 
 pub fn knows(name: &str) -> bool {
-    is_metric(name) || Counter::position(&COUNTERS, name).is_some()
+    is_metric(name) || DeviceCounter::position(&COUNTERS, name).is_some()
 }
 
 /// Initialises CUDA and samples each device for a moment: nothing less shows a missing permission.
-pub fn diagnose() -> Result<String, String> {
-    let driver = open_library("ACCMON_CUDA_LIBRARY", &["libcuda.so.1"])?;
-    // SAFETY: this is the function's type in cuda.h.
-    let status = unsafe { driver.function::<extern "C" fn(c_uint) -> c_int>("cuInit") }?(0);
-    let devices = devices_of(&driver).filter(|devices| !devices.is_empty());
+pub fn diagnose() -> Result<String> {
+    let driver = Driver::open()?;
+    driver.initialise()?;
+    let devices = driver.identities().filter(|devices| !devices.is_empty());
     let mut findings = Vec::new();
-    for device in devices.ok_or_else(|| format!("CUDA has no device (cuInit gave {status})"))? {
-        let gpu = Gpu::new(device.uuid);
+    for device in devices.ok_or(Failure::unavailable("CUDA has no device"))? {
+        let gpu = PmGpu::new(device.uuid);
         drop(gpu.stream(&["dram__bytes_read.sum"])?);
         findings.push(format!(
             "{} counters on {}",
@@ -98,12 +89,12 @@ pub fn diagnose() -> Result<String, String> {
     Ok(findings.join(", "))
 }
 
-pub struct Gpu {
+pub struct PmGpu {
     uuid: String,
-    metrics: OnceLock<Vec<Counter>>,
+    metrics: OnceLock<Vec<DeviceCounter>>,
 }
 
-impl Gpu {
+impl PmGpu {
     pub fn new(uuid: String) -> Self {
         Self {
             uuid,
@@ -111,7 +102,7 @@ impl Gpu {
         }
     }
 
-    fn host(&self) -> Result<(Host, usize), Failure> {
+    fn host(&self) -> Result<(HostObject, usize)> {
         let unavailable = |message| Failure::plain(Problem::Unavailable, message);
         let devices = running_devices().ok_or(unavailable("CUDA has not been initialised"))?;
         let ordinal = (devices.iter().position(|device| device.uuid == self.uuid)).ok_or(
@@ -119,12 +110,12 @@ impl Gpu {
         )?;
         let api = api()?;
         Ok((
-            Host::new(api, ordinal).map_err(|error| error.explain(api))?,
+            HostObject::new(api, ordinal).map_err(|error| error.explain(api))?,
             ordinal,
         ))
     }
 
-    fn metrics(&self, host: &Host) -> Result<&[Counter], Failure> {
+    fn metrics(&self, host: &HostObject) -> Result<&[DeviceCounter]> {
         if let Some(metrics) = self.metrics.get() {
             return Ok(metrics);
         }
@@ -132,28 +123,28 @@ impl Gpu {
         Ok(self.metrics.get_or_init(|| metrics))
     }
 
-    fn stream(&self, counters: &[&str]) -> Result<Stream, Failure> {
+    fn stream(&self, counters: &[&str]) -> Result<SampleStream> {
         let (host, ordinal) = self.host()?;
         let metrics = self.metrics(&host)?;
-        let places = Counter::positions(metrics, counters)?;
+        let places = DeviceCounter::positions(metrics, counters)?;
         let names: Vec<_> = places
             .into_iter()
             .map(|place| metrics[place].name)
             .collect();
-        Stream::start(host, ordinal, &names)
+        SampleStream::start(host, ordinal, &names)
     }
 }
 
-impl BackEnd for Gpu {
+impl BackEnd for PmGpu {
     fn name(&self) -> &'static CStr {
         NAME
     }
 
-    fn counters(&self) -> &[Counter] {
+    fn counters(&self) -> &[DeviceCounter] {
         &COUNTERS
     }
 
-    fn profiler_counters(&self) -> Result<&[Counter], Failure> {
+    fn profiler_counters(&self) -> Result<&[DeviceCounter]> {
         match self.metrics.get() {
             Some(metrics) => Ok(metrics),
             None => self.metrics(&self.host()?.0),
@@ -176,35 +167,33 @@ impl BackEnd for Gpu {
         _ = api();
     }
 
-    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn Session>, Failure> {
+    fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
         let shared = Arc::new(Signalled::new(Some(self.stream(counters)?)));
-        let pumped = Arc::clone(&shared);
-        let pump = thread::spawn("accmon-pm-pump", move || {
-            let mut stream = pumped.lock();
+        let drained = Arc::clone(&shared);
+        let drainer = thread::spawn("accmon-pm-drain", move || {
+            let mut stream = drained.lock();
             loop {
-                stream = pumped.wait(stream, Some(PUMP_PERIOD));
+                stream = drained.wait(stream, Some(DRAIN_PERIOD));
                 match &mut *stream {
                     Some(stream) => stream.drain(),
                     None => return,
                 }
             }
         });
-        let pump = pump.map_err(|cause| {
-            Failure::new(Problem::NoMemory, format!("cannot start a thread: {cause}"))
-        })?;
-        Ok(Box::new(Reader {
+        let drainer = drainer.map_err(Failure::no_thread)?;
+        Ok(Box::new(PmSession {
             stream: shared,
-            pump: Some(pump),
+            drainer: Some(drainer),
         }))
     }
 }
 
-struct Reader {
-    stream: Arc<Signalled<Option<Stream>>>,
-    pump: Option<JoinHandle<()>>,
+struct PmSession {
+    stream: Arc<Signalled<Option<SampleStream>>>,
+    drainer: Option<JoinHandle<()>>,
 }
 
-impl Session for Reader {
+impl CounterSession for PmSession {
     fn read(&mut self, readings: &mut [Reading]) {
         let mut guard = self.stream.lock();
         let Some(stream) = &mut *guard else { return };
@@ -219,15 +208,15 @@ impl Session for Reader {
         }
         for (reading, &total) in readings.iter_mut().zip(&stream.totals) {
             let is_sound = stream.samples >= wanted && total.is_finite();
-            *reading = (stream.health).and(is_sound.then_some(total).ok_or(Cause::Failed.into()));
+            *reading = (stream.health).and(is_sound.then_some(total).ok_or(Absence::Failed.into()));
         }
     }
 }
 
-impl Drop for Reader {
+impl Drop for PmSession {
     fn drop(&mut self) {
         *self.stream.lock() = None;
         self.stream.wake_all();
-        _ = self.pump.take().map(JoinHandle::join);
+        _ = self.drainer.take().map(JoinHandle::join);
     }
 }

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_char};
 use std::time::Duration;
 
-use super::host::Host;
-use super::raw::{self, Error, Object, call};
-use crate::gpu::counters::back_end::{Cause, Missing};
-use crate::gpu::counters::{Failure, Problem};
+use super::host_object::HostObject;
+use super::pm_api::{self, Object, PmError, call};
+use crate::gpu::counters::back_end::{Absence, Missing};
+use crate::gpu::{Failure, Problem, Result};
 use crate::os::memory::Pages;
 
 /// Decoding costs the same for each sample, and a read waits for two.
@@ -15,8 +15,8 @@ const HARDWARE_BUFFER_BYTES: usize = 64 << 20;
 /// Each takes tens of kilobytes, and the whole image is cleared after each decoding.
 const IMAGE_SAMPLES: u32 = 64;
 
-pub struct Stream {
-    host: Host,
+pub struct SampleStream {
+    host: HostObject,
     sampler: Object,
     is_started: bool,
     metrics: Vec<*const c_char>,
@@ -32,12 +32,12 @@ pub struct Stream {
 }
 
 // SAFETY: the pointers are to static strings, and CUPTI's objects belong to no thread.
-unsafe impl Send for Stream {}
+unsafe impl Send for SampleStream {}
 
-impl Stream {
-    pub fn start(host: Host, device: usize, names: &[&'static CStr]) -> Result<Self, Failure> {
+impl SampleStream {
+    pub fn start(host: HostObject, device: usize, names: &[&'static CStr]) -> Result<Self> {
         let api = host.api;
-        let explain = |error: Error| error.explain(api);
+        let explain = |error: PmError| error.explain(api);
         let metrics: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: they are C strings.
         let (config, passes) = unsafe { host.schedule(&metrics) }.map_err(explain)?;
@@ -75,7 +75,7 @@ impl Stream {
     }
 
     /// Gives the size of the image.
-    fn configure(&mut self) -> Result<usize, Error> {
+    fn configure(&mut self) -> Result<usize, PmError> {
         let (api, sampler) = (self.host.api, self.sampler);
         // SAFETY: the sampler is enabled, and each buffer goes with its length.
         unsafe {
@@ -89,13 +89,13 @@ impl Stream {
                         buffer_bytes: HARDWARE_BUFFER_BYTES,
                         interval: INTERVAL.as_nanos() as u64,
                         trigger,
-                        append: raw::KEEP_OLDEST
+                        append: pm_api::KEEP_OLDEST
                     }
                 )
             };
             // Turing and the A100 count only cycles, which are roughly nanoseconds.
-            set(raw::TRIGGER_BY_TIME)
-                .or_else(|first| set(raw::TRIGGER_BY_CLOCK_CYCLES).or(Err(first)))?;
+            set(pm_api::TRIGGER_BY_TIME)
+                .or_else(|first| set(pm_api::TRIGGER_BY_CLOCK_CYCLES).or(Err(first)))?;
             let (names, count) = (self.metrics.as_ptr(), self.metrics.len());
             Ok(call!(
                 api,
@@ -110,7 +110,7 @@ impl Stream {
         }
     }
 
-    fn clear_image(&mut self) -> Result<(), Error> {
+    fn clear_image(&mut self) -> Result<(), PmError> {
         let (size, image) = (self.image.len(), self.image.as_mut_ptr());
         self.added = 0;
         // SAFETY: the sampler is enabled, and the image has this size.
@@ -134,16 +134,18 @@ impl Stream {
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(error) => {
-                    self.health = self.health.and(Err(Cause::Failed.with_code(error.status)))
+                    self.health = self
+                        .health
+                        .and(Err(Absence::Failed.with_code(error.status)))
                 }
             }
         }
     }
 
     /// Says whether more may be waiting.
-    fn decode_some(&mut self) -> Result<bool, Error> {
+    fn decode_some(&mut self) -> Result<bool, PmError> {
         /// How CUPTI may report an overflow, besides the flag.
-        const OUT_OF_MEMORY: raw::Status = 8;
+        const OUT_OF_MEMORY: std::ffi::c_int = 8;
         let (api, host, sampler) = (self.host.api, self.host.object, self.sampler);
         let (size, image) = (self.image.len(), self.image.as_mut_ptr());
         // SAFETY: the sampler is enabled, and the image is initialised and has this size.
@@ -157,10 +159,10 @@ impl Stream {
                 }
             )
         } {
-            Ok(it) if it.overflow == 0 => it.stop_reason == raw::STOPPED_AS_IMAGE_IS_FULL,
+            Ok(it) if it.overflow == 0 => it.stop_reason == pm_api::STOPPED_AS_IMAGE_IS_FULL,
             Err(error) if error.status != OUT_OF_MEMORY => return Err(error),
             _ => {
-                self.health = Err(Cause::Overflow.into());
+                self.health = Err(Absence::Overflow.into());
                 return Ok(false);
             }
         };
@@ -197,7 +199,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for SampleStream {
     fn drop(&mut self) {
         let (api, sampler) = (self.host.api, self.sampler);
         // SAFETY: the sampler is enabled, and is not used again.

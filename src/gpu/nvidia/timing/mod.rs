@@ -1,16 +1,17 @@
 //! CUDA, through the driver API of version 12.0 or later.
 
-mod raw;
+mod cuda_api;
 
-use crate::gpu::timing::table::{self, call};
-use crate::gpu::timing::vendor::{
-    Api, ContextKey, Conventions, Device, Launch, Place, Stamps, Ticks,
+use super::driver::{Driver, LIBCUDA};
+use super::trace;
+use crate::gpu::timing::{
+    ContextKey, Conventions, DeviceClock, EventApi, GpuQueue, Handle, KernelLaunch, Launch,
+    QueuePlace, Stamps, Ticks, Timer, TimingRequest, describe_devices, streams,
 };
-use crate::gpu::timing::{Failure, Handle, Kernel, Queue, Request, Result, Timer, Vendor, streams};
-use crate::os::c_text::CText;
+use crate::gpu::{Failure, Result};
 
-const CONVENTIONS: Conventions = Conventions {
-    api: Api::Cuda,
+pub const CONVENTIONS: Conventions = Conventions {
+    api: 1,
     prefix: "cuda",
     queue_noun: "stream",
     numbers_lanes: true,
@@ -19,78 +20,69 @@ const CONVENTIONS: Conventions = Conventions {
 };
 
 pub struct Cuda {
-    table: raw::Api,
-    library: String,
+    table: cuda_api::CudaFunctions,
+}
+
+pub fn diagnose() -> Result<String> {
+    Cuda::load()?;
+    let driver = Driver::open()?;
+    driver.initialise()?;
+    let version = driver.version().unwrap_or_default();
+    let version = format!("driver for CUDA {}.{}", version / 1000, version % 1000 / 10);
+    describe_devices(
+        "CUDA",
+        &version,
+        CONVENTIONS.prefix,
+        &driver.models().unwrap_or_default(),
+    )
 }
 
 impl Cuda {
-    pub fn load() -> Result<Self, String> {
-        let library = table::open("ACCMON_CUDA_LIBRARY", &["libcuda.so.1"])?;
-        let table = raw::Api::load(&library);
-        Ok(Self {
-            table: table.map_err(|cause| format!("{cause}; timing needs a CUDA 12 driver"))?,
-            library: library.name().into(),
-        })
-    }
-
-    /// Initialises the driver, which only `accmon doctor` may do.
-    pub fn survey(&self) -> Result<String, String> {
-        let (mut version, mut count, mut devices) = (0, 0, Vec::new());
-        let mut ask = || {
-            call!(self.cuInit(0))?;
-            call!(self.cuDriverGetVersion(&mut version))?;
-            call!(self.cuDeviceGetCount(&mut count))?;
-            (0..count).try_for_each(|ordinal| {
-                let (mut device, mut name) = (0, [0; 256]);
-                call!(self.cuDeviceGet(&mut device, ordinal))?;
-                call!(self.cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
-                devices.push(format!("cuda{ordinal} is {}", table::text(&name)));
-                Ok(())
-            })
+    pub fn load() -> Result<Self> {
+        let too_old = |failure: Failure| {
+            failure.reworded(|it| format!("{it}; timing needs a CUDA 12 driver"))
         };
-        ask().map_err(|failure| self.explain(failure))?;
-        let version = format!("driver for CUDA {}.{}", version / 1000, version % 1000 / 10);
-        table::describe(&self.library, &version, &devices)
-    }
-
-    fn explain(&self, failure: Failure) -> String {
-        let mut name = std::ptr::null();
-        if let Failure::Vendor { code, .. } = failure {
-            _ = call!(self.cuGetErrorName(code, &mut name));
-        }
-        // SAFETY: the driver gives a static string, or null.
-        table::explain(failure, unsafe { CText::new(name) })
-    }
-
-    #[inline(always)]
-    pub fn launch(
-        &'static self,
-        timer: &'static Timer,
-        kernel: &Kernel,
-        request: &Request,
-    ) -> Result<()> {
-        timer.launch(self, Queue::stream(kernel.stream), request, &(self, kernel))
+        let table = cuda_api::CudaFunctions::load(&LIBCUDA.open()?).map_err(too_old)?;
+        Ok(Self { table })
     }
 
     /// While any thread captures a stream in global mode, a query from a thread that is not in
     /// relaxed mode ruins the capture.
     fn relaxed(&self, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let mut mode = streams::STREAM_CAPTURE_MODE_RELAXED;
-        call!(self.cuThreadExchangeStreamCaptureMode(&mut mode))?;
+        checked_call!(self.cuThreadExchangeStreamCaptureMode(&mut mode))?;
         let outcome = call();
-        _ = call!(self.cuThreadExchangeStreamCaptureMode(&mut mode));
+        _ = checked_call!(self.cuThreadExchangeStreamCaptureMode(&mut mode));
         outcome
     }
 }
 
-impl Vendor for Cuda {
+impl EventApi for Cuda {
     fn conventions(&self) -> &'static Conventions {
         &CONVENTIONS
     }
 
+    #[inline(always)]
+    fn launch(
+        &'static self,
+        timer: &'static Timer,
+        kernel: &KernelLaunch,
+        request: &mut TimingRequest,
+    ) -> Result<()> {
+        // CUPTI sees this launch too, and it must not be counted twice.
+        request.is_reported = !trace::reports_kernels();
+        request.is_wanted &= request.is_reported;
+        timer.launch(
+            self,
+            GpuQueue::stream(kernel.stream),
+            request,
+            &(self, kernel),
+        )
+    }
+
     fn resolve(&self, mut context: Handle) -> Handle {
         if context == Handle::NULL {
-            _ = call!(self.cuCtxGetCurrent(&mut context));
+            _ = checked_call!(self.cuCtxGetCurrent(&mut context));
         }
         context
     }
@@ -98,10 +90,10 @@ impl Vendor for Cuda {
     #[inline]
     fn identify(&self, handle: Handle) -> Result<ContextKey> {
         if handle == Handle::NULL {
-            return Err(Failure::BadArgument("no CUDA context is current"));
+            return Err(Failure::bad_argument("no CUDA context is current"));
         }
         let mut generation = 0;
-        call!(self.cuCtxGetId(handle, &mut generation))?;
+        checked_call!(self.cuCtxGetId(handle, &mut generation))?;
         Ok(ContextKey {
             api: CONVENTIONS.api,
             handle,
@@ -111,60 +103,63 @@ impl Vendor for Cuda {
 
     /// A primary context keeps its handle across a reset, after which its old events crash the driver.
     fn is_alive(&self, context: ContextKey) -> bool {
-        self.identify(context.handle) == Ok(context)
+        self.identify(context.handle)
+            .is_ok_and(|now| now == context)
     }
 
     fn within(&self, context: ContextKey, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         if self.resolve(Handle::NULL) == context.handle {
             return self.relaxed(call);
         }
-        call!(self.cuCtxPushCurrent(context.handle))?;
+        checked_call!(self.cuCtxPushCurrent(context.handle))?;
         let outcome = self.relaxed(call);
         let mut popped = Handle::NULL;
-        _ = call!(self.cuCtxPopCurrent(&mut popped));
+        _ = checked_call!(self.cuCtxPopCurrent(&mut popped));
         outcome
     }
 
     fn create_event(&self, _pool: Handle, _index: u32, flags: u32) -> Result<Handle> {
         let mut event = Handle::NULL;
-        call!(self.cuEventCreate(&mut event, flags))?;
+        checked_call!(self.cuEventCreate(&mut event, flags))?;
         Ok(event)
     }
 
     fn destroy_event(&self, event: Handle) -> Result<()> {
-        call!(self.cuEventDestroy(event))
+        checked_call!(self.cuEventDestroy(event))
     }
 
     #[inline]
-    fn lane(&self, queue: Queue) -> Result<Option<u64>> {
-        if streams::is_captured(|status| call!(self.cuStreamIsCapturing(queue.handle, status)))? {
+    fn lane(&self, queue: GpuQueue) -> Result<Option<u64>> {
+        if streams::is_captured(|status| {
+            checked_call!(self.cuStreamIsCapturing(queue.handle, status))
+        })? {
             return Ok(None);
         }
         let mut id = 0;
-        call!(self.cuStreamGetId(queue.handle, &mut id))?;
+        checked_call!(self.cuStreamGetId(queue.handle, &mut id))?;
         Ok(Some(id))
     }
 
     /// A created stream's id is unique for the life of the program.
-    fn owns_its_lane(&self, queue: Queue) -> bool {
-        queue.handle.0 > raw::STREAM_PER_THREAD.0
+    fn owns_its_lane(&self, queue: GpuQueue) -> bool {
+        queue.handle.0 > cuda_api::STREAM_PER_THREAD.0
     }
 
-    fn locate(&self, queue: Queue) -> Result<Place> {
+    fn locate(&self, queue: GpuQueue) -> Result<QueuePlace> {
         let mut context = Handle::NULL;
-        call!(self.cuStreamGetCtx(queue.handle, &mut context))?;
-        Ok(Place {
+        checked_call!(self.cuStreamGetCtx(queue.handle, &mut context))?;
+        Ok(QueuePlace {
             context: self.identify(context)?,
             device: Handle::NULL,
         })
     }
 
-    fn describe(&self, place: Place) -> Result<Device> {
+    fn describe(&self, place: QueuePlace) -> Result<DeviceClock> {
         let mut ordinal = 0;
         self.within(place.context, &mut || {
-            call!(self.cuCtxGetDevice(&mut ordinal))
+            checked_call!(self.cuCtxGetDevice(&mut ordinal))
         })?;
-        Ok(Device {
+        Ok(DeviceClock {
             handle: place.device,
             ordinal: ordinal as u32,
             ticks: Ticks::UNWRAPPED,
@@ -172,18 +167,18 @@ impl Vendor for Cuda {
     }
 
     #[inline]
-    fn mark(&self, queue: Queue, event: Handle) -> Result<()> {
-        call!(self.cuEventRecord(event, queue.handle))
+    fn mark(&self, queue: GpuQueue, event: Handle) -> Result<()> {
+        checked_call!(self.cuEventRecord(event, queue.handle))
     }
 
-    fn duration(&self, _device: Device, start: Handle, end: Handle) -> Result<Option<f64>> {
+    fn duration(&self, _device: DeviceClock, start: Handle, end: Handle) -> Result<Option<f64>> {
         streams::elapsed_nanoseconds(|elapsed| {
-            self.relaxed(&mut || call!(self.cuEventElapsedTime(elapsed, start, end)))
+            self.relaxed(&mut || checked_call!(self.cuEventElapsedTime(elapsed, start, end)))
         })
     }
 }
 
-impl Launch for (&Cuda, &Kernel<'_>) {
+impl Launch for (&Cuda, &KernelLaunch<'_>) {
     fn stamps(&self) -> Stamps {
         Stamps::Marks
     }
@@ -194,10 +189,10 @@ impl Launch for (&Cuda, &Kernel<'_>) {
         let ([gx, gy, gz], [bx, by, bz]) = (*kernel.grid, *kernel.block);
         let (function, shared, stream) = (kernel.function, kernel.shared_bytes, kernel.stream);
         kernel.arguments.pass(
-            raw::LAUNCH_PARAM_END,
+            cuda_api::LAUNCH_PARAM_END,
             #[inline(always)]
             |pointers, extra| {
-                call!(cuda.cuLaunchKernel(
+                checked_call!(cuda.cuLaunchKernel(
                     function, gx, gy, gz, bx, by, bz, shared, stream, pointers, extra
                 ))
             },

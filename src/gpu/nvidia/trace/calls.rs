@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use super::async_free::AsyncFreeShield;
-use super::cupti::{Cupti, Handle};
+use super::async_free::AsyncFreeGuard;
+use super::cupti::{Cupti, CuptiHandle};
 use super::virtual_memory::VirtualMemoryCall;
 use crate::os::clock;
 
@@ -23,7 +23,7 @@ const GRAPH_EXEC_DESTROY: u32 = 516;
 const FREE: [u32; 5] = [245, 600, 601, 89, 349];
 const FREE_ASYNC: [u32; 2] = [600, 601];
 /// Marks the time that a call keeps for its return.
-const SHIELDED: u64 = 1 << 63;
+const RECORDS_PAUSED: u64 = 1 << 63;
 const MEM_CREATE: u32 = 549;
 const MEM_RELEASE: u32 = 550;
 const MEM_MAP: u32 = 551;
@@ -56,7 +56,7 @@ struct DriverCall {
     arguments: *const u64,
     result: *const c_int,
     _symbol: *const c_char,
-    _context: Handle,
+    _context: CuptiHandle,
     context_id: u32,
     kept_for_return: *mut u64,
     correlation: u32,
@@ -111,7 +111,7 @@ pub(super) enum Call<'a> {
 /// These are the arguments of a CUPTI callback that does not return during `'a`.
 pub(super) unsafe fn decode<'a>(
     cupti: &Cupti,
-    shield: &AsyncFreeShield,
+    async_free: &AsyncFreeGuard,
     domain: u32,
     id: u32,
     data: *const c_void,
@@ -119,10 +119,10 @@ pub(super) unsafe fn decode<'a>(
     // SAFETY: the domain gives the type of `data`. That of a resource starts with its context.
     unsafe {
         match (domain, id) {
-            (DRIVER, _) => driver_call(cupti, shield, id, data.cast::<DriverCall>().as_ref()?),
+            (DRIVER, _) => driver_call(cupti, async_free, id, data.cast::<DriverCall>().as_ref()?),
             (RESOURCE, CONTEXT_CREATED) => Some(Call::ContextCreated),
             (RESOURCE, CONTEXT_DESTROY_STARTING) => Some(Call::ContextDestroyed {
-                context: cupti.context_id(*data.cast::<Handle>().as_ref()?)?,
+                context: cupti.context_id(*data.cast::<CuptiHandle>().as_ref()?)?,
             }),
             GIVING_UP => {
                 let message = data.cast::<Notification>().as_ref()?.message.as_ref();
@@ -138,7 +138,7 @@ pub(super) unsafe fn decode<'a>(
 /// `call` describes the driver function `id`.
 unsafe fn driver_call(
     cupti: &Cupti,
-    shield: &AsyncFreeShield,
+    async_free: &AsyncFreeGuard,
     id: u32,
     call: &DriverCall,
 ) -> Option<Call<'static>> {
@@ -153,8 +153,8 @@ unsafe fn driver_call(
             if FREE.contains(&id) {
                 let kept = call.kept_for_return.as_mut()?;
                 *kept = clock::now();
-                if FREE_ASYNC.contains(&id) && shield.raise(cupti, argument(0)) {
-                    *kept |= SHIELDED;
+                if FREE_ASYNC.contains(&id) && async_free.pause_records(cupti, argument(0)) {
+                    *kept |= RECORDS_PAUSED;
                 }
             }
             return match id {
@@ -163,7 +163,7 @@ unsafe fn driver_call(
                     bytes: argument(1),
                 }),
                 GRAPH_EXEC_DESTROY if argument(0) != 0 => Some(Call::GraphDestroyed {
-                    id: cupti.graph_id(argument(0) as Handle)?,
+                    id: cupti.graph_id(argument(0) as CuptiHandle)?,
                 }),
                 MEM_RELEASE => Some(Call::VirtualMemory(VirtualMemoryCall::Release {
                     handle: argument(0),
@@ -176,8 +176,8 @@ unsafe fn driver_call(
             };
         }
         if FREE_ASYNC.contains(&id)
-            && *call.kept_for_return.as_ref()? & SHIELDED != 0
-            && !shield.lower(cupti)
+            && *call.kept_for_return.as_ref()? & RECORDS_PAUSED != 0
+            && !async_free.resume_records(cupti)
         {
             let message = c"it would not record memory again";
             return Some(Call::GaveUp { message });
@@ -188,12 +188,12 @@ unsafe fn driver_call(
         if FREE.contains(&id) {
             return Some(Call::Freed {
                 address: argument(0),
-                at: *call.kept_for_return.as_ref()? & !SHIELDED,
+                at: *call.kept_for_return.as_ref()? & !RECORDS_PAUSED,
             });
         }
         if GRAPH_INSTANTIATE.contains(&id) {
             return Some(Call::GraphMade {
-                id: cupti.graph_id(output(0) as Handle)?,
+                id: cupti.graph_id(output(0) as CuptiHandle)?,
                 correlation: call.correlation,
                 context: call.context_id,
             });

@@ -1,17 +1,17 @@
 //! Turning records and driver calls into events. Nothing here calls CUPTI.
 
-use super::Sink;
 use super::calls::Call;
 use super::driver_memory::DriverMemory;
 use super::graphs::Graphs;
-use super::names::Names;
-use super::records::{MemoryChange, Record, What, Work};
+use super::records::{Activity, MemoryChange, TracedWork, What};
 use super::virtual_memory::VirtualMemory;
+use super::work_names::WorkNames;
+use crate::gpu::Sink;
 use crate::model::{Anomaly, Event, GpuWorkKind};
 
 pub(super) struct Collector {
     sink: &'static dyn Sink,
-    names: Names,
+    names: WorkNames,
     graphs: Graphs,
     memory: DriverMemory,
     virtual_memory: VirtualMemory,
@@ -21,21 +21,21 @@ impl Collector {
     pub fn new(sink: &'static dyn Sink) -> Self {
         Self {
             sink,
-            names: Names::default(),
+            names: WorkNames::default(),
             graphs: Graphs::default(),
             memory: DriverMemory::default(),
             virtual_memory: VirtualMemory::default(),
         }
     }
 
-    pub fn record(&mut self, record: Record) {
+    pub fn record(&mut self, record: Activity) {
         match record {
-            Record::Work(work) => self.work(work),
-            Record::Memory { time, change } => self.memory.push(time, change, self.sink),
+            Activity::Work(work) => self.work(work),
+            Activity::Memory { time, change } => self.memory.push(time, change, self.sink),
         }
     }
 
-    fn work(&mut self, work: Work) {
+    fn work(&mut self, work: TracedWork) {
         let sink = self.sink;
         let call = self.graphs.call(work.correlation);
         // It was still running at exit, or CUPTI had no device memory for its times.

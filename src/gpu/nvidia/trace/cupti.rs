@@ -1,21 +1,26 @@
 //! The CUPTI functions that tracing uses, loaded fallibly.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::{fmt, ptr};
 
-use super::Failure;
-use crate::gpu::nvidia::driver::{loaded_driver, open_cupti, open_driver};
+use crate::gpu::loader::{file_of, vendor_text};
+use crate::gpu::nvidia::cupti_search::open_cupti;
+use crate::gpu::nvidia::driver::Driver;
+use crate::gpu::{Failure, Problem, Result};
 use crate::os::clock;
 use crate::os::library::Library;
 
-type Status = c_int;
 /// A handle that only CUDA dereferences.
-pub(super) type Handle = usize;
+pub(super) type CuptiHandle = usize;
 
-const SUCCESS: Status = 0;
-const MAX_LIMIT_REACHED: Status = 12;
-const MULTIPLE_SUBSCRIBERS: Status = 39;
-const CUDA_NOT_INITIALIZED: c_int = 3;
+const SUCCESS: c_int = 0;
+const MAX_LIMIT_REACHED: c_int = 12;
+const MULTIPLE_SUBSCRIBERS: c_int = 39;
+
+pub(super) const ANOTHER_PROFILER: Failure = Failure::plain(
+    Problem::AnotherProfiler,
+    "another profiler holds CUPTI (Nsight, torch.profiler or a debugger, perhaps)",
+);
 
 type RequestBuffer = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 type CompleteBuffer = unsafe extern "C" fn(*mut c_void, u32, *mut u8, usize, usize);
@@ -30,16 +35,16 @@ pub(crate) struct Callbacks {
 }
 
 /// What `cuptiGetVersion` gives.
-pub(super) struct Version(pub u32);
+pub(super) struct CuptiVersion(pub u32);
 
-impl Version {
+impl CuptiVersion {
     /// Within these, a new version of a record only appends to the fields that we read.
     fn is_understood(&self) -> bool {
         matches!(self.0, 18..=28 | 130_000..=139_999)
     }
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for CuptiVersion {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let version = self.0;
         write!(f, "CUPTI API version {version}")?;
@@ -55,96 +60,92 @@ impl fmt::Display for Version {
 
 // The types are the same in CUDA 12 and 13.
 vendor_functions! {
-    cuptiGetResultString: extern "C" fn(Status, &mut *const c_char) -> Status,
-    cuptiSubscribe: extern "C" fn(&mut Handle, Notify, *mut c_void) -> Status,
-    cuptiUnsubscribe: extern "C" fn(Handle) -> Status,
-    cuptiEnableCallback: extern "C" fn(u32, Handle, u32, u32) -> Status,
-    cuptiActivityRegisterCallbacks: extern "C" fn(RequestBuffer, CompleteBuffer) -> Status,
-    cuptiActivityRegisterTimestampCallback: extern "C" fn(extern "C" fn() -> u64) -> Status,
-    cuptiActivityEnable: extern "C" fn(u32) -> Status,
-    cuptiActivityDisable: extern "C" fn(u32) -> Status,
-    cuptiActivityFlushAll: extern "C" fn(u32) -> Status,
-    cuptiActivityGetNextRecord: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> Status,
-    cuptiActivityGetNumDroppedRecords: extern "C" fn(Handle, u32, &mut usize) -> Status,
-    cuptiGetContextId: extern "C" fn(Handle, &mut u32) -> Status,
+    ActivityFunctions:
+    cuptiGetResultString: extern "C" fn(c_int, &mut *const c_char) -> c_int,
+    cuptiSubscribe: extern "C" fn(&mut CuptiHandle, Notify, *mut c_void) -> c_int,
+    cuptiUnsubscribe: extern "C" fn(CuptiHandle) -> c_int,
+    cuptiEnableCallback: extern "C" fn(u32, CuptiHandle, u32, u32) -> c_int,
+    cuptiActivityRegisterCallbacks: extern "C" fn(RequestBuffer, CompleteBuffer) -> c_int,
+    cuptiActivityRegisterTimestampCallback: extern "C" fn(extern "C" fn() -> u64) -> c_int,
+    cuptiActivityEnable: extern "C" fn(u32) -> c_int,
+    cuptiActivityDisable: extern "C" fn(u32) -> c_int,
+    cuptiActivityFlushAll: extern "C" fn(u32) -> c_int,
+    cuptiActivityGetNextRecord: unsafe extern "C" fn(*mut u8, usize, &mut *const u8) -> c_int,
+    cuptiActivityGetNumDroppedRecords: extern "C" fn(CuptiHandle, u32, &mut usize) -> c_int,
+    cuptiGetContextId: extern "C" fn(CuptiHandle, &mut u32) -> c_int,
     ; optional
     // Absent from the first releases of CUDA 12.
-    cuptiGetGraphExecId: extern "C" fn(Handle, &mut u32) -> Status,
+    cuptiGetGraphExecId: extern "C" fn(CuptiHandle, &mut u32) -> c_int,
 }
 
 pub(super) struct Cupti {
     library: Library,
-    version: Version,
-    api: Api,
+    version: CuptiVersion,
+    api: ActivityFunctions,
 }
 
 impl Cupti {
-    pub fn load() -> Result<Self, Failure> {
-        let library = open_cupti().map_err(Failure::Unavailable)?;
+    pub fn load() -> Result<Self> {
+        let library = open_cupti()?;
         // Without a driver, CUPTI gives errors that do not say so.
-        open_driver().map_err(|cause| Failure::Unavailable(format!("no CUDA driver: {cause}")))?;
+        Driver::open().map_err(|cause| Failure::unavailable(format!("no CUDA driver: {cause}")))?;
         // SAFETY: this is the function's type in every cupti_version.h.
         let get_version = unsafe { library.function("cuptiGetVersion") };
-        let get_version: extern "C" fn(&mut u32) -> Status =
-            get_version.map_err(Failure::Unavailable)?;
-        let mut version = Version(0);
+        let get_version: extern "C" fn(&mut u32) -> c_int =
+            get_version.map_err(Failure::unavailable)?;
+        let mut version = CuptiVersion(0);
         let code = get_version(&mut version.0);
         if code != SUCCESS {
-            return Err(Failure::Vendor {
-                call: "cuptiGetVersion",
-                code,
-                meaning: "the driver may be too old for this CUPTI".into(),
-            });
+            let meaning = "the driver may be too old for this CUPTI";
+            return Err(Failure::of_vendor("cuptiGetVersion", code, meaning, None));
         }
         if !version.is_understood() {
-            return Err(Failure::UnknownVersion(version.0));
+            let message =
+                format!("this is {version}, and only the records of CUDA 12 and 13 are understood");
+            return Err(Failure::new(Problem::UnknownVersion, message));
         }
         Ok(Self {
-            api: Api::load(&library).map_err(Failure::Unavailable)?,
+            api: ActivityFunctions::load(&library)?,
             library,
             version,
         })
     }
 
-    fn check(&self, call: &'static str, code: Status) -> Result<(), Failure> {
+    fn check(&self, call: &'static str, code: c_int) -> Result<()> {
         match code {
             SUCCESS => return Ok(()),
-            MULTIPLE_SUBSCRIBERS => return Err(Failure::AnotherProfiler),
+            MULTIPLE_SUBSCRIBERS => return Err(ANOTHER_PROFILER),
             _ => {}
         }
         let mut text = ptr::null();
         let meaning =
             if (self.api.cuptiGetResultString)(code, &mut text) == SUCCESS && !text.is_null() {
                 // SAFETY: CUPTI gave a static C string.
-                unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
+                unsafe { vendor_text(text) }
             } else {
                 "an unknown error".into()
             };
-        Err(Failure::Vendor {
-            call,
-            code,
-            meaning,
-        })
+        Err(Failure::of_vendor(call, code, &meaning, None))
     }
 
     /// Claims CUPTI. Without this, two profilers silently take each other's buffers.
-    pub fn subscribe(&self, callbacks: Callbacks) -> Result<Handle, Failure> {
+    pub fn subscribe(&self, callbacks: Callbacks) -> Result<CuptiHandle> {
         let mut subscriber = 0;
         let status = (self.api.cuptiSubscribe)(&mut subscriber, callbacks.notify, ptr::null_mut());
         self.check("cuptiSubscribe", status).map(|()| subscriber)
     }
 
-    pub fn unsubscribe(&self, subscriber: Handle) {
+    pub fn unsubscribe(&self, subscriber: CuptiHandle) {
         (self.api.cuptiUnsubscribe)(subscriber);
     }
 
-    pub fn watch(&self, subscriber: Handle, domain: u32, id: u32) -> Result<(), Failure> {
+    pub fn watch(&self, subscriber: CuptiHandle, domain: u32, id: u32) -> Result<()> {
         let status = (self.api.cuptiEnableCallback)(1, subscriber, domain, id);
         self.check("cuptiEnableCallback", status)
     }
 
     /// Also puts the records on our clock, which must be done before any kind is enabled.
-    pub fn register(&self, callbacks: Callbacks) -> Result<(), Failure> {
+    pub fn register(&self, callbacks: Callbacks) -> Result<()> {
         extern "C" fn now() -> u64 {
             clock::now()
         }
@@ -158,7 +159,7 @@ impl Cupti {
     }
 
     /// Enables all of `kinds`, or none.
-    pub fn enable(&self, kinds: &[u32]) -> Result<(), Failure> {
+    pub fn enable(&self, kinds: &[u32]) -> Result<()> {
         for (done, &kind) in kinds.iter().enumerate() {
             (self.check("cuptiActivityEnable", (self.api.cuptiActivityEnable)(kind)))
                 .inspect_err(|_| self.disable(&kinds[..done]))?;
@@ -204,29 +205,18 @@ impl Cupti {
         }
     }
 
-    pub fn context_id(&self, context: Handle) -> Option<u32> {
+    pub fn context_id(&self, context: CuptiHandle) -> Option<u32> {
         let mut id = 0;
         ((self.api.cuptiGetContextId)(context, &mut id) == SUCCESS).then_some(id)
     }
 
-    pub fn graph_id(&self, executable: Handle) -> Option<u32> {
+    pub fn graph_id(&self, executable: CuptiHandle) -> Option<u32> {
         let mut id = 0;
         ((self.api.cuptiGetGraphExecId?)(executable, &mut id) == SUCCESS).then_some(id)
     }
 }
 
-/// Whether the program has initialised CUDA, and so may have graphs already.
-pub(super) fn cuda_has_started() -> bool {
-    loaded_driver().is_some_and(|driver| {
-        // SAFETY: this is the function's type in cuda.h.
-        let count = unsafe { driver.function("cuDeviceGetCount") };
-        count.is_ok_and(|count: extern "C" fn(&mut c_int) -> c_int| {
-            count(&mut 0) != CUDA_NOT_INITIALIZED
-        })
-    })
-}
-
-pub(super) fn diagnose() -> Result<String, Failure> {
+pub(in crate::gpu::nvidia) fn diagnose() -> Result<String> {
     extern "C" fn ignore(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
     let cupti = Cupti::load()?;
     let mut subscriber = 0;
@@ -234,18 +224,9 @@ pub(super) fn diagnose() -> Result<String, Failure> {
     cupti.check("cuptiSubscribe", status)?;
     cupti.unsubscribe(subscriber);
     let file = file_of(cupti.api.cuptiSubscribe as *const c_void);
-    let file = file.unwrap_or_else(|| cupti.library.name().into());
+    let file = file.map_or_else(
+        || cupti.library.name().into(),
+        |file| file.to_string_lossy(),
+    );
     Ok(format!("{}, in {file}", cupti.version))
-}
-
-fn file_of(function: *const c_void) -> Option<String> {
-    let mut found = std::mem::MaybeUninit::uninit();
-    // SAFETY: on success dladdr fills `found`, with the name of a library that stays loaded.
-    unsafe {
-        (libc::dladdr(function, found.as_mut_ptr()) != 0).then(|| {
-            CStr::from_ptr(found.assume_init().dli_fname)
-                .to_string_lossy()
-                .into()
-        })
-    }
 }

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::records::MemoryChange;
-use super::{Sink, names};
+use crate::gpu::Sink;
 use crate::model::text::format_into;
-use crate::model::{Address, Anomaly, Event, TextId};
+use crate::model::{Address, Anomaly, Event, PoolRole, TextId};
 use crate::os::clock;
 use crate::os::memory::try_push;
 
@@ -24,14 +24,14 @@ impl MadeUpAddresses {
     }
 }
 
-struct Block {
+struct DriverBlock {
     device: u32,
     context: u32,
     allocated_at: u64,
 }
 
 /// A stream-ordered pool. What it takes from the device counts, whether or not it is in use.
-struct Pool {
+struct DriverPool {
     /// `None` once it is destroyed, which frees its number.
     handle: Option<u64>,
     device: u32,
@@ -50,8 +50,8 @@ pub(super) struct DriverMemory {
     arrivals: u64,
     /// When each recent call on virtual memory began, by its correlation id and size.
     followed_elsewhere: FxHashMap<(u32, u64), u64>,
-    blocks: FxHashMap<u64, Block>,
-    pools: Vec<Pool>,
+    blocks: FxHashMap<u64, DriverBlock>,
+    pools: Vec<DriverPool>,
     /// The device, size and address of each piece.
     graph_memory: Vec<(u32, u64, u64)>,
     pub addresses: MadeUpAddresses,
@@ -107,40 +107,40 @@ impl DriverMemory {
                 ..
             } => {
                 self.blocks.try_reserve(1).ok()?;
-                let block = Block {
+                let block = DriverBlock {
                     device,
                     context,
                     allocated_at: time,
                 };
                 // The driver never hands out a live address, so that block's free went unreported.
                 if let Some(old) = self.blocks.insert(address, block) {
-                    sink.free(old.device, Address(address));
+                    free(sink, old.device, Address(address));
                 }
-                sink.allocate(device, Address(address), bytes, label);
+                allocate(sink, device, Address(address), bytes, label);
             }
             MemoryChange::Freed { address } => {
                 // Otherwise the block is older than tracing, or has been replaced already.
                 if let Some(block) = self.blocks.get(&address)
                     && block.allocated_at <= time
                 {
-                    sink.free(block.device, Address(address));
+                    free(sink, block.device, Address(address));
                     self.blocks.remove(&address);
                 }
             }
             MemoryChange::GraphMemoryGrew { device, bytes } => {
                 let address = self.addresses.next();
                 try_push(&mut self.graph_memory, (device, bytes, address))?;
-                sink.allocate(device, Address(address), bytes, "graph memory");
+                allocate(sink, device, Address(address), bytes, "graph memory");
             }
             MemoryChange::GraphMemoryShrank { device, bytes } => {
                 let mut pieces = self.graph_memory.iter();
                 if let Some(at) = pieces.rposition(|piece| (piece.0, piece.1) == (device, bytes)) {
-                    sink.free(device, Address(self.graph_memory.swap_remove(at).2));
+                    free(sink, device, Address(self.graph_memory.swap_remove(at).2));
                 }
             }
             MemoryChange::ContextDestroyed { context } => self.blocks.retain(|&address, block| {
                 if block.context == context {
-                    sink.free(block.device, Address(address));
+                    free(sink, block.device, Address(address));
                 }
                 block.context != context
             }),
@@ -174,14 +174,14 @@ impl DriverMemory {
     fn add_pool(&mut self, handle: u64, device: u32, sink: &dyn Sink) -> Option<usize> {
         let index = self.find_pool(None).unwrap_or(self.pools.len());
         let number = (index < MOST_POOLS).then_some(index + 1)?;
-        let pool = Pool {
+        let pool = DriverPool {
             handle: Some(handle),
             device,
             steps: Vec::new(),
             bytes: 0,
             gauge: (
-                names::intern(sink, format_args!("cuda{device}")),
-                names::intern(sink, format_args!("memory_pool_{number}_used_bytes")),
+                sink.intern_formatted(format_args!("cuda{device}")),
+                sink.intern_formatted(format_args!("memory_pool_{number}_used_bytes")),
             ),
         };
         match self.pools.get_mut(index) {
@@ -195,7 +195,7 @@ impl DriverMemory {
         let pool = &mut self.pools[index];
         while pool.bytes > bytes {
             let (address, step) = pool.steps.pop()?;
-            sink.free(pool.device, Address(address));
+            free(sink, pool.device, Address(address));
             pool.bytes -= step;
         }
         if pool.bytes < bytes {
@@ -203,7 +203,7 @@ impl DriverMemory {
             try_push(&mut pool.steps, (address, step))?;
             let mut label = [0; 32];
             let label = format_into(&mut label, format_args!("memory pool {}", index + 1));
-            sink.allocate(pool.device, Address(address), step, label);
+            allocate(sink, pool.device, Address(address), step, label);
             pool.bytes = bytes;
         }
         let (device, counter) = pool.gauge;
@@ -214,4 +214,19 @@ impl DriverMemory {
         });
         Some(())
     }
+}
+
+fn pool_name(buffer: &mut [u8; 32], device: u32) -> &str {
+    format_into(
+        buffer,
+        format_args!("cuda{device}{}", PoolRole::DRIVER_SUFFIX),
+    )
+}
+
+fn allocate(sink: &dyn Sink, device: u32, address: Address, bytes: u64, label: &str) {
+    sink.allocate(pool_name(&mut [0; 32], device), address, bytes, label);
+}
+
+fn free(sink: &dyn Sink, device: u32, address: Address) {
+    sink.free(pool_name(&mut [0; 32], device), address);
 }

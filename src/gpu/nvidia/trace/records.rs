@@ -18,7 +18,7 @@ pub(super) mod kind {
 
 /// `CUpti_ActivityKernel9` and later.
 #[repr(C)]
-struct Kernel {
+struct KernelRecord {
     _kind_and_cache: [u32; 4],
     start: u64,
     end: u64,
@@ -36,7 +36,7 @@ struct Kernel {
 
 /// How the records of copies and fills begin.
 #[repr(C)]
-struct Transfer {
+struct TransferRecord {
     _kind: u32,
     direction: u8,
     bytes: u64,
@@ -47,13 +47,13 @@ struct Transfer {
     stream: u32,
 }
 
-/// After [`Transfer`]: the offsets of the correlation id and the graph id.
+/// After [`TransferRecord`]: the offsets of the correlation id and the graph id.
 const COPY_OR_FILL_IDS: (usize, usize) = (44, 72);
 const PEER_COPY_IDS: (usize, usize) = (60, 80);
 
 /// `CUpti_ActivityGraphTrace` and later.
 #[repr(C)]
-struct Graph {
+struct GraphRecord {
     _kind: u32,
     correlation: u32,
     start: u64,
@@ -66,7 +66,7 @@ struct Graph {
 
 /// `CUpti_ActivityMemory3` and later.
 #[repr(C)]
-struct Memory {
+struct MemoryRecord {
     _kind: u32,
     operation: u32,
     memory_kind: u32,
@@ -88,7 +88,7 @@ struct Memory {
 
 /// `CUpti_ActivityMemoryPool2` and later.
 #[repr(C)]
-struct MemoryPool {
+struct PoolRecord {
     _kind: u32,
     operation: u32,
     pool_type: u32,
@@ -102,12 +102,12 @@ struct MemoryPool {
     used_bytes: u64,
 }
 
-pub(super) enum Record<'a> {
-    Work(Work<'a>),
+pub(super) enum Activity<'a> {
+    Work(TracedWork<'a>),
     Memory { time: u64, change: MemoryChange },
 }
 
-pub(super) struct Work<'a> {
+pub(super) struct TracedWork<'a> {
     pub what: What<'a>,
     pub device: u32,
     pub stream: u32,
@@ -168,7 +168,7 @@ const LOCAL_POOL: u32 = 1;
 ///
 /// # Safety
 /// `record` came from `cuptiActivityGetNextRecord` of CUDA 12 or 13, and is not returned during `'a`.
-pub(super) unsafe fn decode<'a>(record: *const u8) -> Option<Record<'a>> {
+pub(super) unsafe fn decode<'a>(record: *const u8) -> Option<Activity<'a>> {
     // SAFETY: every record is aligned to 8 bytes and starts with its kind, which gives its layout.
     unsafe {
         let transfer = |name, (correlation, graph)| {
@@ -190,11 +190,11 @@ pub(super) unsafe fn decode<'a>(record: *const u8) -> Option<Record<'a>> {
 
 /// # Safety
 /// The record's name is null, or a C string that outlives it.
-unsafe fn kernel(record: &Kernel) -> Record<'_> {
+unsafe fn kernel(record: &KernelRecord) -> Activity<'_> {
     // SAFETY: the caller vouches for a name that is not null.
     let name = (!record.name.is_null()).then(|| unsafe { CStr::from_ptr(record.name) });
     let mangled = name.filter(|name| !name.is_empty());
-    Record::Work(Work {
+    Activity::Work(TracedWork {
         what: What::Kernel {
             mangled: mangled.unwrap_or(c"[unnamed kernel]"),
         },
@@ -208,7 +208,7 @@ unsafe fn kernel(record: &Kernel) -> Record<'_> {
 }
 
 /// A CUDA array is device memory too.
-fn copy_name(record: &Transfer) -> &'static CStr {
+fn copy_name(record: &TransferRecord) -> &'static CStr {
     match record.direction {
         1 | 3 => c"[copy host to device]",
         2 | 4 => c"[copy device to host]",
@@ -220,13 +220,13 @@ fn copy_name(record: &Transfer) -> &'static CStr {
 }
 
 fn transfer(
-    record: &Transfer,
+    record: &TransferRecord,
     name: &'static CStr,
     correlation: u32,
     graph: u32,
-) -> Record<'static> {
+) -> Activity<'static> {
     let bytes = record.bytes;
-    Record::Work(Work {
+    Activity::Work(TracedWork {
         what: What::Transfer { name, bytes },
         device: record.device,
         stream: record.stream,
@@ -237,8 +237,8 @@ fn transfer(
     })
 }
 
-fn graph(record: &Graph) -> Record<'static> {
-    Record::Work(Work {
+fn graph(record: &GraphRecord) -> Activity<'static> {
+    Activity::Work(TracedWork {
         what: What::Graph,
         device: record.device,
         stream: record.stream,
@@ -249,7 +249,7 @@ fn graph(record: &Graph) -> Record<'static> {
     })
 }
 
-fn memory(record: &Memory) -> Option<Record<'static>> {
+fn memory(record: &MemoryRecord) -> Option<Activity<'static>> {
     const ALLOCATION: u32 = 1;
     const RELEASE: u32 = 2;
     let label = match record.memory_kind {
@@ -261,7 +261,7 @@ fn memory(record: &Memory) -> Option<Record<'static>> {
         6 | 7 => "static variables",
         _ => "memory of an unknown kind",
     };
-    let &Memory {
+    let &MemoryRecord {
         device,
         context,
         address,
@@ -294,13 +294,13 @@ fn memory(record: &Memory) -> Option<Record<'static>> {
         // An imported pool is another process's memory.
         _ => return None,
     };
-    Some(Record::Memory { time, change })
+    Some(Activity::Memory { time, change })
 }
 
-fn memory_pool(record: &MemoryPool) -> Option<Record<'static>> {
+fn memory_pool(record: &PoolRecord) -> Option<Activity<'static>> {
     const DESTROYED: u32 = 2;
     const TRIMMED: u32 = 3;
-    let &MemoryPool {
+    let &PoolRecord {
         device,
         pool,
         bytes,
@@ -318,5 +318,5 @@ fn memory_pool(record: &MemoryPool) -> Option<Record<'static>> {
         },
         _ => return None,
     };
-    Some(Record::Memory { time, change })
+    Some(Activity::Memory { time, change })
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicU64, Ordering};
 
-use super::async_free::{AsyncFreeShield, MEMORY_KINDS};
+use super::TraceMode;
+use super::async_free::{AsyncFreeGuard, MEMORY_KINDS};
 use super::buffers::Buffers;
 use super::calls::{self, Call};
 use super::collector::Collector;
-use super::cupti::{self, Callbacks, Cupti, Handle};
-use super::records::{self, Record, What, kind};
-use super::{Failure, Mode, Sink};
+use super::cupti::{Callbacks, Cupti, CuptiHandle};
+use super::records::{self, Activity, What, kind};
+use crate::gpu::{Result, Sink};
 use crate::model::Anomaly;
 use crate::os::clock;
 use crate::os::lock::Lock;
@@ -35,8 +36,8 @@ pub(crate) enum Notice<'a> {
 
 pub(crate) struct Tracer {
     cupti: Cupti,
-    shield: AsyncFreeShield,
-    sink: &'static dyn Sink,
+    async_free: AsyncFreeGuard,
+    pub sink: &'static dyn Sink,
     /// Apart from the collector, so that a launch never waits while records are read.
     buffers: Lock<Buffers>,
     collector: Lock<Collector>,
@@ -48,11 +49,11 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub fn load(sink: &'static dyn Sink) -> Result<Self, Failure> {
+    pub fn load(sink: &'static dyn Sink) -> Result<Self> {
         let cupti = Cupti::load()?;
         Ok(Self {
             cupti,
-            shield: AsyncFreeShield::new(),
+            async_free: AsyncFreeGuard::new(),
             sink,
             buffers: Lock::new(Buffers::default()),
             collector: Lock::new(Collector::new(sink)),
@@ -62,19 +63,14 @@ impl Tracer {
         })
     }
 
-    /// Whether it is too late for whole-graph mode.
-    pub fn cuda_has_started() -> bool {
-        cupti::cuda_has_started()
-    }
-
     /// Claims CUPTI for good and follows memory from now on; or fails and leaves CUPTI free.
-    pub fn attach(&self, mode: Mode, callbacks: Callbacks) -> Result<(), Failure> {
+    pub fn attach(&self, mode: TraceMode, callbacks: Callbacks) -> Result<()> {
         let subscriber = self.cupti.subscribe(callbacks)?;
         (self.configure(subscriber, mode, callbacks))
             .inspect_err(|_| self.cupti.unsubscribe(subscriber))
     }
 
-    fn configure(&self, subscriber: Handle, mode: Mode, to: Callbacks) -> Result<(), Failure> {
+    fn configure(&self, subscriber: CuptiHandle, mode: TraceMode, to: Callbacks) -> Result<()> {
         self.cupti.register(to)?;
         for (domain, id) in calls::needed() {
             self.cupti.watch(subscriber, domain, id)?;
@@ -82,13 +78,13 @@ impl Tracer {
         let (domain, id) = calls::GIVING_UP;
         _ = self.cupti.watch(subscriber, domain, id);
         self.cupti.enable(match mode {
-            Mode::Kernels => &MEMORY_KINDS,
+            TraceMode::Kernels => &MEMORY_KINDS,
             // It could not be enabled again once graphs exist, so it stays on.
-            Mode::WholeGraphs => &[kind::MEMORY, kind::MEMORY_POOL, kind::GRAPH],
+            TraceMode::WholeGraphs => &[kind::MEMORY, kind::MEMORY_POOL, kind::GRAPH],
         })
     }
 
-    pub fn start_work(&self) -> Result<(), Failure> {
+    pub fn start_work(&self) -> Result<()> {
         self.cupti.enable(&WORK)?;
         self.stopped[1].store(clock::now(), Ordering::Relaxed);
         Ok(())
@@ -127,9 +123,9 @@ impl Tracer {
     }
 
     /// The lock is taken for each record, so that it is never held while CUPTI runs.
-    fn take_record(&self, record: Record) {
+    fn take_record(&self, record: Activity) {
         let [from, until] = self.stopped.each_ref().map(|at| at.load(Ordering::Relaxed));
-        if let Record::Work(work) = &record
+        if let Activity::Work(work) = &record
             && matches!(work.what, What::Graph)
             && (from..until).contains(&work.start)
             && from != 0
@@ -151,7 +147,7 @@ impl Tracer {
         data: *const c_void,
     ) -> Option<Notice<'a>> {
         // SAFETY: the caller vouches for the arguments.
-        match unsafe { calls::decode(&self.cupti, &self.shield, domain, id, data) }? {
+        match unsafe { calls::decode(&self.cupti, &self.async_free, domain, id, data) }? {
             Call::GaveUp { message } => return Some(Notice::GaveUp(message)),
             Call::ContextCreated => {
                 self.in_use.store(true, Ordering::Relaxed);

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use accmon::internal::config::Setting;
-use accmon::internal::gpu::trace::Mode;
+use accmon::internal::gpu::TraceMode;
 use anyhow::{Context, bail};
 use tempfile::TempDir;
 
@@ -33,7 +33,7 @@ pub fn inject(command: &mut Command) -> anyhow::Result<Injection> {
         return Ok(Injection { _unpacked: None });
     }
     if let Some(setting) = Setting::read_in_any_host(MODE) {
-        match Mode::parse(&setting.value().to_string_lossy()) {
+        match TraceMode::parse(&setting.value().to_string_lossy()) {
             Ok(Some(_)) => {}
             // The flag outranks the environment.
             Ok(None) => _ = command.env_remove(MODE),

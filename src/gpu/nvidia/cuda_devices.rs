@@ -1,0 +1,54 @@
+//! NVIDIA's devices, under the numbers that CUDA gives them.
+//!
+//! CUDA is never initialised from here: that would break a program that forks, or that sets
+//! `CUDA_VISIBLE_DEVICES`, before it first uses the GPU.
+
+use super::driver::{Identity, running_devices};
+use super::{nvml, pm_sampling};
+use crate::gpu::counters::back_end::{BackEnd, CounterKind, DeviceCounter};
+use crate::gpu::counters::device::Device;
+use crate::gpu::counters::device_list::keep_visible;
+use crate::gpu::{Failure, Result};
+
+pub fn discover() -> Result<Vec<Device>> {
+    let (mut managed, identities) = match (nvml::gpus(), running_devices()) {
+        (managed, Some(identities)) => (managed.unwrap_or_default(), identities),
+        (managed, None) => {
+            let managed = managed?;
+            let mut identities = managed.iter().map(nvml::NvmlGpu::identity).collect();
+            if let Ok(list) = std::env::var("CUDA_VISIBLE_DEVICES") {
+                keep_visible(&mut identities, &list, |it| &it.uuid);
+            }
+            (managed, identities)
+        }
+    };
+    if identities.is_empty() {
+        return Err(Failure::unavailable(
+            "no device is visible: see CUDA_VISIBLE_DEVICES",
+        ));
+    }
+    let device = |(ordinal, identity): (usize, Identity)| {
+        let sm_count = |count: u32| {
+            DeviceCounter::new(
+                c"sm_count",
+                CounterKind::Constant(count.into()),
+                c"streaming multiprocessors",
+            )
+        };
+        let mut constants = Vec::from_iter(identity.sm_count.map(sm_count));
+        let mut back_ends: Vec<&'static dyn BackEnd> = Vec::new();
+        if let Some(place) = managed.iter().position(|gpu| gpu.uuid == identity.uuid) {
+            let gpu = Box::leak(Box::new(managed.swap_remove(place)));
+            constants.extend(gpu.constants());
+            back_ends.push(gpu);
+        }
+        back_ends.push(Box::leak(Box::new(pm_sampling::PmGpu::new(identity.uuid))));
+        Device::new(
+            &format!("cuda{ordinal}"),
+            &identity.model,
+            constants,
+            back_ends,
+        )
+    };
+    Ok(identities.into_iter().enumerate().map(device).collect())
+}

@@ -1,0 +1,94 @@
+//! A piece of timed work, from the request to its result.
+
+use std::time::Duration;
+
+use super::event_pool::PooledEvent;
+use super::{Handle, StartEvent};
+use crate::gpu::{Failure, Problem, Result, Sink};
+use crate::model::{Anomaly, GpuWorkKind, TextId};
+use crate::os::c_text::CText;
+
+/// In nanoseconds, on the host's clock.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GpuSpan {
+    pub start: u64,
+    pub duration: u64,
+    pub weight: u32,
+}
+
+/// A caller's callback: `relay` knows how to call `function` with `data`.
+#[derive(Clone, Copy)]
+pub struct Listener {
+    pub relay: fn(Self, Result<GpuSpan, &Failure>),
+    pub function: Handle,
+    pub data: Handle,
+}
+
+#[derive(Clone, Copy)]
+pub struct TimingRequest<'a> {
+    pub name: CText<'a>,
+    pub listener: Option<Listener>,
+    /// Whether the time is wanted even without a listener.
+    pub is_wanted: bool,
+    /// False if something else reports the same work to the views.
+    pub is_reported: bool,
+    pub one_in: u32,
+    /// How long the calling thread waits for the result.
+    pub patience: Option<Duration>,
+}
+
+impl TimingRequest<'_> {
+    /// Tells the listener of a failure that ends the call before the timer sees it.
+    #[inline(always)]
+    pub fn unless_refused<T>(&self, step: Result<T>) -> Result<T> {
+        step.inspect_err(|failure| notify(self.listener, Err(failure)))
+    }
+}
+
+#[inline]
+pub(super) fn notify(listener: Option<Listener>, outcome: Result<GpuSpan, &Failure>) {
+    if let Some(listener) = listener {
+        (listener.relay)(listener, outcome);
+    }
+}
+
+/// Counts work that should have had a time.
+#[cold]
+pub(super) fn count_missed(sink: &dyn Sink, why: &Failure) {
+    let anomaly = match why.problem {
+        Problem::NotTimed => return,
+        Problem::InvalidInterval => Anomaly::InvalidGpuTiming,
+        _ => Anomaly::LostGpuTiming,
+    };
+    sink.complain(anomaly, format_args!("GPU work got no time: {why}"));
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct TimedWork {
+    pub lane: u64,
+    /// `None` if it is kept from the views.
+    pub name: Option<TextId>,
+    pub kind: GpuWorkKind,
+    pub weight: u32,
+    pub listener: Option<Listener>,
+    pub start: PooledEvent,
+    /// The same as `start` if one event holds both times.
+    pub end: PooledEvent,
+    /// A time at which it had certainly not begun.
+    pub submitted: u64,
+    /// The latest time at which it had certainly not ended.
+    pub unfinished_at: u64,
+}
+
+impl TimedWork {
+    pub fn origin(&self) -> StartEvent {
+        StartEvent {
+            event: self.start.handle,
+            is_mark: self.start != self.end,
+        }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = PooledEvent> + use<> {
+        std::iter::once(self.start).chain((self.end != self.start).then_some(self.end))
+    }
+}
