@@ -1,0 +1,200 @@
+//! In plain words: which part of resident memory grew, what survived collections, and what only
+//! waited for one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use accmon::internal::model::text::Printable;
+use accmon::internal::model::{HolderId, PoolId, ResidentPart};
+use accmon::internal::views::text::number::{Elapsed, Grouped, Size};
+
+use super::Resident;
+use super::parts::Breakdown;
+use super::survival::History;
+use crate::analysis::replay::{Amount, saturated};
+use crate::read::Names;
+
+/// Less than this is no finding.
+const NOTABLE_BYTES: i64 = 16 << 20;
+/// A few blocks that go after a collection may be a coincidence, and are no pile.
+const NOTABLE_BLOCKS: i64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Resident,
+    Survived,
+    Garbage,
+}
+
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Part(ResidentPart),
+    Holder(HolderId),
+}
+
+pub struct Explanation {
+    pub topic: Topic,
+    /// Whole sentences, with the cure.
+    pub text: String,
+    /// Bytes, and whose they are, largest first.
+    pub rows: Vec<(i64, Subject)>,
+}
+
+type Holders = [(HolderId, History)];
+
+impl Resident {
+    pub fn explain(&self, names: &Names) -> Vec<Explanation> {
+        let mut pools = BTreeMap::<PoolId, Vec<_>>::new();
+        for (id, history) in self.survival.holders() {
+            pools
+                .entry(names.holder(id).pool)
+                .or_default()
+                .push((id, history));
+        }
+        let mut found = Vec::new();
+        for (pool, holders) in &mut pools {
+            holders.sort_by_key(|(id, _)| id.0);
+            let (name, whole) = (Printable(names.pool(*pool)), self.survival.pool(*pool));
+            found.extend(survivors(name, &whole, holders));
+            found.extend(garbage(name, &whole, holders).or_else(|| uncollected(name, holders)));
+        }
+        let ends = self.parts.first().zip(self.parts.peak());
+        found.extend(ends.and_then(|(first, peak)| growth(&first, &peak)));
+        found
+    }
+}
+
+/// The sum of the holders' shares, which is at most the pool's own figure, and a row for each.
+fn shares(
+    holders: &Holders,
+    at_most: i64,
+    share: impl Fn(&History) -> Option<Amount>,
+) -> Option<(Size, Vec<(i64, Subject)>)> {
+    let (mut rows, mut bytes, mut blocks) = (Vec::new(), 0i64, 0);
+    for (id, history) in holders {
+        if let Some(amount) = share(history).filter(|amount| amount.bytes > 0) {
+            (bytes, blocks) = (bytes.saturating_add(amount.bytes), blocks + amount.blocks);
+            rows.push((amount.bytes, Subject::Holder(*id)));
+        }
+    }
+    rows.sort_by_key(|&(bytes, _)| Reverse(bytes));
+    let bytes = bytes.min(at_most);
+    (bytes >= NOTABLE_BYTES && blocks >= NOTABLE_BLOCKS).then_some((Size(bytes), rows))
+}
+
+/// Only blocks that a finalizer freed in the end: a collection has no say over the others.
+fn survivors(pool: Printable, whole: &History, holders: &Holders) -> Option<Explanation> {
+    let (size, rows) = shares(holders, whole.most_survived.bytes, |history| {
+        let survived = history.most_survived;
+        // The newest blocks of a healthy loop are in use during each collection.
+        let is_kept = survived.bytes > history.most_waited.bytes / 2;
+        (is_kept && history.finalized_bytes >= survived.bytes / 2).then_some(survived)
+    })?;
+    Some(Explanation {
+        topic: Topic::Survived,
+        text: format!(
+            "{size} in {pool} survived a major GC, so the program still referred to it, and more \
+             collections would not help. If it is not needed, look for the thunk, cache or list \
+             that keeps it: force the result, or release it explicitly."
+        ),
+        rows,
+    })
+}
+
+const COLLECT_OR_RELEASE: &str = "Foreign memory does not make GHC collect: release it explicitly \
+    (bracket, finalizeForeignPtr), or collect at a limit (withWatermark POOL BYTES performGC).";
+
+fn garbage(pool: Printable, whole: &History, holders: &Holders) -> Option<Explanation> {
+    let (size, rows) = shares(holders, whole.most_waited.bytes, |history| {
+        let waited = history.most_waited;
+        let is_most_of_it = waited.bytes
+            >= history
+                .most_survived
+                .bytes
+                .max(history.never_collected.bytes / 4);
+        is_most_of_it.then_some(waited)
+    })?;
+    let times = match whole.collections_that_freed {
+        1 => "once".into(),
+        count => format!("{} times", Grouped(count.into())),
+    };
+    Some(Explanation {
+        topic: Topic::Garbage,
+        text: format!(
+            "Up to {size} in {pool} was garbage that only waited for a finalizer: it went as soon \
+             as a major GC came ({times}). {COLLECT_OR_RELEASE}"
+        ),
+        rows,
+    })
+}
+
+fn uncollected(pool: Printable, holders: &Holders) -> Option<Explanation> {
+    let (size, rows) = shares(holders, i64::MAX, |history| {
+        // If its earlier blocks survived, these would have too.
+        let pile = history.never_collected;
+        (history.most_survived.bytes < pile.bytes / 64).then_some(pile)
+    })?;
+    Some(Explanation {
+        topic: Topic::Garbage,
+        text: format!(
+            "{size} in {pool} waited for a finalizer until exit, because no major GC ran after it \
+             was allocated. All of it that the program had dropped was only garbage. \
+             {COLLECT_OR_RELEASE}"
+        ),
+        rows,
+    })
+}
+
+fn growth(first: &Breakdown, peak: &Breakdown) -> Option<Explanation> {
+    let rise = |from: u64, to: u64| saturated(to) - saturated(from);
+    let part_rise = |part: ResidentPart| {
+        let [from, to] = [first, peak].map(|point| point.bytes[part as usize].unwrap_or(0));
+        rise(from, to)
+    };
+    let mut parts = ResidentPart::ALL;
+    parts.sort_by_key(|&part| Reverse(part_rise(part)));
+    let total = rise(first.total, peak.total);
+    let rows = (parts
+        .into_iter()
+        .filter(|&part| part_rise(part) > total / 100))
+    .map(|part| (part_rise(part), Subject::Part(part)));
+    let [from, to] = [first, peak].map(|point| Size(saturated(point.total)));
+    (total >= NOTABLE_BYTES).then(|| Explanation {
+        topic: Topic::Resident,
+        text: format!(
+            "Resident memory grew from {from} to {to} by {}, most of all in {} By part, estimated:",
+            Elapsed(peak.time),
+            advice(parts[0], peak)
+        ),
+        rows: rows.collect(),
+    })
+}
+
+fn advice(part: ResidentPart, peak: &Breakdown) -> &'static str {
+    let live = peak.bytes[ResidentPart::GhcLive as usize].unwrap_or(0);
+    match part {
+        ResidentPart::GhcLive if peak.unmoved > live / 2 => {
+            "GHC's own heap, in pinned and large objects. One small ByteString keeps its whole \
+             4 KiB block, which a heap profile may not show: keep small values as ShortByteString."
+        }
+        ResidentPart::GhcLive => "GHC's own heap, as live data. +RTS -hT says of what type.",
+        ResidentPart::GhcSlack => {
+            "GHC's own heap, as slack: the nursery, room to copy live data, and fragments. Try a \
+             smaller +RTS -A or -F, or -c; freed pages still count without --disable-delayed-os-memory-return."
+        }
+        ResidentPart::CInUse => {
+            "C blocks in use. With accmon run --heap, the pool malloc says whose."
+        }
+        ResidentPart::CSlack => {
+            "the C allocator's slack: memory that was freed and not given back. Try malloc_trim(0), \
+             or MALLOC_ARENA_MAX=2."
+        }
+        ResidentPart::Files => {
+            "mapped files and shared memory. The kernel can drop clean pages of files."
+        }
+        ResidentPart::Other => {
+            "neither GHC's heap nor malloc's, as far as they can be told: look at stacks, other \
+             allocators and anonymous mappings."
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! Telling blocks that survived GHC's major collections from garbage that waited for a finalizer.
+//!
+//! A collection's *wake* lasts until its finalizers have had their turn. A block that goes in the
+//! wake of the first major collection that it meets was garbage; one that outlasts a wake survived.
+
+use accmon::internal::model::{Address, Event, HolderId, PoolId};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::replay::Amount;
+use crate::read::Names;
+
+/// One collection is too few: the newest block of a healthy loop is in use during it.
+const SURVIVALS_OF_A_KEPT_BLOCK: u64 = 2;
+/// So many collections that freed a holder's blocks show that the program lets go of them.
+const COLLECTIONS_OF_A_HABIT: u32 = 3;
+
+fn add(sum: &mut Amount, amount: Amount, sign: i64) {
+    sum.bytes = sum.bytes.saturating_add(amount.bytes.saturating_mul(sign));
+    sum.blocks += amount.blocks * sign;
+}
+
+fn raise(most: &mut Amount, amount: Amount) {
+    if amount.bytes > most.bytes {
+        *most = amount;
+    }
+}
+
+/// What became of a holder's blocks when GHC's runtime shut down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AtExit {
+    /// Finalized only then, though major collections had found them in use.
+    pub kept: Amount,
+    /// Finalized only then, with too few collections to say whether the program had dropped them.
+    pub untested: Amount,
+    /// Live in the ledger only because GHC never ran their Haskell finalizers. These are among the
+    /// kept, among the untested, or were dropped.
+    pub still_live: Amount,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    /// The latest major collection's finalizers have run.
+    #[default]
+    Calm,
+    Wake,
+    /// After its own last collection, the runtime finalizes everything, dead or not.
+    Finalizing,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Clock {
+    major_gcs: u64,
+    phase: Phase,
+}
+
+impl Clock {
+    fn wakes_ended(self) -> u64 {
+        self.major_gcs - u64::from(self.phase == Phase::Wake)
+    }
+}
+
+/// The blocks of a holder, or of a whole pool.
+#[derive(Clone, Copy, Default)]
+pub(super) struct History {
+    /// The most that outlasted one collection's wake.
+    pub most_survived: Amount,
+    /// The most that went in one wake, at the first collection that it met.
+    pub most_waited: Amount,
+    /// The wakes in which something did.
+    pub collections_that_freed: u32,
+    /// All that went in a wake or at shutdown.
+    pub finalized_bytes: i64,
+    /// What was finalized at shutdown and had met no major collection.
+    pub never_collected: Amount,
+    at_exit: AtExit,
+    /// When this was last brought up to date.
+    clock: Clock,
+    /// Live blocks from before and after that clock's latest collection.
+    old: Amount,
+    young: Amount,
+    waited: Amount,
+}
+
+impl History {
+    fn catch_up(&mut self, now: Clock) {
+        let then = std::mem::replace(&mut self.clock, now);
+        if then.wakes_ended() < then.major_gcs && then.major_gcs <= now.wakes_ended() {
+            raise(&mut self.most_survived, self.old);
+        }
+        if then.major_gcs < now.major_gcs {
+            add(&mut self.old, std::mem::take(&mut self.young), 1);
+            self.waited = Amount::default();
+            if then.major_gcs < now.wakes_ended() {
+                raise(&mut self.most_survived, self.old);
+            }
+        }
+    }
+
+    fn lose(&mut self, block: Amount, collections_met: u64) {
+        let generation = if collections_met == 0 {
+            &mut self.young
+        } else {
+            &mut self.old
+        };
+        add(generation, block, -1);
+        match (self.clock.phase, collections_met) {
+            (Phase::Calm, _) | (Phase::Wake, 0) => return,
+            (Phase::Wake, 1) => {
+                self.collections_that_freed += u32::from(self.waited.blocks == 0);
+                add(&mut self.waited, block, 1);
+                raise(&mut self.most_waited, self.waited);
+            }
+            (Phase::Wake, _) => {}
+            (Phase::Finalizing, SURVIVALS_OF_A_KEPT_BLOCK..) => {
+                add(&mut self.at_exit.kept, block, 1)
+            }
+            (Phase::Finalizing, _) => {
+                add(&mut self.at_exit.untested, block, 1);
+                add(
+                    &mut self.never_collected,
+                    block,
+                    i64::from(collections_met == 0),
+                );
+            }
+        }
+        self.finalized_bytes = self.finalized_bytes.saturating_add(block.bytes);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    holder: HolderId,
+    bytes: i64,
+    /// The major collections before it; `None` once it is known to be unreachable.
+    born: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Survival {
+    is_haskell: bool,
+    is_exiting: bool,
+    clock: Clock,
+    blocks: FxHashMap<(PoolId, Address), Block>,
+    holders: FxHashMap<HolderId, History>,
+    pools: FxHashMap<PoolId, History>,
+}
+
+impl Survival {
+    #[inline(always)]
+    pub fn is_haskell(&self) -> bool {
+        self.is_haskell
+    }
+
+    /// Without the one that GHC makes as it shuts down.
+    pub fn major_gcs(&self) -> u64 {
+        self.clock.major_gcs
+    }
+
+    pub(super) fn apply(&mut self, names: &Names, event: &Event) {
+        match *event {
+            Event::MajorGc { .. } | Event::FinalizersRan {} | Event::HaskellExit {} => {
+                self.tick(event)
+            }
+            _ if !self.is_haskell => {}
+            Event::Alloc {
+                holder,
+                address,
+                bytes,
+                ..
+            } => {
+                self.admit(names.holder(holder).pool, address, holder, bytes as i64);
+            }
+            Event::Free {
+                holder,
+                address,
+                bytes,
+            }
+            | Event::Evict {
+                holder,
+                address,
+                bytes,
+                ..
+            } if holder != HolderId::NONE => {
+                let pool = names.holder(holder).pool;
+                match self.blocks.remove(&(pool, address)) {
+                    Some(block) => self.release(pool, block),
+                    // From a gap, or from before a fork: its age is unknown.
+                    None if self.clock.phase == Phase::Finalizing => {
+                        let [_, history] = self.histories(pool, holder);
+                        add(
+                            &mut history.at_exit.untested,
+                            Amount {
+                                bytes: bytes as i64,
+                                blocks: 1,
+                            },
+                            1,
+                        );
+                    }
+                    None => {}
+                }
+            }
+            Event::Unreachable { pool, address } => self.condemn(pool, address),
+            Event::Clear { pool } => self.forget(|it| it == pool),
+            Event::Gap { .. } => self.forget(|_| true),
+            Event::Holder { id, .. } => _ = self.holders.remove(&id),
+            Event::Pool { id, .. } => _ = self.pools.remove(&id),
+            _ => {}
+        }
+    }
+
+    fn tick(&mut self, event: &Event) {
+        self.is_haskell = true;
+        match event {
+            Event::MajorGc { .. } if self.is_exiting => self.clock.phase = Phase::Finalizing,
+            Event::MajorGc { .. } => {
+                self.clock.major_gcs += 1;
+                self.clock.phase = Phase::Wake;
+            }
+            Event::HaskellExit {} => self.is_exiting = true,
+            _ => self.clock.phase = Phase::Calm,
+        }
+    }
+
+    fn histories(&mut self, pool: PoolId, holder: HolderId) -> [&mut History; 2] {
+        let both = [
+            self.pools.entry(pool).or_default(),
+            self.holders.entry(holder).or_default(),
+        ];
+        both.map(|history| {
+            history.catch_up(self.clock);
+            history
+        })
+    }
+
+    fn admit(&mut self, pool: PoolId, address: Address, holder: HolderId, bytes: i64) {
+        let block = Block {
+            holder,
+            bytes,
+            born: Some(self.clock.major_gcs),
+        };
+        self.blocks.insert((pool, address), block);
+        for history in self.histories(pool, holder) {
+            add(&mut history.young, Amount { bytes, blocks: 1 }, 1);
+        }
+    }
+
+    fn release(
+        &mut self,
+        pool: PoolId,
+        Block {
+            holder,
+            bytes,
+            born,
+        }: Block,
+    ) {
+        let amount = Amount { bytes, blocks: 1 };
+        for history in self.histories(pool, holder) {
+            match born {
+                Some(born) => history.lose(amount, history.clock.major_gcs - born),
+                None => add(&mut history.at_exit.still_live, amount, -1),
+            }
+        }
+    }
+
+    /// The block is judged now, and is still live until its Haskell finalizer frees it.
+    fn condemn(&mut self, pool: PoolId, address: Address) {
+        let Some(known) = self
+            .blocks
+            .get_mut(&(pool, address))
+            .filter(|it| it.born.is_some())
+        else {
+            return;
+        };
+        let block = *known;
+        known.born = None;
+        self.release(pool, block);
+        let amount = Amount {
+            bytes: block.bytes,
+            blocks: 1,
+        };
+        for history in self.histories(pool, block.holder) {
+            add(&mut history.at_exit.still_live, amount, 1);
+        }
+    }
+
+    /// Their blocks have gone, or may have, for no reason that a collection gave.
+    fn forget(&mut self, is_affected: impl Fn(PoolId) -> bool) {
+        let gone: Vec<_> = self
+            .blocks
+            .extract_if(|&(pool, _), _| is_affected(pool))
+            .collect();
+        for ((pool, _), block) in gone {
+            for history in self.histories(pool, block.holder) {
+                (history.old, history.young, history.at_exit.still_live) = Default::default();
+            }
+        }
+    }
+
+    fn finished(&self, mut history: History) -> History {
+        history.catch_up(self.clock);
+        history
+    }
+
+    pub(super) fn holders(&self) -> impl Iterator<Item = (HolderId, History)> {
+        (self.holders.iter()).map(|(&id, &history)| (id, self.finished(history)))
+    }
+
+    pub(super) fn pool(&self, pool: PoolId) -> History {
+        self.finished(self.pools.get(&pool).copied().unwrap_or_default())
+    }
+
+    /// Whether a finding or a gate may yet name this holder, though it holds nothing.
+    pub fn needs(&self, holder: HolderId) -> bool {
+        self.holders.get(&holder).is_some_and(|history| {
+            let most = history.most_survived.bytes.max(history.most_waited.bytes);
+            most >= 1 << 20 || history.at_exit != AtExit::default()
+        })
+    }
+
+    /// The holders whose live bytes at the end do not tell what they kept.
+    pub fn at_exit(&self) -> impl Iterator<Item = (HolderId, AtExit)> {
+        let judged = self.holders().map(|(id, history)| {
+            let mut at_exit = history.at_exit;
+            let is_the_usual_garbage = history.collections_that_freed >= COLLECTIONS_OF_A_HABIT
+                && at_exit.kept.blocks == 0
+                && at_exit.untested.bytes <= history.most_waited.bytes.saturating_mul(5) / 4;
+            if is_the_usual_garbage {
+                at_exit.untested = Amount::default();
+            }
+            (id, at_exit)
+        });
+        judged.filter(|(_, at_exit)| *at_exit != AtExit::default())
+    }
+}
