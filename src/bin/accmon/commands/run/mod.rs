@@ -3,18 +3,22 @@
 mod child;
 mod cuda;
 mod files;
+mod preload;
+mod shared_library;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use accmon::internal::config::HeapMode;
 use accmon::internal::model::text::Printable;
 
 use crate::commands::inputs::Inputs;
 use crate::commands::output::{self, say};
 use crate::render::{html, text};
 use files::Destination;
+use shared_library::SharedLibrary;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +34,16 @@ pub struct Options {
     /// Trace CUDA kernels, copies and memory, even if the program is not linked to the monitor
     #[arg(long)]
     cuda: bool,
+    /// Follow the C heap, by sampling or exactly, even if the program is not linked to the monitor
+    #[arg(
+        long,
+        value_name = "sampled|exact",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "sampled",
+        value_parser = preload::parse_mode
+    )]
+    heap: Option<HeapMode>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -39,7 +53,14 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let program = Path::new(&options.command[0]);
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
-    let injection = (options.cuda.then(|| cuda::inject(&mut command))).transpose()?;
+    let needs_library = options.cuda || options.heap.is_some();
+    let library = needs_library.then(SharedLibrary::provide).transpose()?;
+    if let (Some(library), true) = (&library, options.cuda) {
+        cuda::inject(&mut command, library)?;
+    }
+    if let (Some(library), Some(mode)) = (&library, options.heap) {
+        preload::follow_heap(&mut command, library, mode);
+    }
     options
         .html
         .as_deref()
@@ -50,7 +71,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     command.env("ACCMON_RECORD", &destination.setting);
 
     let status = child::supervise(&mut command);
-    drop(injection);
+    drop(library);
     let status = match status {
         Ok(status) => status,
         Err(error) => {
@@ -69,9 +90,12 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
 
 /// On stderr, since stdout is the program's.
 fn summarise(options: &Options, files: &[PathBuf]) -> anyhow::Result<()> {
-    let cause = match options.cuda {
-        true => "the program did not start CUDA",
-        false => "the program is not linked to accelerate-monitor (for CUDA, try --cuda)",
+    let cause = match (options.heap, options.cuda) {
+        (Some(_), _) => "the program ignores LD_PRELOAD, as a static or set-user-id one does",
+        (None, true) => "the program did not start CUDA",
+        (None, false) => {
+            "the program is not linked to accelerate-monitor (try --heap or, for CUDA, --cuda)"
+        }
     };
     anyhow::ensure!(
         !files.is_empty(),

@@ -1,0 +1,106 @@
+//! `libaccmon.so` as a file, to be loaded into a program that is not linked to it.
+
+use std::ffi::CString;
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Context;
+use tempfile::TempDir;
+
+pub const LIBRARY: &str = "libaccmon.so";
+
+/// Kept until the program has ended.
+pub struct SharedLibrary {
+    pub path: PathBuf,
+    _unpacked: Option<TempDir>,
+}
+
+impl SharedLibrary {
+    /// The one beside the command, or else a copy.
+    pub fn provide() -> anyhow::Result<Self> {
+        let path = env::current_exe()?.with_file_name(LIBRARY);
+        let is_ours = |carried| fs::read(&path).is_ok_and(|found| found == carried);
+        if can_be_preloaded(&path) && carried().map_or(path.is_file(), is_ours) {
+            let _unpacked = None;
+            return Ok(Self { path, _unpacked });
+        }
+        let folder = match carried() {
+            Some(carried) => unpack(carried)?,
+            None => {
+                let needs = || format!("a development build needs {path:?}");
+                unpack(&fs::read(&path).with_context(needs)?)?
+            }
+        };
+        Ok(Self {
+            path: folder.path().join(LIBRARY),
+            _unpacked: Some(folder),
+        })
+    }
+}
+
+/// `LD_PRELOAD` has no way to quote.
+fn can_be_preloaded(path: &Path) -> bool {
+    !(path.as_os_str().as_bytes().iter()).any(|byte| b" :$".contains(byte))
+}
+
+/// Into a folder that only this user can write to.
+fn unpack(library: &[u8]) -> anyhow::Result<TempDir> {
+    let parents = [Some(env::temp_dir()), env::home_dir(), Some("/tmp".into())];
+    let parent = (parents.into_iter().flatten())
+        .find(|parent| allows_code(parent) && can_be_preloaded(parent))
+        .with_context(|| {
+            format!("cannot unpack {LIBRARY}: set TMPDIR to a folder that is not mounted noexec")
+        })?;
+    let write = || -> std::io::Result<TempDir> {
+        let folder = tempfile::Builder::new()
+            .prefix("accmon-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(&parent)?;
+        fs::write(folder.path().join(LIBRARY), library)?;
+        Ok(folder)
+    };
+    write().with_context(|| format!("cannot unpack {LIBRARY} in {parent:?}"))
+}
+
+fn allows_code(folder: &Path) -> bool {
+    let mut mount = MaybeUninit::uninit();
+    // SAFETY: the path is a C string, and `mount` is read only once statvfs has filled it.
+    CString::new(folder.as_os_str().as_bytes()).is_ok_and(|path| unsafe {
+        libc::statvfs(path.as_ptr(), mount.as_mut_ptr()) == 0
+            && mount.assume_init().f_flag & (libc::ST_NOEXEC | libc::ST_RDONLY) == 0
+    })
+}
+
+#[cfg(not(carries_library))]
+fn carried() -> Option<&'static [u8]> {
+    None
+}
+
+// Unlike include_bytes!, this reads nothing in `cargo check`, which builds no library.
+#[cfg(carries_library)]
+std::arch::global_asm!(
+    ".pushsection .rodata.carried_library, \"a\"",
+    ".globl carried_library_start, carried_library_end",
+    ".hidden carried_library_start, carried_library_end",
+    "carried_library_start:",
+    concat!(".incbin \"", env!("ACCMON_CARRIED_LIBRARY"), "\""),
+    "carried_library_end:",
+    ".popsection",
+);
+
+#[cfg(carries_library)]
+fn carried() -> Option<&'static [u8]> {
+    unsafe extern "C" {
+        static carried_library_start: [u8; 0];
+        static carried_library_end: [u8; 0];
+    }
+    let (start, end) = (
+        &raw const carried_library_start,
+        &raw const carried_library_end,
+    );
+    // SAFETY: the two labels enclose read-only bytes of this executable.
+    Some(unsafe { std::slice::from_raw_parts(start.cast(), end.addr() - start.addr()) })
+}
