@@ -2,9 +2,16 @@
 //!
 //! Users' text reaches the page only inside one JSON block, and the scripts set it only as text.
 
+mod catalogue;
 mod charts;
+mod history;
+mod memory;
+mod plan;
 mod pool_chart;
+mod script;
 mod spans;
+mod track;
+mod work;
 
 use std::io::{Read, Write};
 
@@ -17,18 +24,22 @@ use crate::analysis::findings::{Finding, findings};
 use crate::read::Reader;
 use charts::Charts;
 
-const MOST_CULPRITS: usize = 6;
+const MOST_CULPRITS: usize = 50;
 const MOST_ROWS: usize = 500;
 
 #[derive(Serialize)]
-pub struct Page {
+struct PageData<'a> {
     title: String,
     facts: String,
-    duration: u64,
-    findings: Vec<Finding>,
+    findings: &'a [Finding],
+    most_culprits: usize,
     tables: Vec<Table>,
     #[serde(flatten)]
-    charts: Charts,
+    charts: Charts<'a>,
+}
+
+pub struct Page {
+    json: Vec<u8>,
 }
 
 impl Page {
@@ -39,19 +50,19 @@ impl Page {
     ) -> Result<Self> {
         let summary = analysis.summary();
         let (title, facts) = headline(&summary);
-        Ok(Self {
+        let findings = findings(&summary, MOST_CULPRITS);
+        let json = serde_json::to_vec(&PageData {
             title,
             facts,
-            duration: summary.duration_ns,
-            findings: findings(&summary, MOST_CULPRITS),
+            findings: &findings,
+            most_culprits: MOST_CULPRITS,
             tables: tables(&summary, MOST_ROWS),
-            charts: Charts::of(analysis, reread)?,
-        })
+            charts: Charts::of(analysis, &summary, &findings, reread)?,
+        })?;
+        Ok(Self { json })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        // With no `<` in it, nothing in the data can end its element.
-        let data = serde_json::to_string(self)?.replace('<', "\\u003c");
         Ok(write!(
             out,
             include_str!("page.html"),
@@ -59,14 +70,9 @@ impl Page {
             library_style = include_str!("vendor/uPlot.min.css"),
             library = include_str!("vendor/uPlot.iife.min.js"),
             style = include_str!("page.css"),
-            data = data,
-            script = concat!(
-                include_str!("common.js"),
-                include_str!("chart.js"),
-                include_str!("pool.js"),
-                include_str!("gpu.js"),
-                include_str!("page.js"),
-            ),
+            // With no `<` in it, nothing in the data can end its element.
+            data = str::from_utf8(&self.json)?.replace('<', "\\u003c"),
+            script = script::joined(),
         )?)
     }
 }

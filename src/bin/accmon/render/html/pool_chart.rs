@@ -1,223 +1,296 @@
-//! One pool over time: its level, stacked by label, and its largest holders at each point.
+//! One pool of one file for the page: which holders get a layer or are followed, and where its peaks are.
 
 use std::cmp::Reverse;
 
-use accmon::internal::model::{HolderId, PoolId, PoolRole, SiteId, TextId};
 use rustc_hash::FxHashMap;
 use serde_derive::Serialize;
 
-use super::charts::Strings;
+use super::catalogue::Identity;
+use super::history::{Allowance, History, Need, Points, Position};
 use super::spans::{Occurrence, Span, Spans};
-use crate::analysis::findings::owner;
-use crate::analysis::process::Process;
-use crate::analysis::replay::{Moment, Replay};
-use crate::analysis::thinning::{Bucket, Point, Thinner};
-use crate::read::Names;
+use super::track::Samples;
+use crate::analysis::replay::{Amount, Pool};
 
-/// Labels with a layer of their own. The rest share the top one.
-const MOST_LAYERS: usize = 9;
-const MOST_HOLDERS: usize = 8;
-/// Each point looks at every holder, so a pool with very many gets fewer points.
-const HOLDER_VISITS: u64 = 10_000_000;
+/// Labels with a colour of their own.
+const MOST_LAYERS: usize = 12;
+/// Of holders, and of branches.
+const MOST_FOLLOWED: usize = 24;
 
-#[derive(Serialize)]
-struct State {
-    time: u64,
-    total: i64,
-    layers: Vec<i64>,
-    /// The name, layer, bytes and blocks of the largest.
-    holders: Vec<(usize, usize, i64, i64)>,
+/// Where the changes of one `HolderId` go.
+#[derive(Clone, Copy)]
+pub struct Route {
+    /// In `PoolSketch::holders`.
+    holder: u32,
+    tracks: [u32; 3],
+    track_count: u8,
 }
+
+struct HolderTally {
+    identity: Identity,
+    track: u32,
+    layer: Option<usize>,
+    allocated: u64,
+    allocations: u64,
+    evictions: u64,
+}
+
+/// A state that must become a whole point.
+enum Due {
+    /// The first from a time on with this level.
+    Peak { from: u64, bytes: i64 },
+    /// The last up to a time.
+    Time(u64),
+}
+
+/// What is known of a pool before its history is read.
+#[derive(Serialize)]
+pub struct PoolFacts {
+    pub name: u32,
+    pub file: usize,
+    /// Remote GCs are marked only on such pools.
+    pub is_device: bool,
+    pub is_estimate: bool,
+    /// Whether it has a chart before the reader asks for one.
+    pub is_charted: bool,
+    /// Of the pools of its name in all files, on their joint axis.
+    pub joint_peak_time: u64,
+}
+
+/// Its holder, layer, whether it is followed, peak, time of that, bytes allocated, allocations and evictions.
+#[derive(Serialize)]
+struct HolderRow(u32, Option<usize>, u8, i64, u64, u64, u64, u64, Samples);
+
+/// Its branch, whether it is followed, and its peak.
+#[derive(Serialize)]
+struct BranchRow(u32, u8, i64, Samples);
 
 #[derive(Serialize)]
 pub struct PoolChart {
-    title: String,
-    process: usize,
+    #[serde(flatten)]
+    pub facts: PoolFacts,
+    #[serde(flatten)]
+    points: Points,
+    changes: u64,
     is_thinned: bool,
-    /// Remote GCs are marked only on such pools.
-    is_device: bool,
-    layers: Vec<usize>,
-    states: Vec<State>,
+    /// The first point at which it is highest.
+    peak: u32,
+    /// Weightiest first.
+    layers: Vec<(u32, Samples)>,
+    tracks: Vec<HolderRow>,
+    branches: Vec<BranchRow>,
     evictions: Vec<Span>,
     failures: Vec<Span>,
 }
 
-pub struct PoolSketch<'a> {
-    pool: PoolId,
-    names: &'a Names,
-    offset_ns: u64,
-    layer_names: Vec<usize>,
-    layer_of: FxHashMap<HolderId, usize>,
-    thinner: Thinner<i64>,
-    is_half_changed: bool,
-    states: Vec<State>,
+pub struct PoolSketch {
+    pub facts: PoolFacts,
+    pub history: History,
+    /// When it was highest, and when it peaked after a reset. The order is that of the change that made the peak.
+    pub peaks: Vec<(u64, Option<u64>)>,
+    highest: i64,
+    peak: u32,
+    dues: Vec<Due>,
+    /// The name and track of each.
+    layers: Vec<(u32, u32)>,
+    holders: Vec<HolderTally>,
+    holder_places: FxHashMap<u32, u32>,
+    branch_tracks: FxHashMap<u32, u32>,
     evictions: Spans,
     failures: Spans,
 }
 
-impl<'a> PoolSketch<'a> {
-    pub fn new(
-        pool: PoolId,
-        process: &Process,
-        names: &'a Names,
-        shares: u64,
-        strings: &mut Strings,
-    ) -> Self {
-        let totals = &process.replay.pools[pool.index()];
-        // Blocks with no label are told apart by their site.
-        let key = |id| match names.holder(id) {
-            holder if holder.label == TextId::NONE => (TextId::NONE, holder.site),
-            holder => (holder.label, SiteId::NONE),
-        };
-        let mut weights: FxHashMap<_, (i64, HolderId)> = FxHashMap::default();
-        for &id in &totals.holders {
-            let (weight, _) = weights.entry(key(id)).or_insert((0, id));
-            *weight = weight.saturating_add(process.replay.holders[id.index()].level.highest);
-        }
-        let mut layers: Vec<_> = weights
-            .into_values()
-            .filter(|&(weight, _)| weight > 0)
-            .collect();
-        layers.sort_unstable_by_key(|&(weight, first)| (Reverse(weight), first));
-        layers.truncate(MOST_LAYERS);
-        // What came first usually stays longest, and makes the steadiest base.
-        layers.sort_unstable_by_key(|&(_, first)| first);
-        let name = |&(_, first): &(i64, HolderId)| {
-            let label = names.holding(first, 0, 0).label;
-            strings.number(owner(label, names.call_site(key(first).1)))
-        };
-        let layer = |&id: &HolderId| {
-            Some((
-                id,
-                layers
-                    .iter()
-                    .position(|&(_, first)| key(first) == key(id))?,
-            ))
-        };
-        let state_shares = (HOLDER_VISITS / (totals.holders.len() as u64 + 1)).clamp(1, shares);
+/// The keys whose weights add up to most.
+fn weightiest(weights: impl Iterator<Item = (u32, i64)>, most: usize) -> Vec<u32> {
+    let mut sums = FxHashMap::<u32, i64>::default();
+    for (key, weight) in weights.filter(|&(_, weight)| weight > 0) {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(weight);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum), key));
+    sums.into_iter().take(most).map(|(key, _)| key).collect()
+}
+
+impl PoolSketch {
+    /// `times` are those that the report speaks of.
+    pub fn new(facts: PoolFacts, totals: &Pool, allowance: Allowance, times: &[u64]) -> Self {
+        let highest = totals.level.highest;
+        let mut dues: Vec<_> = times.iter().map(|&time| Due::Time(time)).collect();
+        let after_reset = totals.peak_time.filter(|_| totals.peak_bytes < highest);
+        let peaks = after_reset
+            .map(|from| (from, totals.peak_bytes))
+            .into_iter();
+        let peaks = peaks.chain([(0, highest)]).filter(|&(_, bytes)| bytes > 0);
+        dues.extend(peaks.map(|(from, bytes)| Due::Peak { from, bytes }));
+        let spans = |count| Spans::new(count, allowance.duration_ns, allowance.shares.min(2000));
         Self {
-            pool,
-            names,
-            offset_ns: process.offset_ns,
-            layer_names: layers.iter().map(name).collect(),
-            layer_of: totals.holders.iter().filter_map(layer).collect(),
-            thinner: Thinner::new(totals.changes, process.end_ns, state_shares),
-            is_half_changed: false,
-            states: Vec::new(),
-            evictions: Spans::new(totals.evictions as u64, process.end_ns, shares),
-            failures: Spans::new(u64::MAX, process.end_ns, shares),
+            facts,
+            peaks: Vec::new(),
+            highest,
+            peak: 0,
+            dues,
+            layers: Vec::new(),
+            holders: Vec::new(),
+            holder_places: FxHashMap::default(),
+            branch_tracks: FxHashMap::default(),
+            evictions: spans(totals.evictions as u64),
+            failures: spans(u64::MAX),
+            history: History::new(allowance),
         }
     }
 
-    /// `is_half` says that the level after this change is not real, and the next change completes it.
-    #[inline(always)]
-    pub fn before_change(
-        &mut self,
-        time: u64,
-        replay: &Replay,
-        strings: &mut Strings,
-        is_half: bool,
-    ) {
-        if !std::mem::replace(&mut self.is_half_changed, is_half)
-            && let Some(bucket) = self.thinner.close_before(time)
-        {
-            self.keep(&bucket, replay, strings);
+    /// Gives the weightiest holders their layers, and follows them. It comes before any `route`.
+    pub fn favour(&mut self, weights: &[(Identity, i64)]) {
+        let top = |key: fn(&Identity) -> Option<u32>, most| {
+            let keyed = weights.iter();
+            let keyed = keyed.filter_map(|(identity, weight)| Some((key(identity)?, *weight)));
+            weightiest(keyed, most)
+        };
+        for name in top(|identity| Some(identity.layer), MOST_LAYERS) {
+            self.layers.push((name, self.history.add_track(true)));
+        }
+        let holders = top(|identity| Some(identity.holder), MOST_FOLLOWED);
+        let branches = top(|identity| identity.branch, MOST_FOLLOWED);
+        for &(identity, _) in weights {
+            let route = self.route(identity);
+            let tracks = &mut self.history.tracks;
+            tracks[route.tracks[0] as usize].is_followed = holders.contains(&identity.holder);
+            if let Some(branch) = identity.branch {
+                tracks[route.tracks[1] as usize].is_followed = branches.contains(&branch);
+            }
         }
     }
 
-    #[inline(always)]
-    pub fn after_change(&mut self, time: u64, replay: &mut Replay) {
-        let pool = &mut replay.pools[self.pool.index()];
-        if self.thinner.push(time, pool.level.now.bytes) {
-            pool.note(Moment::Highest);
-        }
-    }
-
-    pub fn evicted(&mut self, time: u64, bytes: u64, label: TextId) {
-        self.evictions.add(Occurrence {
-            begin: time,
-            end: time,
-            amount: bytes,
-            name: label,
-            ..Default::default()
+    pub fn route(&mut self, identity: Identity) -> Route {
+        let layer = (self.layers.iter()).position(|&(name, _)| name == identity.layer);
+        let holder = *self
+            .holder_places
+            .entry(identity.holder)
+            .or_insert_with(|| {
+                self.holders.push(HolderTally {
+                    identity,
+                    track: self.history.add_track(false),
+                    layer,
+                    allocated: 0,
+                    allocations: 0,
+                    evictions: 0,
+                });
+                self.holders.len() as u32 - 1
+            });
+        let branch = identity.branch.map(|branch| {
+            *(self.branch_tracks.entry(branch)).or_insert_with(|| self.history.add_track(false))
         });
+        let mut route = Route {
+            holder,
+            tracks: [self.holders[holder as usize].track; 3],
+            track_count: 1,
+        };
+        for track in branch.into_iter().chain(layer.map(|at| self.layers[at].1)) {
+            route.tracks[usize::from(route.track_count)] = track;
+            route.track_count += 1;
+        }
+        route
+    }
+
+    #[inline(always)]
+    pub fn change(&mut self, at: Position, route: &Route, change: Amount) {
+        self.meet_dues(at.time);
+        let tracks = &route.tracks[..route.track_count.into()];
+        self.history.change(at, tracks, change);
+    }
+
+    pub fn clear(&mut self, at: Position) {
+        self.history.settle();
+        self.meet_dues(at.time);
+        self.history.clear(at);
+    }
+
+    /// Looks at the present state, which ends at `time`.
+    #[inline(always)]
+    pub fn meet_dues(&mut self, time: u64) {
+        let level = self.history.level;
+        let is_met = |due: &Due| match *due {
+            Due::Peak { from, bytes } => level == bytes && time >= from,
+            Due::Time(last) => time > last,
+        };
+        while let Some(index) = self.dues.iter().position(is_met) {
+            if !self.history.is_settled() {
+                return;
+            }
+            self.meet_due(index);
+        }
+    }
+
+    #[cold]
+    fn meet_due(&mut self, index: usize) {
+        self.history.cut(Need::Always);
+        if let Due::Peak { from, bytes } = self.dues.swap_remove(index) {
+            let Position { time, order } = self.history.kept;
+            self.peaks
+                .push((time.max(from), (time >= from).then_some(order)));
+            if bytes == self.highest {
+                self.peak = self.history.latest_point();
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn allocated(&mut self, route: &Route, bytes: u64) {
+        let tally = &mut self.holders[route.holder as usize];
+        tally.allocated = tally.allocated.saturating_add(bytes);
+        tally.allocations += 1;
+    }
+
+    pub fn evicted(&mut self, time: u64, route: &Route, bytes: u64) {
+        let tally = &mut self.holders[route.holder as usize];
+        tally.evictions += 1;
+        self.evictions
+            .add(Occurrence::at(time, bytes, tally.identity.layer));
     }
 
     pub fn ran_out(&mut self, time: u64, bytes: u64) {
-        self.failures.add(Occurrence {
-            begin: time,
-            end: time,
-            amount: bytes,
-            ..Default::default()
+        self.failures.add(Occurrence::at(time, bytes, 0));
+    }
+
+    pub fn finish(self) -> PoolChart {
+        let (changes, is_thinned) = (self.history.changes, self.history.is_thinned());
+        let (points, mut tracks) = self.history.finish();
+        let mut take = |number: u32| std::mem::take(&mut tracks[number as usize]);
+        let layers = self.layers.iter();
+        let layers = layers.map(|&(name, track)| (name, take(track).samples));
+        let layers = layers.collect();
+        let mut branches: Vec<_> = self.branch_tracks.into_iter().collect();
+        branches.sort_unstable();
+        let branches = branches.into_iter().map(|(branch, track)| {
+            let track = take(track);
+            BranchRow(branch, track.is_followed.into(), track.peak, track.samples)
         });
-    }
-
-    fn keep(&mut self, bucket: &Bucket<i64>, replay: &Replay, strings: &mut Strings) {
-        if bucket.highest != bucket.last {
-            self.add_state(bucket.highest, replay, Some(Moment::Highest), strings);
-        }
-        self.add_state(bucket.last, replay, None, strings);
-    }
-
-    fn add_state(
-        &mut self,
-        point: Point<i64>,
-        replay: &Replay,
-        moment: Option<Moment>,
-        strings: &mut Strings,
-    ) {
-        let others = self.layer_names.len();
-        let layer = |id| self.layer_of.get(&id).copied().unwrap_or(others);
-        let mut amounts: Vec<_> = replay.amounts(self.pool, moment).collect();
-        let mut layers = vec![0_i64; others + 1];
-        for &(id, amount) in &amounts {
-            layers[layer(id)] += amount.bytes;
-        }
-        if amounts.len() > MOST_HOLDERS {
-            amounts.select_nth_unstable_by_key(MOST_HOLDERS, |&(id, amount)| {
-                (Reverse(amount.bytes), id)
-            });
-            amounts.truncate(MOST_HOLDERS);
-        }
-        amounts.sort_unstable_by_key(|&(id, amount)| (Reverse(amount.bytes), id));
-        let holders = amounts.into_iter().map(|(id, amount)| {
-            let holding = self.names.holding(id, 0, 0);
-            (
-                strings.number(owner(holding.label, holding.site)),
-                layer(id),
-                amount.bytes,
-                amount.blocks,
+        let branches = branches.collect();
+        let holders = self.holders.iter().map(|tally| {
+            let track = take(tally.track);
+            HolderRow(
+                tally.identity.holder,
+                tally.layer,
+                track.is_followed.into(),
+                track.peak,
+                track.peak_time,
+                tally.allocated,
+                tally.allocations,
+                tally.evictions,
+                track.samples,
             )
         });
-        let time = self.offset_ns.saturating_add(point.time);
-        self.states.push(State {
-            time,
-            total: point.value,
-            layers,
-            holders: holders.collect(),
-        });
-    }
-
-    pub fn finish(
-        mut self,
-        title: String,
-        process: usize,
-        replay: &Replay,
-        strings: &mut Strings,
-    ) -> PoolChart {
-        if let Some(bucket) = self.thinner.close() {
-            self.keep(&bucket, replay, strings);
-        }
-        let mut number = |id| strings.number_of_text(self.names.text(id));
         PoolChart {
-            title,
-            process,
-            is_device: PoolRole::of(self.names.pool(self.pool)) == PoolRole::Device,
-            is_thinned: !self.thinner.keeps_every_point(),
-            layers: self.layer_names,
-            states: self.states,
-            evictions: self.evictions.finish(self.offset_ns, &mut number),
-            failures: self.failures.finish(self.offset_ns, &mut number),
+            facts: self.facts,
+            points,
+            changes,
+            is_thinned,
+            peak: self.peak,
+            layers,
+            tracks: holders.collect(),
+            branches,
+            evictions: self.evictions.finish(|name| name),
+            failures: self.failures.finish(|name| name),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use accmon::internal::model::TextId;
 use serde_derive::Serialize;
 
 #[derive(Clone, Copy, Default)]
@@ -11,14 +10,26 @@ pub struct Occurrence {
     pub end: u64,
     /// Bytes, or busy time.
     pub amount: u64,
-    pub name: TextId,
+    pub name: u32,
     pub graph: u64,
     pub launch: u64,
 }
 
+impl Occurrence {
+    pub fn at(time: u64, amount: u64, name: u32) -> Self {
+        Self {
+            begin: time,
+            end: time,
+            amount,
+            name,
+            ..Self::default()
+        }
+    }
+}
+
 /// Begin, end, count and amount; then the name, graph and launch of the largest occurrence.
 #[derive(Serialize)]
-pub struct Span(u64, u64, u64, u64, usize, u64, u64);
+pub struct Span(u64, u64, u64, u64, u32, u64, u64);
 
 struct Merged {
     whole: Occurrence,
@@ -72,12 +83,11 @@ impl Spans {
     }
 
     /// In order of time. `number` gives a name's place in the page's list of names.
-    pub fn finish(self, offset_ns: u64, mut number: impl FnMut(TextId) -> usize) -> Vec<Span> {
+    pub fn finish(self, mut number: impl FnMut(u32) -> u32) -> Vec<Span> {
         let span = |Merged { whole, count, .. }| {
-            let [begin, end] = [whole.begin, whole.end].map(|time| time.saturating_add(offset_ns));
             Span(
-                begin,
-                end,
+                whole.begin,
+                whole.end,
                 count,
                 whole.amount,
                 number(whole.name),

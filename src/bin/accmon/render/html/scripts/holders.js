@@ -1,0 +1,149 @@
+// The table of every holder.
+
+import { colourOfHolder } from "./colours.js";
+import { caveats, comparisonName, figures, isEstimate, MOMENT_FIELDS } from "./comparison.js";
+import { holders, nameOf, poolsByName } from "./data.js";
+import { button, byId, element, refill, swatch } from "./dom.js";
+import { byName, counted, estimated, number, size, sizeChange } from "./format.js";
+import { holderName, showHolder } from "./links.js";
+import { covers, coversAll, figuresAt, WHOLE_RUN } from "./moments.js";
+import { bindSearch, matcherFor } from "./search.js";
+import { change, view, watch } from "./view.js";
+
+const PAGE_ROWS = 100;
+const usedHolders = holders.filter((holder) => holder.tracks.some((track) => track.allocations + track.peak > 0));
+const hasEvictions = holders.some((holder) => holder.tracks.some((track) => track.evictions > 0));
+
+/** No `column` means the one that suits the view. */
+let sorting = { column: null, isReversed: false };
+
+function overTracks(field, combine) {
+  return (holder) => {
+    let result = 0;
+    for (const track of holder.tracks) if (covers(view.pinned, track.pool.file)) result = combine(result, track[field]);
+    return result;
+  };
+}
+
+function holderColumns() {
+  const { pinned, baseline } = figures;
+  const atEnd = figuresAt((coversAll(view.pinned) ? WHOLE_RUN : view.pinned.file).ending);
+  const add = (a, b) => a + b;
+  const held = (from) => (holder) => from.bytes[holder.index];
+  const bytes = (key, value, isMinor) => ({ key, value, show: size, isMinor });
+  const count = (key, value) => ({ key, value, show: number, isMinor: true });
+  const difference = (holder) => pinned.bytes[holder.index] - baseline.bytes[holder.index];
+  const compared = baseline
+    ? [
+        bytes("before", held(baseline), true),
+        bytes("after", held(pinned)),
+        { key: "change", value: difference, show: sizeChange },
+      ]
+    : [bytes("held", held(pinned)), count("blocks", (holder) => pinned.blocks[holder.index])];
+  return [
+    { key: "holder", value: nameOf },
+    ...(poolsByName.size > 1 ? [{ key: "pool", value: (holder) => holder.pool, isMinor: true }] : []),
+    ...compared,
+    bytes("own peak", overTracks("peak", Math.max), Boolean(baseline)),
+    bytes("at the end", held(atEnd), true),
+    bytes("allocated", overTracks("allocated", add), true),
+    count("allocations", overTracks("allocations", add)),
+    ...(hasEvictions ? [count("evictions", overTracks("evictions", add))] : []),
+  ];
+}
+
+/** Names ascend, figures descend, and what is unknown comes last. */
+function sorted(list, column) {
+  const rows = list.map((holder) => ({ holder, value: column.value(holder) }));
+  const sign = sorting.isReversed ? -1 : 1;
+  const byText = (a, b) => sign * byName(a.value, b.value);
+  const byFigure = (a, b) => Number.isNaN(a.value) - Number.isNaN(b.value) || sign * (b.value - a.value) || 0;
+  return rows.sort(column.show ? byFigure : byText).map((row) => row.holder);
+}
+
+function cellClass(column) {
+  return `${column.show ? "number" : ""} ${column.isMinor ? "minor" : ""}`.trim();
+}
+
+function headingCell(column, active) {
+  const sort = () => {
+    sorting = { column: column.key, isReversed: column === active && !sorting.isReversed };
+    drawHolders();
+  };
+  const control = button("plain", sort, column.key);
+  control.dataset.key = column.key;
+  const cell = element("th", cellClass(column), control);
+  if (column === active) cell.ariaSort = Boolean(column.show) === sorting.isReversed ? "ascending" : "descending";
+  return cell;
+}
+
+function holderRow(holder, columns) {
+  const cell = (column) => {
+    const value = column.value(holder);
+    if (!column.show) return element("td", cellClass(column), value);
+    const text = Number.isNaN(value)
+      ? "thinned"
+      : estimated(value !== 0 && isEstimate(holder.pool), column.show(value));
+    const made = element("td", `${cellClass(column)} ${value ? "" : "faint"}`, text);
+    if (value) made.title = number(value);
+    return made;
+  };
+  const name = element("button", "plain", swatch(colourOfHolder(holder)), ...holderName(holder));
+  if (poolsByName.size > 1) name.append(element("span", "faint narrow", ` in ${holder.pool}`));
+  const row = element("tr", "leads", element("td", "", name), ...columns.slice(1).map(cell));
+  row.dataset.holder = holder.index;
+  row.classList.toggle("chosen", holder === view.holder);
+  row.addEventListener("click", () => showHolder(holder));
+  return row;
+}
+
+function drawHolders() {
+  const columns = holderColumns();
+  const usual = columns.find((column) => column.key === (view.baseline ? "change" : "held"));
+  const active = columns.find((column) => column.key === sorting.column) ?? usual;
+  const matches = matcherFor(view.search);
+  const isMatch = (holder) => matches(holder) || holder.branches.some(({ stack }) => matches(holder, stack));
+  const isListed = (holder) => (view.tablePool ?? holder.pool) === holder.pool && isMatch(holder);
+  const listed = sorted((view.subset?.holders ?? usedHolders).filter(isListed), active);
+
+  const of = listed.length < usedHolders.length ? `${number(listed.length)} of ` : "";
+  byId("holders-when").textContent = `${of}${counted(usedHolders.length, "holder")}, ${comparisonName()}`;
+  byId("subset").hidden = !view.subset;
+  byId("subset").textContent = `${view.subset?.name} ✕`;
+  refill(byId("holders-notes"), caveats(view.tablePool === null ? [...poolsByName.keys()] : [view.tablePool]));
+  refill(byId("holders-head"), [element("tr", "", ...columns.map((column) => headingCell(column, active)))]);
+
+  // Rows are made a page at a time, as they are scrolled to.
+  const [body, more] = [byId("holders-body"), byId("holders-more")];
+  more.onclick = () => {
+    const from = body.childElementCount;
+    body.append(...listed.slice(from, from + PAGE_ROWS).map((holder) => holderRow(holder, columns)));
+    more.hidden = body.childElementCount === listed.length;
+    more.textContent = `Show more of the other ${number(listed.length - body.childElementCount)}`;
+  };
+  body.replaceChildren();
+  body.closest(".scroller").scrollTop = 0;
+  more.click();
+  if (!view.holder) change({ holder: listed.find((holder) => holder.pool === view.flamePool) ?? listed[0] ?? null });
+}
+
+export function startHolders() {
+  const menu = byId("holders-pool");
+  const names = [null, ...poolsByName.keys()];
+  menu.append(...names.map((name) => new Option(name ?? "all pools")));
+  menu.addEventListener("change", () => change({ tablePool: names[menu.selectedIndex] }));
+  watch(["tablePool"], () => {
+    menu.selectedIndex = names.indexOf(view.tablePool);
+  });
+  byId("subset").addEventListener("click", () => change({ subset: null }));
+  bindSearch("search");
+  watch([...MOMENT_FIELDS, "tablePool", "search", "subset"], drawHolders);
+  watch(["holder"], () => {
+    for (const row of byId("holders-body").children) {
+      row.classList.toggle("chosen", Number(row.dataset.holder) === view.holder?.index);
+    }
+  });
+  const more = byId("holders-more");
+  const nearEnd = ([entry]) => entry.isIntersecting && more.click();
+  new IntersectionObserver(nearEnd, { root: more.closest(".scroller") }).observe(more);
+}

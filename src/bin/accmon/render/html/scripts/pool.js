@@ -1,0 +1,159 @@
+// A pool's chart: a stack of labels, under a strip of what happened.
+
+import { addChart, panelHeading, panelRow } from "./chart.js";
+import { colourOf, colourOfTrack, GREY } from "./colours.js";
+import { heldAt, inFile, poolsByName, SAMPLE_BLOCKS, SAMPLE_BYTES, SAMPLE_LENGTH } from "./data.js";
+import { button, element, swatch } from "./dom.js";
+import { counted, elapsed, estimated, number, size, sizeChange } from "./format.js";
+import {
+  collectionsOf,
+  drawHappenings,
+  evictionsOf,
+  failuresOf,
+  happeningRow,
+  happeningsLegend,
+  happeningsNear,
+  landmarkNear,
+  marksOf,
+  STRIP_HEIGHT,
+} from "./happenings.js";
+import { holderName, listHolders, showHolder } from "./links.js";
+import { lastUpTo, total } from "./lists.js";
+import { covers, isExact, momentName, momentOfPoint, pointAt } from "./moments.js";
+import { BYTE_AXIS, byteRange, drawStacked, highestBetween } from "./stacked.js";
+import { view } from "./view.js";
+
+const POOL_HEIGHT = 220;
+const HEADROOM = (POOL_HEIGHT - 34) / (POOL_HEIGHT - 34 - STRIP_HEIGHT);
+const MOST_PANEL_ROWS = 8;
+
+function curveOf(pool) {
+  const layers = pool.layers.map(({ name, samples }, index) => {
+    const values = new Float64Array(pool.times.length);
+    for (let at = 0; at < samples.length; at += SAMPLE_LENGTH) {
+      values.fill(samples[at + SAMPLE_BYTES], samples[at], samples[at + SAMPLE_LENGTH]);
+    }
+    return { name, index, colour: colourOf(name), values, first: samples[0] };
+  });
+  // What came first usually stays longest, and makes the steadiest base.
+  const drawn = layers.filter((layer) => layer.colour !== GREY).sort((a, b) => a.first - b.first);
+  return { ...pool, layers: drawn };
+}
+
+function poolLegend(pool, curve) {
+  const entry = (colour, name, belongs) => {
+    const list = () => listHolders({ name, holders: pool.tracks.filter(belongs).map((track) => track.holder) });
+    return button("plain", list, swatch(colour), name);
+  };
+  const isOther = (track) => colourOfTrack(track) === GREY && track.peak > 0;
+  const others = pool.tracks.filter(isOther).length;
+  return [
+    ...curve.layers.map((layer) => entry(layer.colour, layer.name, (track) => track.layer === layer.index)),
+    ...(others > 0 ? [entry(GREY, counted(others, "other holder"), isOther)] : []),
+  ];
+}
+
+function badge(text, explanation) {
+  return Object.assign(element("span", "badge", text), { title: explanation });
+}
+
+export function badgesOf(pool) {
+  const thinned = `${number(pool.times.length)} of ${number(pool.changes)} states are kept, with the highest of each step`;
+  return [
+    ...(pool.is_estimate ? [badge("estimated", "Its blocks are sampled, so every figure is an estimate")] : []),
+    ...(pool.is_thinned ? [badge("thinned", thinned)] : []),
+  ];
+}
+
+/** The tracks that measure most, and how many measure anything. One pass, since there can be 100,000. */
+function largestTracks(pool, measure) {
+  const largest = [];
+  let count = 0;
+  for (const track of pool.tracks) {
+    const bytes = measure(track);
+    if (!bytes) continue;
+    count += 1;
+    if (Math.abs(bytes) <= Math.abs(largest[MOST_PANEL_ROWS - 1]?.bytes ?? 0)) continue;
+    largest.push({ track, bytes });
+    largest.sort((a, b) => Math.abs(b.bytes) - Math.abs(a.bytes)).splice(MOST_PANEL_ROWS);
+  }
+  return { largest, count };
+}
+
+/** Who holds the pool at a point or, given an earlier one, whose share has changed since. */
+function holderRows(pool, point, before) {
+  const isChange = before !== undefined;
+  const figure = (bytes) => estimated(pool.is_estimate, isChange ? sizeChange(bytes) : size(bytes));
+  const { largest, count } = largestTracks(pool, (track) => heldAt(track, point) - heldAt(track, before ?? 0));
+  const rows = largest.map(({ track, bytes }) => {
+    const blocks = isChange ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
+    const name = button("plain", () => showHolder(track.holder), ...holderName(track.holder));
+    if (blocks > 1) name.append(element("span", "faint", ` ×${number(blocks)}`));
+    return panelRow(colourOfTrack(track), name, figure(bytes));
+  });
+  const rest = pool.totals[point] - pool.totals[before ?? 0] - total(largest, ({ bytes }) => bytes);
+  if (rest === 0 && count === largest.length) return rows;
+  const isPartial = pool.partial.has(point) || pool.partial.has(before);
+  const name = isPartial ? "smaller holders" : counted(count - largest.length, "other");
+  const open = button("link", () => listHolders(null, pool.name), name);
+  return [...rows, panelRow("transparent", open, figure(rest))];
+}
+
+function describePool(pool, happenings, { moment, time, reach }) {
+  const point = pointAt(pool, moment);
+  const when =
+    moment.time === undefined ? `${momentName(moment)}, ${elapsed(time + pool.file.shift)}` : momentName(moment, reach);
+  const nodes = [panelHeading(estimated(pool.is_estimate, size(pool.totals[point])), `at ${when}`)];
+  if (moment.kind === "out_of_memory" && moment.name === pool.name && moment.file === pool.file) {
+    nodes.push(happeningRow(failuresOf(pool), `out of memory: ${size(moment.bytes)} wanted`));
+  } else if (moment === view.pointed && moment.kind !== "mark") {
+    nodes.push(...happeningsNear(happenings, time, reach));
+  }
+  const { baseline } = view;
+  const isCompared = baseline && covers(baseline, pool.file) && covers(moment, pool.file);
+  const before = isCompared ? pointAt(pool, baseline) : undefined;
+  if (isCompared) {
+    const grown = estimated(pool.is_estimate, sizeChange(pool.totals[point] - pool.totals[before]));
+    nodes.push(panelHeading(grown, `from ${momentName(baseline)}`));
+  }
+  nodes.push(...holderRows(pool, point, before));
+  if (!isExact(pool, moment)) {
+    const kept = elapsed(pool.file.shift + pool.times[point], Math.min(reach, time - pool.times[point]));
+    nodes.push(element("p", "faint", `Thinned: these figures are of ${kept}.`));
+  }
+  return nodes;
+}
+
+/** A mark or an out-of-memory, or else a state within reach that is higher than the one at `time`. */
+function snapInPool(pool, time, reach) {
+  const highest = highestBetween(pool, time - reach, time + reach);
+  const isHigher = pool.totals[highest] > pool.totals[lastUpTo(pool.times, time)];
+  const spike = isHigher && pool.times[highest] >= time - reach ? momentOfPoint(pool, highest) : undefined;
+  // Where marks crowd, they would leave no way to point at anything else.
+  const isCrowded = pool.file.marks.filter((mark) => Math.abs(mark.begin - time) <= 4 * reach).length > 4;
+  const landmark = landmarkNear(pool.file, pool, time, reach);
+  return isCrowded && landmark?.kind === "mark" ? (spike ?? landmark) : (landmark ?? spike);
+}
+
+export function addPoolChart(parent, pool) {
+  const { file } = pool;
+  const curve = curveOf(pool);
+  const collections = collectionsOf("remote GC", pool.is_device ? file.collections : []);
+  const happenings = [marksOf(file), evictionsOf(pool), collections, failuresOf(pool)];
+  return addChart(parent, {
+    kind: "pool",
+    title: inFile(pool.name, file),
+    file,
+    pool,
+    legend: [...badgesOf(pool), ...poolLegend(pool, curve), ...happeningsLegend(happenings)],
+    height: POOL_HEIGHT,
+    axis: BYTE_AXIS,
+    valueRange: () => byteRange(poolsByName.get(pool.name), HEADROOM),
+    draw(canvas) {
+      drawStacked(curve, canvas);
+      drawHappenings(happenings, canvas);
+    },
+    snap: (time, reach) => snapInPool(pool, time, reach),
+    describe: (pointer) => describePool(pool, happenings, pointer),
+  });
+}
