@@ -16,6 +16,7 @@ pub struct Browser {
     pipe: BufReader<UnixStream>,
     session: Option<Value>,
     calls: u64,
+    holds_shift: bool,
     events: Vec<Value>,
     _profile: TempDir,
 }
@@ -63,6 +64,7 @@ impl Browser {
             pipe,
             session: None,
             calls: 0,
+            holds_shift: false,
             events: Vec::new(),
             _profile: profile,
         };
@@ -132,13 +134,62 @@ impl Browser {
 
     /// `kind` is `Moved`, `Pressed` or `Released`.
     pub fn mouse(&mut self, kind: &str, (x, y): (f64, f64), is_down: bool) {
+        let modifiers = self.modifiers();
         let button = if is_down || kind == "Released" {
             "left"
         } else {
             "none"
         };
-        let event = json!({"type": format!("mouse{kind}"), "x": x, "y": y, "button": button, "clickCount": 1});
+        let event = json!({"type": format!("mouse{kind}"), "x": x, "y": y, "button": button, "clickCount": 1, "modifiers": modifiers});
         self.call("Input.dispatchMouseEvent", event);
+        self.settle();
+    }
+
+    /// Moves there, presses and releases.
+    pub fn click_at(&mut self, place: (f64, f64)) {
+        for (kind, is_down) in [("Moved", false), ("Pressed", true), ("Released", false)] {
+            self.mouse(kind, place, is_down);
+        }
+    }
+
+    /// `key` is a character, or a name such as `ArrowLeft`.
+    pub fn press(&mut self, key: &str) {
+        let (text, code) = match key {
+            "Enter" => ("\r", 13),
+            "Tab" => ("", 9),
+            "ArrowDown" => ("", 40),
+            _ if key.len() == 1 => (key, 0),
+            _ => ("", 0),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            let modifiers = self.modifiers();
+            let event = json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code, "modifiers": modifiers});
+            self.call("Input.dispatchKeyEvent", event);
+        }
+        self.settle();
+    }
+
+    /// Types over whatever is selected in the element that has the focus.
+    pub fn enter_text(&mut self, text: &str) {
+        self.call("Input.insertText", json!({"text": text}));
+        self.settle();
+    }
+
+    pub fn with_shift(&mut self, action: impl FnOnce(&mut Self)) {
+        self.holds_shift = true;
+        action(self);
+        self.holds_shift = false;
+    }
+
+    fn modifiers(&self) -> u8 {
+        const SHIFT: u8 = 8;
+        if self.holds_shift { SHIFT } else { 0 }
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
         self.settle();
     }
 
