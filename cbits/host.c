@@ -7,6 +7,7 @@
 
 extern uint32_t __cmd_line_flags WEAK;
 extern double clock_gettime_elapsed_seconds(void) WEAK;
+extern void dump_gc_stats(void) WEAK;
 extern const char accmon_ignores_settings WEAK;
 extern char __libc_single_threaded WEAK;
 extern const char defaultRtsConfig[] WEAK;
@@ -15,6 +16,8 @@ extern void mallinfo2(void) WEAK;
 HIDDEN const void *host_accelerate_flags(void) { return &__cmd_line_flags; }
 
 HIDDEN const void *host_accelerate_clock(void) { return (const void *)clock_gettime_elapsed_seconds; }
+
+HIDDEN const void *host_accelerate_exit_lines(void) { return (const void *)dump_gc_stats; }
 
 HIDDEN int host_ignores_settings(void) { return &accmon_ignores_settings != 0; }
 

@@ -64,6 +64,11 @@ typedef struct accmon_pool_stats_t {
 typedef struct accmon_snapshot_t accmon_snapshot_t;
 
 /**
+ * An interned label, for the life of the process. 0 is no label.
+ */
+typedef uint32_t accmon_label_t;
+
+/**
  * `ACCMON_OK`, or one of the `ACCMON_ERROR_` values. Timed GPU work has its own from 100, device
  * counters from 200, and tracing from 300.
  */
@@ -268,11 +273,6 @@ typedef uint64_t accmon_gpu_zone_t;
  * One of the `ACCMON_CUDA_TRACE_` values.
  */
 typedef int32_t accmon_cuda_trace_mode_t;
-
-/**
- * An interned label, for the life of the process. 0 is no label.
- */
-typedef uint32_t accmon_label_t;
 
 /**
  * An interned call site, for the life of the process. 0 is no site.
@@ -563,6 +563,116 @@ extern "C" {
 const char *accmon_version(void);
 
 /**
+ * For `accmon init`: the number of a line of the user's.
+ */
+uint32_t accmon_accelerate_line(const char *file, uint32_t line);
+
+/**
+ * For `accmon init`: the scope that names a thread's arrays.
+ */
+uint64_t accmon_accelerate_scope(uint64_t task);
+
+/**
+ * For `accmon init`: begins a run of a line. Returns the scope to switch back to.
+ */
+uint64_t accmon_accelerate_enter(uint32_t line, uint64_t task);
+
+/**
+ * For `accmon init`: puts a thread in a scope, or with 0 in none. Returns the one that it was in.
+ */
+uint64_t accmon_accelerate_switch(uint64_t scope, uint64_t task);
+
+/**
+ * For `accmon init`: the label of a scope's kernels and copies.
+ */
+accmon_label_t accmon_accelerate_label_of(uint64_t scope);
+
+/**
+ * For `accmon init`: the origin of a new array of `count` scalars, or of an unknown number if that
+ * is negative. Unlike other strings, `element` is known by its address, so it must be a literal.
+ */
+uint64_t accmon_accelerate_name(const char *element, int64_t lanes, int64_t count, uint64_t task);
+
+/**
+ * For `accmon init`: an array has been given host memory.
+ */
+void accmon_accelerate_host_alloc(uint64_t key, uint64_t origin, int64_t bytes);
+
+/**
+ * For `accmon init`: an array that had host memory has died.
+ */
+void accmon_accelerate_host_free(uint64_t key);
+
+/**
+ * For `accmon init`: the number of a new memory table.
+ */
+uint32_t accmon_accelerate_new_table(uint64_t task);
+
+/**
+ * For `accmon init`: the back end's name for the device of the table that `task` made last.
+ */
+void accmon_accelerate_name_table(const char *name, uint64_t task);
+
+/**
+ * For `accmon init`: a table has been collected.
+ */
+void accmon_accelerate_drop_table(uint32_t table);
+
+/**
+ * For `accmon init`: an array has been given a block of a table's device.
+ */
+void accmon_accelerate_insert(uint32_t table, uint64_t key, uint64_t origin, int64_t bytes);
+
+/**
+ * For `accmon init`: an array gives up its block, if it has one.
+ */
+void accmon_accelerate_remove(uint32_t table, uint64_t key, bool is_eviction);
+
+/**
+ * For `accmon init`: a block has entered a table's nursery.
+ */
+void accmon_accelerate_cached(uint32_t table, int64_t bytes);
+
+/**
+ * For `accmon init`: a thread has looked in a table's nursery, and taken what it found.
+ */
+void accmon_accelerate_sought(uint32_t table, int64_t bytes, bool is_found, uint64_t task);
+
+/**
+ * For `accmon init`: a table's nursery is being emptied.
+ */
+void accmon_accelerate_purged(uint32_t table);
+
+/**
+ * For `accmon init`: `accmon_out_of_memory` for a table that has nothing left to evict.
+ */
+void accmon_accelerate_exhausted(uint32_t table);
+
+/**
+ * For the Haskell package: GHC's heap, which holds Accelerate's host arrays, is exhausted. GHC does
+ * not say how much was wanted, so that is reported as 0.
+ */
+void accmon_accelerate_heap_exhausted(void);
+
+/**
+ * For `accmon init`: `accmon_remote_memory_alloc_by`, unless a table reports the pool's blocks.
+ */
+void accmon_accelerate_remote_alloc(const char *pool,
+                                    const void *ptr,
+                                    int64_t bytes,
+                                    uint64_t task);
+
+/**
+ * For `accmon init`: `accmon_remote_memory_free`, unless a table reports the pool's blocks.
+ */
+void accmon_accelerate_remote_free(const char *pool, const void *ptr);
+
+/**
+ * For `accmon init`: `accmon_remote_memory_evict`, unless a table reports the pool's blocks.
+ */
+void accmon_accelerate_remote_evict(const char *pool, const void *ptr, int64_t bytes);
+
+/**
  * Chooses what a device counts from the next start on, while the service is disabled. `set` is a
  * list such as "power_watts, gib = memory_used_bytes / 1073741824"; null or "" skips the device.
  * A failure leaves the previous set, and `offset` gets the mistake's place in bytes, or SIZE_MAX.
@@ -645,6 +755,13 @@ accmon_status_t accmon_device_counters_take(uint32_t timeout_ms,
                                             size_t capacity,
                                             size_t *count,
                                             struct accmon_error_t *error);
+
+/**
+ * Does now what is otherwise done at exit: prints the exit lines, writes the snapshot and closes
+ * the recording. For a program that is about to die by a signal or call `_exit`. Only the first
+ * call does anything, and it is not safe in a signal handler.
+ */
+void accmon_finish(void);
 
 /**
  * Lends an unsignalled event. `context` is a `CUcontext` (null for the current one), a HIP device's

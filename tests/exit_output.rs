@@ -142,3 +142,26 @@ fn json_can_go_to_stdout() {
         1
     );
 }
+
+#[test]
+fn a_program_that_defines_the_counters_has_one_set_and_may_finish_early() {
+    let directory = library_dir();
+    let shared = vec![
+        format!("-L{}", directory.display()),
+        format!("-Wl,-rpath,{}", directory.display()),
+        "-laccmon".into(),
+    ];
+    for (link, flags) in [
+        ("static", static_link_flags(&directory)),
+        ("shared", shared),
+    ] {
+        let program = compile("core/own_counters.c", &format!("own-{link}"), &flags);
+        for arguments in [&[][..], &["finish"]] {
+            let finished = run(command(&program).args(arguments).env("ACCMON_STATS", "1")).ok();
+            let count = |text| finished.stderr.matches(text).count();
+            assert_eq!(finished.stdout, "1005 3\n", "{link}");
+            assert_eq!(count("1,005 bytes allocated locally"), 1, "{link}");
+            assert_eq!((count("(3 evictions"), count("two sets")), (1, 0), "{link}");
+        }
+    }
+}

@@ -6,8 +6,10 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+pub mod accelerate;
 mod boundary;
 pub mod device_counters;
+pub mod ending;
 pub mod error;
 mod gpu_failure;
 pub mod gpu_timing;

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_int, c_void};
 unsafe extern "C" {
     safe fn host_accelerate_flags() -> *const c_void;
     safe fn host_accelerate_clock() -> *const c_void;
+    safe fn host_accelerate_exit_lines() -> *const c_void;
     safe fn host_ghc_default_config() -> *const c_void;
     safe fn host_mallinfo2() -> Option<extern "C" fn() -> libc::mallinfo2>;
     safe fn host_ignores_settings() -> c_int;
@@ -19,9 +20,18 @@ pub fn is_single_threaded() -> bool {
 
 /// The definition of `name` that the dynamic linker gives to everyone.
 pub fn global_symbol(name: &CStr) -> Option<*const c_void> {
+    symbol(libc::RTLD_DEFAULT, name)
+}
+
+/// The first definition of `name` that comes after this image.
+pub fn later_symbol(name: &CStr) -> Option<*const c_void> {
+    symbol(libc::RTLD_NEXT, name)
+}
+
+fn symbol(handle: *mut c_void, name: &CStr) -> Option<*const c_void> {
     // SAFETY: `name` is a C string. dlerror clears the error, which the host must not find.
     unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let address = libc::dlsym(handle, name.as_ptr());
         libc::dlerror();
         (!address.is_null()).then_some(address.cast_const())
     }
@@ -34,6 +44,11 @@ fn linked_or_loaded(linked: *const c_void, name: &CStr) -> Option<*const c_void>
     } else {
         Some(linked)
     }
+}
+
+/// Whether the host has Accelerate's own `monitoring.c`, which prints the exit lines itself.
+pub fn accelerate_prints_gc_stats() -> bool {
+    linked_or_loaded(host_accelerate_exit_lines(), c"dump_gc_stats").is_some()
 }
 
 /// Whether the host is Accelerate, run with `-ddump-gc-stats`.

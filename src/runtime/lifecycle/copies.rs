@@ -3,24 +3,27 @@
 //! Each copy carries an ELF note that points at its [`Presence`]. Unlike a symbol, a note is
 //! visible in a static executable, under `RTLD_LOCAL` and after stripping.
 
-use portable_atomic::{AtomicBool, Ordering};
+use std::ffi::c_void;
 
+use portable_atomic::{AtomicBool, AtomicI64, Ordering};
+
+use crate::model::Counter;
 use crate::os::{host, image};
-use crate::runtime::monitor::counters::{__num_evictions, CounterCell};
+use crate::runtime::monitor::counters;
 
 /// Copies of other versions read this: only append to it.
 #[repr(C)]
 pub struct Presence {
     size: usize,
     started: AtomicBool,
-    counter: &'static CounterCell,
+    counter: &'static AtomicI64,
     injected: extern "C" fn(),
 }
 
 static PRESENCE: Presence = Presence {
     size: size_of::<Presence>(),
     started: AtomicBool::new(false),
-    counter: &__num_evictions,
+    counter: counters::linked(Counter::Evictions),
     injected: crate::runtime::services::gpus::injected,
 };
 
@@ -80,10 +83,36 @@ pub fn shares_counters() -> bool {
 
 /// Whether something that is not a copy of ours, such as `monitoring.c`, has counters of its own.
 pub fn counters_are_duplicated() -> bool {
-    host::global_symbol(c"__num_evictions").is_some_and(|global| {
-        let owns = |copy: &Presence| std::ptr::eq(copy.counter, global.cast());
-        !owns(&PRESENCE) && find_other(owns).is_none()
-    })
+    let in_use = counters::cell(Counter::Evictions);
+    host::global_symbol(counters::symbol(Counter::Evictions))
+        .is_some_and(|global| !std::ptr::eq(in_use, global.cast()) && !is_a_copys(global))
+}
+
+fn is_a_copys(evictions: *const c_void) -> bool {
+    let owns = |copy: &Presence| std::ptr::eq(copy.counter, evictions.cast());
+    owns(&PRESENCE) || find_other(owns).is_some()
+}
+
+/// GHC binds each shared library to its own definitions, so there the program's counters do not
+/// replace ours as they do in any other link. This finds them, before or after us.
+pub fn adopt_programs_counters() {
+    if !image::in_shared_object() {
+        return;
+    }
+    let find = |counter| match host::global_symbol(counters::symbol(counter)) {
+        Some(first) if !image::is_own(first.addr()) => Some(first),
+        _ => host::later_symbol(counters::symbol(counter)),
+    };
+    if find(Counter::Evictions).is_none_or(is_a_copys) {
+        return;
+    }
+    for counter in Counter::ALL {
+        if let Some(definition) = find(counter) {
+            // SAFETY: the symbol is an `int64_t` by contract. The loader keeps its image for as
+            // long as ours, since we have looked it up or depend on it.
+            counters::adopt(counter, unsafe { &*definition.cast() });
+        }
+    }
 }
 
 /// Hands CUDA's injection call to the copy that is in charge, which may be this one.

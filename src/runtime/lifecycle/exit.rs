@@ -8,6 +8,8 @@ use std::panic::catch_unwind;
 use std::path::Path;
 use std::time::Duration;
 
+use portable_atomic::{AtomicU32, Ordering};
+
 use super::copies;
 use super::start::{self, Settings};
 use crate::model::{Counters, Snapshot};
@@ -31,7 +33,13 @@ pub fn reserve_memory() {
     }
 }
 
+/// The process that has reported, so that a forked child still may.
+static FINISHED: AtomicU32 = AtomicU32::new(0);
+
 pub extern "C" fn on_exit() {
+    if FINISHED.swap(std::process::id(), Ordering::Relaxed) == std::process::id() {
+        return;
+    }
     _ = catch_unwind(|| {
         let unused = counters::read() == Counters::default() || copies::shares_counters();
         if start::is_standing_by() && unused {
@@ -54,11 +62,11 @@ fn report(settings: &Settings) {
     let snapshot = final_snapshot(settings.stats || settings.json.is_some());
     if copies::counters_are_duplicated() {
         say(format_args!(
-            "this process has two sets of counters: is monitoring.c still linked, or was a C \
-             object built without -fPIC?"
+            "this process has two sets of counters: does it define only some of the seven, or load \
+             a library that defines them?"
         ));
     }
-    if settings.stats || host::accelerate_wants_gc_stats() {
+    if settings.stats || host::accelerate_wants_gc_stats() && !host::accelerate_prints_gc_stats() {
         let seconds = host::accelerate_elapsed_seconds()
             .unwrap_or_else(|| (clock::now() - settings.started_at) as f64 / 1e9);
         to_stderr(REPORT_PATIENCE, |out| {

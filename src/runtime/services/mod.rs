@@ -1,5 +1,6 @@
 //! The parts of the runtime that have threads or vendor state of their own.
 
+pub mod accelerate;
 pub mod gpus;
 pub mod heap;
 mod metrics;
@@ -7,6 +8,8 @@ pub(super) mod recording;
 pub mod resident;
 pub mod stacks;
 pub mod tracy;
+
+pub use super::lifecycle::exit::on_exit as finish;
 
 /// Each reads its own settings, and does nothing unless they ask for it.
 pub fn start() {
@@ -27,6 +30,7 @@ pub fn stop() {
 
 /// In a forked child, where their threads are gone and their locks may be held for ever.
 pub fn forked() {
+    accelerate::forked();
     resident::forked();
     gpus::forked();
     metrics::forked();

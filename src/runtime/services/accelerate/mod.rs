@@ -1,0 +1,83 @@
+//! What the wrappers of `accmon init` report from inside Accelerate: arrays, and the memory tables of
+//! its devices.
+
+pub mod naming;
+pub mod tables;
+
+use std::ffi::c_void;
+
+use crate::ledger::Origin;
+use crate::model::{Anomaly, Counter, PoolId};
+use crate::os::lock::Lock;
+use crate::runtime::boundary::guarded;
+use crate::runtime::monitor::arguments::{InTask, Local};
+use crate::runtime::monitor::hooks;
+use crate::runtime::note_unseen;
+
+/// Each is taken before the monitor's lock, and never while the other is held.
+static NAMING: Lock<naming::Naming> = Lock::new(naming::Naming::new());
+static TABLES: Lock<tables::Tables> = Lock::new(tables::Tables::new());
+
+#[inline(always)]
+fn with<S, T: Default>(state: &Lock<S>, call: impl FnOnce(&mut S) -> T) -> T {
+    guarded(|| match state.lock() {
+        Some(mut state) => call(&mut state),
+        None => {
+            note_unseen(Anomaly::DroppedEvent);
+            T::default()
+        }
+    })
+}
+
+#[inline(always)]
+pub fn with_naming<T: Default>(call: impl FnOnce(&mut naming::Naming) -> T) -> T {
+    with(&NAMING, call)
+}
+
+pub fn with_tables<T: Default>(call: impl FnOnce(&mut tables::Tables) -> T) -> T {
+    with(&TABLES, call)
+}
+
+pub fn forked() {
+    if NAMING.try_lock().is_none() {
+        NAMING.abandon();
+    }
+    if TABLES.try_lock().is_none() {
+        TABLES.abandon();
+    }
+}
+
+/// Stands for a block's address, above any that a program can have. A table's pointers are opaque,
+/// and GHC reuses a host array's address before the array's finalizer can report the free.
+fn address(table: u32, number: u64) -> *const c_void {
+    const USER_BITS: u32 = 47;
+    let space = u64::from(table % 0xffff + 1) << USER_BITS;
+    std::ptr::without_provenance((space | (number << 4) & ((1 << USER_BITS) - 1)) as usize)
+}
+
+fn array(key: u64, origin: Origin) -> InTask {
+    InTask {
+        origin,
+        key,
+        ..InTask::default()
+    }
+}
+
+pub fn host_alloc(key: u64, origin: Origin, bytes: i64) {
+    hooks::alloc(
+        Local,
+        address(0, key),
+        bytes,
+        Some(Counter::AllocatedLocal),
+        array(key, origin),
+    );
+}
+
+pub fn host_free(key: u64) {
+    hooks::free(Local, address(0, key));
+}
+
+fn pool_named(name: &str) -> PoolId {
+    crate::runtime::boundary::with_monitor(|monitor| monitor.pool_named(name.as_bytes()))
+        .unwrap_or(PoolId::NONE)
+}
