@@ -2,5 +2,6 @@
 
 pub mod ghc;
 pub mod heap;
+pub mod libtorch;
 pub mod resident;
 pub mod stacks;

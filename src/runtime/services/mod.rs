@@ -3,6 +3,7 @@
 pub mod accelerate;
 pub mod gpus;
 pub mod heap;
+mod libtorch;
 mod metrics;
 pub(super) mod recording;
 pub mod resident;
@@ -17,12 +18,14 @@ pub fn start() {
     metrics::start_if_asked();
     gpus::start_if_asked();
     heap::start_if_asked();
+    libtorch::start_if_asked(heap::is_on());
     resident::start_if_asked(heap::is_on());
 }
 
 /// At exit, before the reports are made. Sources stop before the views that they feed.
 pub fn stop() {
     resident::stop();
+    libtorch::stop();
     gpus::stop();
     metrics::stop();
     tracy::stop();

@@ -45,7 +45,9 @@ impl OwnWork {
 
     /// To be called between the unloading of a library and the next capture.
     pub(super) fn check_loader(&self) {
-        _ = walker().is_some_and(Walker::check_loader);
+        if walker().is_some_and(Walker::check_loader) {
+            super::libtorch::images_changed();
+        }
     }
 }
 

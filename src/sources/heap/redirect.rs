@@ -14,6 +14,7 @@ use crate::os::image::{for_each_image, headers};
 use crate::os::memory::page_size;
 
 const DT_PLTRELSZ: u64 = 2;
+const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
@@ -40,6 +41,25 @@ pub fn redirect(library: &CStr, functions: &[Redirection]) -> bool {
         unsafe { libc::dlerror() };
         return false;
     };
+    apply(&moves, functions)
+}
+
+/// [`redirect`] for one function, without calling the loader. So it may be used from an allocation
+/// that the loader itself makes, where `dlopen` would end the process.
+pub fn redirect_while_loading(library: &CStr, function: Redirection) -> bool {
+    let (name, to, _) = function;
+    let mut from = None;
+    for_each_image(&mut |image| {
+        let image = DynamicImage(*image);
+        if image.file_name() == Some(library.to_bytes()) {
+            from = from.or(image.definition(name));
+        }
+        ControlFlow::Continue(())
+    });
+    from.is_some_and(|from| apply(&[(from, to)], &[function]))
+}
+
+fn apply(moves: &[(usize, usize)], functions: &[Redirection]) -> bool {
     for (&(from, to), (_, _, original)) in moves.iter().zip(functions) {
         if from != to {
             original.store(from, Ordering::SeqCst);
@@ -49,7 +69,7 @@ pub fn redirect(library: &CStr, functions: &[Redirection]) -> bool {
     // Symbols go first, so that a pointer which is bound meanwhile is seen in the second pass.
     for pass in [DynamicImage::change_symbols, DynamicImage::change_pointers] {
         for_each_image(&mut |image| {
-            is_done &= pass(&DynamicImage(*image), &moves);
+            is_done &= pass(&DynamicImage(*image), moves);
             ControlFlow::Continue(())
         });
     }
@@ -99,6 +119,15 @@ impl DynamicImage {
         Some((first..=first + last).map(move |it| (symbols as *mut Elf64_Sym).wrapping_add(it)))
     }
 
+    fn definition(&self, name: &CStr) -> Option<usize> {
+        let names = self.table(DT_STRTAB)? as *const libc::c_char;
+        // SAFETY: each is an entry of the symbol table, whose name is a C string in the other table.
+        let symbol = (self.symbols()?.map(|symbol| unsafe { *symbol })).find(|it| unsafe {
+            it.st_shndx != 0 && CStr::from_ptr(names.add(it.st_name as usize)) == name
+        })?;
+        Some(self.base().wrapping_add(symbol.st_value as usize))
+    }
+
     /// Aliases, such as `mmap64`, have the same address and go too.
     fn change_symbols(&self, moves: &[(usize, usize)]) -> bool {
         if !moves.iter().any(|it| self.segment_at(it.0).is_some()) {
@@ -115,13 +144,16 @@ impl DynamicImage {
         })
     }
 
-    /// Our own shared library goes on calling the originals, so that it does not follow itself.
-    fn is_the_monitor(&self) -> bool {
+    fn file_name(&self) -> Option<&[u8]> {
         // SAFETY: a name that is not null is a C string.
         let name =
             (!self.0.dlpi_name.is_null()).then(|| unsafe { CStr::from_ptr(self.0.dlpi_name) });
-        let file = name.and_then(|name| name.to_bytes().rsplit(|&byte| byte == b'/').next());
-        file.is_some_and(|file| file.starts_with(b"libaccmon.so"))
+        name?.to_bytes().rsplit(|&byte| byte == b'/').next()
+    }
+
+    /// Our own shared library goes on calling the originals, so that it does not follow itself.
+    fn is_the_monitor(&self) -> bool {
+        (self.file_name()).is_some_and(|file| file.starts_with(b"libaccmon.so"))
     }
 
     fn change_pointers(&self, moves: &[(usize, usize)]) -> bool {

@@ -1,11 +1,11 @@
 //! Where this process's resident memory is. Nothing here allocates, so an allocator may call it.
 
-mod mappings;
+mod smaps;
 
 use crate::model::ResidentPart;
 use crate::os::host;
 use crate::sources::ghc::Collection;
-use mappings::Mappings;
+use smaps::ResidentPages;
 
 /// A part's bytes, or why they cannot be told apart. The bytes of such a part are in `Other`.
 pub type Reading = Result<u64, &'static str>;
@@ -26,8 +26,8 @@ struct CHeap {
 
 /// `latest` is GHC's most recent collection, if one has been heard.
 pub fn measure(latest: Option<Collection>) -> Result<Split, &'static str> {
-    let mappings = Mappings::read().ok_or("/proc/self/smaps cannot be read")?;
-    Ok(split(mappings, c_heap(), latest))
+    let pages = ResidentPages::read().ok_or("/proc/self/smaps cannot be read")?;
+    Ok(split(pages, c_heap(), latest))
 }
 
 fn c_heap() -> Result<CHeap, &'static str> {
@@ -44,16 +44,16 @@ fn c_heap() -> Result<CHeap, &'static str> {
 /// Allocators count address space, some of which was never touched, so each of their figures is
 /// capped by what is resident where it lies.
 fn split(
-    mut mappings: Mappings,
+    mut pages: ResidentPages,
     c_heap: Result<CHeap, &'static str>,
     latest: Option<Collection>,
 ) -> Split {
     let mut from_unnamed = |wanted: u64| {
-        let taken = wanted.min(mappings.unnamed);
-        mappings.unnamed -= taken;
+        let taken = wanted.min(pages.unnamed);
+        pages.unnamed -= taken;
         taken
     };
-    let ghc = match (latest, mappings.ghc) {
+    let ghc = match (latest, pages.ghc) {
         (Some(latest), found) => {
             let heap = found.unwrap_or_else(|| from_unnamed(latest.heap_bytes));
             Some(Ok((latest.live_bytes.min(heap), heap)))
@@ -66,8 +66,8 @@ fn split(
     };
     let c = c_heap.map(|heap| {
         let apart = from_unnamed(heap.mapped_apart);
-        let in_use = heap.in_arenas.min(mappings.arenas) + apart;
-        (in_use, mappings.arenas + apart)
+        let in_use = heap.in_arenas.min(pages.arenas) + apart;
+        (in_use, pages.arenas + apart)
     });
     let slack = |(used, all): (u64, u64)| all - used;
     let mut parts = [
@@ -75,14 +75,14 @@ fn split(
         ghc.map(|ghc| ghc.map(slack)),
         Some(c.map(|(in_use, _)| in_use)),
         Some(c.map(slack)),
-        Some(Ok(mappings.files)),
+        Some(Ok(pages.files)),
         None,
     ];
     let known: u64 = parts.iter().flatten().flatten().sum();
-    parts[ResidentPart::Other as usize] = Some(Ok(mappings.total.saturating_sub(known)));
+    parts[ResidentPart::Other as usize] = Some(Ok(pages.total.saturating_sub(known)));
     Split {
         parts,
-        total: mappings.total,
+        total: pages.total,
     }
 }
 
@@ -90,7 +90,7 @@ fn split(
 mod tests {
     use super::*;
 
-    const MAPPINGS: Mappings = Mappings {
+    const PAGES: ResidentPages = ResidentPages {
         total: 1000,
         ghc: Some(400),
         arenas: 300,
@@ -111,7 +111,7 @@ mod tests {
             in_arenas,
             mapped_apart,
         };
-        let parts = split(MAPPINGS, Ok(heap), latest).parts;
+        let parts = split(PAGES, Ok(heap), latest).parts;
         parts.map(|part| part.and_then(Result::ok))
     }
 

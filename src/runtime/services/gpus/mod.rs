@@ -58,6 +58,7 @@ pub fn misused(detail: fmt::Arguments) {
 /// CUDA has loaded a copy of the library as its injection; this runs in the copy that is in charge.
 pub(in crate::runtime) extern "C" fn injected() {
     let _errno = SavedErrno::save();
+    _ = catch_unwind(super::libtorch::cuda_is_starting);
     _ = catch_unwind(|| nvidia::trace::start_as_injection(sink()));
 }
 

@@ -9,7 +9,7 @@ const ARENA_HEAP: u64 = 64 << 20;
 
 /// Resident bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Mappings {
+pub(super) struct ResidentPages {
     pub total: u64,
     /// `None` if there is no such reservation.
     pub ghc: Option<u64>,
@@ -22,7 +22,7 @@ pub(super) struct Mappings {
 }
 
 #[derive(Clone, Copy, Default)]
-enum Owner {
+enum RegionOwner {
     Ghc,
     Arena,
     /// Aligned as an arena's heap is. It is one if the rest of that heap follows, reserved.
@@ -33,20 +33,20 @@ enum Owner {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Mapping {
+struct Region {
     end: u64,
-    owner: Owner,
+    owner: RegionOwner,
     resident: u64,
     anonymous: u64,
 }
 
 #[derive(Default)]
-struct Parser {
-    sums: Mappings,
-    open: Mapping,
+struct SmapsParser {
+    sums: ResidentPages,
+    open: Region,
 }
 
-impl Parser {
+impl SmapsParser {
     fn line(&mut self, line: &[u8]) -> Option<()> {
         let mut words = line
             .split(u8::is_ascii_whitespace)
@@ -68,27 +68,27 @@ impl Parser {
 
     fn begin(&mut self, start: u64, end: u64, is_reserved: bool, name: Option<&[u8]>) {
         let is_adjacent = start == self.open.end;
-        if let Owner::MaybeArena = self.open.owner
+        if let RegionOwner::MaybeArena = self.open.owner
             && is_adjacent
             && is_reserved
         {
-            self.open.owner = Owner::Arena;
+            self.open.owner = RegionOwner::Arena;
         }
         let owner = match name {
-            Some(b"[heap]") => Owner::Arena,
-            Some(_) => Owner::Named,
-            None if start == GHC_HEAP => Owner::Ghc,
-            None if is_adjacent && matches!(self.open.owner, Owner::Ghc) => Owner::Ghc,
+            Some(b"[heap]") => RegionOwner::Arena,
+            Some(_) => RegionOwner::Named,
+            None if start == GHC_HEAP => RegionOwner::Ghc,
+            None if is_adjacent && matches!(self.open.owner, RegionOwner::Ghc) => RegionOwner::Ghc,
             // Full heaps leave nothing reserved, and neighbours become one mapping.
-            None if start % ARENA_HEAP == 0 && end % ARENA_HEAP == 0 => Owner::Arena,
-            None if start % ARENA_HEAP == 0 => Owner::MaybeArena,
-            None => Owner::Unnamed,
+            None if start % ARENA_HEAP == 0 && end % ARENA_HEAP == 0 => RegionOwner::Arena,
+            None if start % ARENA_HEAP == 0 => RegionOwner::MaybeArena,
+            None => RegionOwner::Unnamed,
         };
         self.close();
-        self.open = Mapping {
+        self.open = Region {
             end,
             owner,
-            ..Mapping::default()
+            ..Region::default()
         };
     }
 
@@ -96,17 +96,17 @@ impl Parser {
         let (sums, mapping) = (&mut self.sums, std::mem::take(&mut self.open));
         sums.total += mapping.resident;
         match mapping.owner {
-            Owner::Ghc => *sums.ghc.get_or_insert(0) += mapping.resident,
-            Owner::Arena => sums.arenas += mapping.resident,
-            Owner::MaybeArena | Owner::Unnamed => sums.unnamed += mapping.resident,
-            Owner::Named => sums.files += mapping.resident.saturating_sub(mapping.anonymous),
+            RegionOwner::Ghc => *sums.ghc.get_or_insert(0) += mapping.resident,
+            RegionOwner::Arena => sums.arenas += mapping.resident,
+            RegionOwner::MaybeArena | RegionOwner::Unnamed => sums.unnamed += mapping.resident,
+            RegionOwner::Named => sums.files += mapping.resident.saturating_sub(mapping.anonymous),
         }
     }
 }
 
-impl Mappings {
+impl ResidentPages {
     pub fn read() -> Option<Self> {
-        let mut parser = Parser::default();
+        let mut parser = SmapsParser::default();
         for_each_line(c"/proc/self/smaps", |line| _ = parser.line(line))?;
         parser.close();
         Some(parser.sums).filter(|sums| sums.total > 0)
@@ -169,14 +169,14 @@ mod tests {
                 5,
             ),
         ];
-        let mut parser = Parser::default();
+        let mut parser = SmapsParser::default();
         for (head, resident, anonymous) in mappings {
             let text = format!("{head}\nRss:  {resident} kB\nPss: 9 kB\nAnonymous: {anonymous} kB");
             text.lines()
                 .for_each(|it| parser.line(it.as_bytes()).unwrap());
         }
         parser.close();
-        let expected = Mappings {
+        let expected = ResidentPages {
             total: 705 << 10,
             ghc: Some(70 << 10),
             arenas: 120 << 10,
