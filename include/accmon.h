@@ -887,6 +887,19 @@ void accmon_cuda_trace_stop(void);
 accmon_status_t accmon_cuda_trace_flush(uint32_t timeout_ms);
 
 /**
+ * From now on, the kernels, copies and driver allocations that this OS thread makes are reported
+ * under `label` and `site`; 0 for both ends that. Work with a site alone is labelled "file:line".
+ * Returns the previous label in the low half and the previous site in the high half.
+ */
+uint64_t accmon_thread_label(accmon_label_t label, accmon_site_t site);
+
+/**
+ * For a program whose driver allocations fail in its ordinary course, as when it then evicts and
+ * retries. Such a failure is no longer reported; call `accmon_out_of_memory` for a real one.
+ */
+void accmon_gpu_expect_failures(void);
+
+/**
  * A block enters the pool "local", and its size is added to `__total_bytes_allocated_local`.
  */
 void accmon_local_memory_alloc(const void *ptr, int64_t bytes);

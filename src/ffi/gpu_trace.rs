@@ -8,8 +8,10 @@ use super::error::{
     ACCMON_ERROR_INTERNAL, ACCMON_ERROR_TIMEOUT, ACCMON_OK, accmon_error_t, accmon_status_t,
 };
 use super::gpu_failure::answer;
+use super::labels::{accmon_label_t, accmon_site_t};
 use crate::gpu::nvidia::trace::{self, TraceMode};
-use crate::gpu::{Failure, Problem};
+use crate::gpu::{Failure, Problem, vendors};
+use crate::model::{SiteId, TextId};
 use crate::runtime::{self, services::gpus};
 
 /// Another profiler holds CUPTI.
@@ -69,6 +71,22 @@ pub extern "C" fn accmon_cuda_trace_flush(timeout_ms: u32) -> accmon_status_t {
             ACCMON_ERROR_TIMEOUT
         }
     })
+}
+
+/// From now on, the kernels, copies and driver allocations that this OS thread makes are reported
+/// under `label` and `site`; 0 for both ends that. Work with a site alone is labelled "file:line".
+/// Returns the previous label in the low half and the previous site in the high half.
+#[unsafe(no_mangle)]
+pub extern "C" fn accmon_thread_label(label: accmon_label_t, site: accmon_site_t) -> u64 {
+    let (label, site) = vendors::set_thread_label(TextId(label), SiteId(site));
+    u64::from(site.0) << 32 | u64::from(label.0)
+}
+
+/// For a program whose driver allocations fail in its ordinary course, as when it then evicts and
+/// retries. Such a failure is no longer reported; call `accmon_out_of_memory` for a real one.
+#[unsafe(no_mangle)]
+pub extern "C" fn accmon_gpu_expect_failures() {
+    trace::expect_failures();
 }
 
 /// The CUDA driver calls this as it starts, in the library that `CUDA_INJECTION64_PATH` names.

@@ -8,6 +8,7 @@ mod exit_hook;
 mod failure;
 mod loader;
 mod sink;
+pub(crate) mod thread_label;
 
 pub mod counters;
 pub(crate) mod timing;

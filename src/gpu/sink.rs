@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use crate::ledger::Origin;
 use crate::model::text::format_into;
-use crate::model::{Address, Anomaly, Event, TextId};
+use crate::model::{Address, Anomaly, Event, SiteId, TextId};
 use crate::os::c_text::CText;
 
 /// A text that lives as long as the process, and is followed by a NUL.
@@ -42,7 +43,17 @@ pub trait Sink: Sync {
     /// Counts one, and gives the user the detail.
     fn complain(&self, anomaly: Anomaly, detail: fmt::Arguments);
 
-    fn allocate(&self, pool: &str, address: Address, bytes: u64, label: &str);
+    /// The site as `file:line`.
+    fn site_text(&self, site: SiteId) -> TextId;
+
+    /// The stack, label and site of the present call. No lock may be held.
+    fn caller(&self) -> Origin;
+
+    /// `kind` is the label if `origin` has none.
+    fn allocate(&self, pool: &str, address: Address, bytes: u64, kind: &str, origin: Origin);
+
+    /// An allocation has failed. No lock may be held.
+    fn out_of_memory(&self, pool: &str, bytes: u64);
 
     fn free(&self, pool: &str, address: Address);
 

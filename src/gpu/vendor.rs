@@ -19,6 +19,8 @@ pub struct Vendor {
 pub struct Tracing {
     /// Reads its own setting, and does nothing unless that asks for it.
     pub start_if_asked: fn(&'static dyn Sink),
+    /// The program has set its first thread label.
+    pub labels_are_used: fn(),
     /// After the exit handlers, when the vendor's library may be gone.
     pub stop: fn(),
     pub forked: fn(),

@@ -3,7 +3,9 @@
 use super::counters::{CounterSource, DeviceList};
 use super::timing::{EventApi, KernelLaunch, Timer, TimingRequest};
 use super::vendor::{Diagnosis, Tracing, Vendor};
-use super::{Failure, Result};
+use super::{Failure, Result, thread_label};
+use crate::model::{SiteId, TextId};
+use crate::os::SavedErrno;
 
 const UNKNOWN_API: Failure = Failure::bad_argument("unknown GPU API");
 
@@ -48,6 +50,15 @@ pub fn with_api(api: u32) -> Option<&'static Vendor> {
 
 pub fn tracers() -> impl Iterator<Item = &'static Tracing> {
     VENDORS.iter().filter_map(|vendor| vendor.tracing.as_ref())
+}
+
+/// Sets what this OS thread's GPU work and driver allocations are reported under, and returns what it was.
+#[inline]
+pub fn set_thread_label(label: TextId, site: SiteId) -> (TextId, SiteId) {
+    thread_label::replace(label, site, || {
+        let _errno = SavedErrno::save();
+        _ = std::panic::catch_unwind(|| tracers().for_each(|tracer| (tracer.labels_are_used)()));
+    })
 }
 
 pub fn diagnose() -> Vec<Diagnosis> {

@@ -73,14 +73,17 @@ fn level_zero_structs_and_constants_match_its_header() {
 
 #[test]
 fn cuda_constants_match_its_headers() {
-    let claims = constants(&["nvidia/timing/raw.rs", "timing/streams.rs"], |name| {
-        let prefix = if name.starts_with("ERROR") {
-            "CUDA"
-        } else {
-            "CU"
-        };
-        format!("{prefix}_{name}")
-    });
+    let claims = constants(
+        &["nvidia/timing/cuda_api.rs", "timing/streams.rs"],
+        |name| {
+            let prefix = if name.starts_with("ERROR") {
+                "CUDA"
+            } else {
+                "CU"
+            };
+            format!("{prefix}_{name}")
+        },
+    );
     for version in ["cuda12", "cuda13"] {
         let headers = tools_dir().join(version).join("include");
         assert_compiles("cuda.h", &format!("-I{}", headers.display()), &claims);
@@ -90,7 +93,7 @@ fn cuda_constants_match_its_headers() {
 #[test]
 fn hip_constants_and_the_mangled_symbol_match_the_real_runtime() {
     let claims = constants(
-        &["amd/hip/raw.rs", "timing/streams.rs"],
+        &["amd/hip/hip_api.rs", "timing/streams.rs"],
         |name| match name {
             "LAUNCH_PARAM_END" => format!("HIP_{name}"),
             _ => (name.split('_')).fold("hip".into(), |camel, word| {

@@ -110,7 +110,7 @@ fn a_linked_program_that_is_injected_too_has_one_runtime() {
         let mut program = LATEST.linked("hooks_and_driver");
         program.env("ACCMON_STATS", "1").env("ACCMON_CUDA", setting);
         let (finished, snapshot) = run_with_snapshot(inject(&mut program));
-        assert_eq!(counts(&snapshot), [("[copy host to device]", 1), ("k", 1)]);
+        assert_eq!(counts(&snapshot), [("k", 1)]);
         assert_eq!(snapshot["devices"][0]["unaccounted_bytes"], 2500);
         assert_eq!(
             finished.stderr.matches("bytes allocated locally").count(),

@@ -44,6 +44,7 @@ fn kernels_and_copies_are_read_from_the_records_of_both_versions() {
             (second, "[fill]", Copy, 500, 500),
         ];
         assert_eq!(seen, expected);
+        assert_eq!(counts(&traced.snapshot), [("f", 1), (SAXPY, 2)]);
         assert!(traced.work.iter().all(|work| during.contains(&work.start)));
         assert!(
             traced

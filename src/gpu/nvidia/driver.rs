@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use crate::gpu::Result;
 use crate::gpu::loader::{Loader, text_in, vendor_text};
+use crate::gpu::timing::streams::STREAM_CAPTURE_MODE_RELAXED;
 use crate::os::library::Library;
 
 pub const LIBCUDA: Loader = Loader {
@@ -25,6 +26,8 @@ vendor_functions! {
     cuDeviceGetName: unsafe extern "C" fn(*mut u8, c_int, c_int) -> c_int,
     cuDeviceGetAttribute: extern "C" fn(&mut c_int, c_int, c_int) -> c_int,
     cuPointerGetAttributes: unsafe extern "C" fn(u32, *const u32, *const *mut usize, u64) -> c_int,
+    cuMemPoolGetAttribute: extern "C" fn(usize, u32, &mut u64) -> c_int,
+    cuThreadExchangeStreamCaptureMode: extern "C" fn(&mut c_int) -> c_int,
 }
 
 pub struct Identity {
@@ -126,15 +129,43 @@ impl Driver {
         })
     }
 
+    /// An attribute of at most one word. The driver gives 0 for an address that it does not know.
+    fn attribute_of(&self, address: u64, attribute: u32) -> Option<usize> {
+        let get = self.cuPointerGetAttributes?;
+        // SAFETY: one attribute and one place for it. The address is only looked up.
+        answer(0, |value| unsafe {
+            get(1, &attribute, &std::ptr::from_mut(value), address)
+        })
+    }
+
     /// The stream-ordered pool that a block is from, if it is from one.
     pub fn pool_of(&self, address: u64) -> Option<usize> {
         const MEMPOOL_HANDLE: u32 = 17;
-        let get = self.cuPointerGetAttributes?;
-        // SAFETY: one attribute and one place for it. The address is only looked up.
-        answer(0, |pool| unsafe {
-            get(1, &MEMPOOL_HANDLE, &std::ptr::from_mut(pool), address)
-        })
-        .filter(|&pool| pool != 0)
+        self.attribute_of(address, MEMPOOL_HANDLE)
+            .filter(|&pool| pool != 0)
+    }
+
+    /// `None` for the host's memory.
+    pub fn device_of(&self, address: u64) -> Option<u32> {
+        const MEMORY_TYPE: u32 = 2;
+        const DEVICE_ORDINAL: u32 = 9;
+        const ON_DEVICE: usize = 2;
+        self.attribute_of(address, MEMORY_TYPE)
+            .filter(|&it| it == ON_DEVICE)?;
+        Some(self.attribute_of(address, DEVICE_ORDINAL)? as u32)
+    }
+
+    /// What a stream-ordered pool has taken from the device. It disturbs no stream capture.
+    pub fn pool_bytes(&self, pool: usize) -> Option<u64> {
+        const RESERVED_MEM_CURRENT: u32 = 5;
+        let (get, exchange) = (
+            self.cuMemPoolGetAttribute?,
+            self.cuThreadExchangeStreamCaptureMode?,
+        );
+        let mut mode = answer(STREAM_CAPTURE_MODE_RELAXED, |mode| exchange(mode))?;
+        let bytes = answer(0, |bytes| get(pool, RESERVED_MEM_CURRENT, bytes));
+        exchange(&mut mode);
+        bytes
     }
 }
 

@@ -208,7 +208,7 @@ impl Poller {
                         _ => recent.insert((work.lane, self.lane(device, work.lane))).1,
                     };
                     self.sink.report(Event::GpuWork {
-                        label: Default::default(),
+                        label: work.label,
                         lane,
                         name,
                         kind: work.kind,

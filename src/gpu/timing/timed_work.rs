@@ -68,6 +68,7 @@ pub(super) struct TimedWork {
     pub lane: u64,
     /// `None` if it is kept from the views.
     pub name: Option<TextId>,
+    pub label: TextId,
     pub kind: GpuWorkKind,
     pub weight: u32,
     pub listener: Option<Listener>,

@@ -14,7 +14,7 @@ use super::poller::Poller;
 use super::queue_lookup::{LookupGuard, QueueLookup};
 use super::timed_work::{TimedWork, TimingRequest, count_missed, notify};
 use super::{EventApi, GpuQueue, Handle, Launch, Stamps, lock, sampling};
-use crate::gpu::{ExitHook, Failure, Problem, Result, Sink};
+use crate::gpu::{ExitHook, Failure, Problem, Result, Sink, thread_label};
 use crate::model::GpuWorkKind;
 use crate::os::clock;
 
@@ -266,6 +266,7 @@ impl Timer {
         let work = TimedWork {
             lane,
             name,
+            label: thread_label::of_work(self.sink),
             kind,
             weight: request.one_in.max(1),
             listener: request.listener,

@@ -3,7 +3,7 @@
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::ledger::{Ledger, Refusal};
-use crate::model::{Event, Gauge, KernelTimes, Snapshot, TextId, Unavailable, limits};
+use crate::model::{Event, Gauge, GpuWorkKind, KernelTimes, Snapshot, TextId, Unavailable, limits};
 use crate::os::memory::{has_headroom, try_push};
 use crate::runtime::Monitor;
 
@@ -93,6 +93,11 @@ impl Monitor {
     /// Takes a `GpuWork`, `Sample` or `Unavailable` event into the tables and on to the views.
     pub fn report_device_event(&mut self, event: Event) {
         let kept = match event {
+            // A copy's time says little without its size, which only a recording has.
+            Event::GpuWork {
+                kind: GpuWorkKind::Copy,
+                ..
+            } => Ok(()),
             Event::GpuWork {
                 name,
                 duration,

@@ -36,6 +36,8 @@ static int graph_kernels;
   record.end = record.start + (duration);  \
   add_record(&record, sizeof record, offsetof(__typeof__(record), start), flushes)
 
+#define CONTEXT ((CUcontext)((uintptr_t)place.context << 12 | place.device))
+
 static void next_call(void) { correlation += place.call_step; }
 
 /* Runs `effect` between the entry and exit callbacks of a driver function. */
@@ -49,6 +51,7 @@ static void next_call(void) { correlation += place.call_step; }
                                .functionParams = &arguments,                   \
                                .functionReturnValue = &result,                 \
                                .correlationData = &kept,                       \
+                               .context = CONTEXT,                             \
                                .contextUid = place.context,                    \
                                .correlationId = correlation};                  \
     notify(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, &call); \
@@ -73,7 +76,7 @@ CUresult cuDeviceGetCount(int *count) {
 }
 
 static void notify_of_context(CUpti_CallbackId id) {
-  CUpti_ResourceData resource = {.context = (CUcontext)((uintptr_t)place.context << 12)};
+  CUpti_ResourceData resource = {.context = CONTEXT};
   notify(CUPTI_CB_DOMAIN_RESOURCE, id, &resource);
 }
 
@@ -100,8 +103,7 @@ static void add_kernel(const char *name, int64_t duration, uint32_t graph, int f
 }
 
 void device_launch(const char *name, int64_t duration, int flushes) {
-  next_call();
-  add_kernel(name, duration, 0, flushes);
+  DRIVER_CALL(cuLaunchKernel, CUDA_SUCCESS, add_kernel(name, duration, 0, flushes), .f = NULL);
 }
 
 static void add_copy(enum copy kind, uint64_t bytes, uint32_t graph) {
@@ -125,8 +127,10 @@ static void add_copy(enum copy kind, uint64_t bytes, uint32_t graph) {
 }
 
 void device_copy(enum copy kind, uint64_t bytes) {
-  next_call();
-  add_copy(kind, bytes, 0);
+  if (kind == FILL)
+    DRIVER_CALL(cuMemsetD8Async, CUDA_SUCCESS, add_copy(kind, bytes, 0), .N = bytes);
+  else
+    DRIVER_CALL(cuMemcpyAsync, CUDA_SUCCESS, add_copy(kind, bytes, 0), .ByteCount = bytes);
 }
 
 void device_make_graph(uint32_t id, const char *name, int kernels) {
@@ -143,8 +147,7 @@ void device_make_graph(uint32_t id, const char *name, int kernels) {
   }
 }
 
-void device_launch_graph(int flushes) {
-  next_call();
+static void add_graph(int flushes) {
   if (is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)) {
     RECORD(CUpti_ActivityGraphTrace2, GRAPH_TRACE);
     ADD_WORK(9000, live_graph_id, flushes);
@@ -154,6 +157,10 @@ void device_launch_graph(int flushes) {
   add_copy(TO_HOST, 8, live_graph_id);
   add_copy(BETWEEN_DEVICES, 8, live_graph_id);
   add_copy(FILL, 8, live_graph_id);
+}
+
+void device_launch_graph(int flushes) {
+  DRIVER_CALL(cuGraphLaunch, CUDA_SUCCESS, add_graph(flushes), .hGraph = GRAPH_HANDLE);
 }
 
 void device_destroy_graph(void) {
@@ -173,22 +180,85 @@ static CUpti_ActivityMemory4 memory_record(bool allocates, uint64_t address, uin
   return record;
 }
 
-void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
+static void record_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
   static const CUpti_ActivityMemoryKind kinds[] = {[DEVICE] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
                                                    [ARRAY] = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
                                                    [MANAGED] = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED,
                                                    [STATIC] = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC,
                                                    [PINNED] = CUPTI_ACTIVITY_MEMORY_KIND_PINNED};
-  next_call();
   CUpti_ActivityMemory4 record = memory_record(true, address, bytes);
   record.memoryKind = kinds[kind];
   add_record(&record, sizeof record, 0, 0);
 }
 
+void device_alloc_without_a_call(enum memory kind, uint64_t address, uint64_t bytes) {
+  next_call();
+  record_alloc(kind, address, bytes);
+}
+
+void device_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
+  CUdeviceptr block = 0;
+  CUarray array = NULL;
+  CUDA_ARRAY_DESCRIPTOR shape = {.Width = bytes / 4, .Format = CU_AD_FORMAT_HALF, .NumChannels = 2};
+#define TAKE (block = address, array = (CUarray)address, record_alloc(kind, address, bytes))
+  switch (kind) {
+    case DEVICE: DRIVER_CALL(cuMemAlloc_v2, CUDA_SUCCESS, TAKE, .dptr = &block, .bytesize = bytes); break;
+    case MANAGED: DRIVER_CALL(cuMemAllocManaged, CUDA_SUCCESS, TAKE, .dptr = &block, .bytesize = bytes); break;
+    case ARRAY: DRIVER_CALL(cuArrayCreate_v2, CUDA_SUCCESS, TAKE, .pHandle = &array, .pAllocateArray = &shape); break;
+    default: device_alloc_without_a_call(kind, address, bytes);
+  }
+}
+
+void device_alloc_pitched(uint64_t address, uint64_t width, uint64_t height) {
+  CUdeviceptr block = 0;
+  size_t pitch = 0;
+  DRIVER_CALL(cuMemAllocPitch_v2, CUDA_SUCCESS,
+              (block = address, pitch = (width + 511) / 512 * 512, record_alloc(DEVICE, address, pitch * height)),
+              .dptr = &block, .pPitch = &pitch, .WidthInBytes = width, .Height = height);
+}
+
+void device_alloc_volume(uint64_t address, uint64_t side, bool is_sparse) {
+  CUarray array = NULL;
+  CUDA_ARRAY3D_DESCRIPTOR shape = {side, side, side, CU_AD_FORMAT_FLOAT, 1, is_sparse ? CUDA_ARRAY3D_SPARSE : 0};
+  DRIVER_CALL(cuArray3DCreate_v2, CUDA_SUCCESS, array = (CUarray)address, .pHandle = &array, .pAllocateArray = &shape);
+}
+
+void device_fail_to_alloc(uint64_t bytes, bool for_want_of_memory) {
+  DRIVER_CALL(cuMemAlloc_v2, for_want_of_memory ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE, ,
+              .bytesize = bytes);
+}
+
+/* A pool's blocks lie in the 64 KiB from its base, which is how records know it. Its handle is another number. */
+static struct pool {
+  uint64_t size;
+  bool is_alive;
+} pools[8];
+static _Thread_local CUstreamCaptureMode capture_mode;
+
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **data, CUdeviceptr at) {
-  REQUIRE(count == 1 && attributes[0] == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE);
-  *(CUmemoryPool *)data[0] = at == POOLED_ADDRESS ? (CUmemoryPool)1 : NULL;
+  REQUIRE(count == 1);
+  bool is_pooled = at >> 16 < 8 && pools[at >> 16].is_alive;
+  switch (attributes[0]) {
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: *(void **)data[0] = is_pooled ? &pools[at >> 16] : NULL; break;
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(CUmemorytype *)data[0] = CU_MEMORYTYPE_DEVICE; break;
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)data[0] = place.device; break;
+    default: REQUIRE(!"a known attribute");
+  }
   return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  CUstreamCaptureMode previous = capture_mode;
+  capture_mode = *mode, *mode = previous;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribute, void *value) {
+  const struct pool *pool = (void *)handle;
+  REQUIRE(pool->is_alive && attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+  REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+  *(cuuint64_t *)value = pool->size;
+  return getenv("TEST_POOLS_UNMEASURED") ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
 
 /* The real one crashes if it records the free of a block that is from no pool. */
@@ -216,7 +286,7 @@ void device_record_free(uint64_t address, uint64_t bytes) {
   add_record(&record, sizeof record, 0, 0);
 }
 
-void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported) {
+static void record_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported) {
   CUpti_ActivityMemory4 record = memory_record(true, pool + used, 1);
   record.memoryPoolConfig.memoryPoolType =
       imported ? CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED : CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL;
@@ -224,6 +294,16 @@ void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool importe
   record.memoryPoolConfig.pool.size = size;
   record.memoryPoolConfig.utilizedSize = used;
   add_record(&record, sizeof record, 0, 0);
+}
+
+void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported) {
+  CUdeviceptr block = 0;
+#define TAKE_FROM_POOL \
+  (block = pool + used, pools[pool >> 16] = (struct pool){size, true}, record_pool_alloc(pool, size, used, false))
+  if (imported)
+    record_pool_alloc(pool, size, used, true);
+  else
+    DRIVER_CALL(cuMemAllocAsync, CUDA_SUCCESS, TAKE_FROM_POOL, .dptr = &block, .bytesize = 1);
 }
 
 void device_pool_free(uint64_t pool, uint64_t size, uint64_t used_before, uint64_t bytes) {
@@ -247,10 +327,13 @@ static void add_pool(CUpti_ActivityMemoryPoolOperationType what, uint64_t pool, 
 }
 
 void device_pool_trim(uint64_t pool, uint64_t size, uint64_t used) {
+  pools[pool >> 16].size = size;
   add_pool(CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_TRIMMED, pool, size, used);
 }
 
 void device_pool_destroy(uint64_t pool) {
+  DRIVER_CALL(cuMemPoolDestroy, CUDA_SUCCESS, pools[pool >> 16].is_alive = false,
+              .pool = (CUmemoryPool)&pools[pool >> 16]);
   add_pool(CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_DESTROYED, pool, 12345, 0);
 }
 

@@ -24,6 +24,8 @@ void device_destroy_context(void);
 /* The kernel's record shows `duration` at once, or after `flushes` more flushes. */
 void device_launch(const char *name, int64_t duration, int flushes);
 void device_finish_all(void);
+/* Waits until the monitor has read every record. Its exit gives that only a few seconds. */
+void device_wait_until_read(void);
 void device_copy(enum copy kind, uint64_t bytes);
 
 /* A graph of `kernels` kernels, a copy, a peer copy and a fill. Every graph has the same handle. */
@@ -32,11 +34,19 @@ void device_launch_graph(int flushes);
 void device_destroy_graph(void);
 
 void device_alloc(enum memory kind, uint64_t address, uint64_t bytes);
+/* Only a record tells of it. */
+void device_alloc_without_a_call(enum memory kind, uint64_t address, uint64_t bytes);
+/* Rows are padded to 512 bytes. */
+void device_alloc_pitched(uint64_t address, uint64_t width, uint64_t height);
+/* A cube of floats. */
+void device_alloc_volume(uint64_t address, uint64_t side, bool is_sparse);
+void device_fail_to_alloc(uint64_t bytes, bool for_want_of_memory);
 void device_free(uint64_t address);
 void device_fail_to_free(uint64_t address);
 void device_record_free(uint64_t address, uint64_t bytes);
 void device_pool_free(uint64_t pool, uint64_t size, uint64_t used_before, uint64_t bytes);
 void device_pool_alloc(uint64_t pool, uint64_t size, uint64_t used, bool imported);
+/* As when a stream is synchronised: no call says so. */
 void device_pool_trim(uint64_t pool, uint64_t size, uint64_t used);
 void device_pool_destroy(uint64_t pool);
 
@@ -48,6 +58,7 @@ void device_mem_release(uint64_t handle);
 
 /* Faults. */
 void cupti_hold_by_another(bool held);
+bool cupti_watches_launches(void);
 void cupti_give_up(const char *message);
 void cupti_hang_in_flush(void);
 

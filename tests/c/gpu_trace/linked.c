@@ -1,4 +1,6 @@
 /* CUDA programs that call the monitor. */
+#include <pthread.h>
+
 #include "cases.h"
 #include "device.h"
 
@@ -26,6 +28,42 @@ CASE(hooks_and_driver) {
   device_copy(TO_DEVICE, 1000);
   accmon_memcpy_to_remote(1000);
   device_launch("k", 1000, 0);
+}
+
+static void *launch_elsewhere(void *unused) {
+  device_launch("elsewhere", 1000, 0);
+  return unused;
+}
+
+/* With an argument, the label is set before tracing starts. */
+CASE(labels) {
+  pthread_t other;
+  accmon_label_t solve = accmon_label("solve");
+  accmon_site_t site = accmon_site("Main.hs", 12, "main", NULL);
+  if (*arguments) accmon_thread_label(solve, 0), accmon_thread_label(0, 0);
+  CHECK(start(ACCMON_CUDA_TRACE_KERNELS) == ACCMON_OK);
+  device_start();
+  device_launch("before", 1000, 0);
+  CHECK(cupti_watches_launches() == (*arguments != NULL));
+  CHECK(accmon_thread_label(solve, site) == 0);
+  device_launch("inside", 1000, 3);
+  device_copy(TO_DEVICE, 8);
+  device_copy(FILL, 8);
+  device_alloc(DEVICE, 0x1000, 64);
+  CHECK(pthread_create(&other, NULL, launch_elsewhere, NULL) == 0 && pthread_join(other, NULL) == 0);
+  CHECK(accmon_thread_label(0, site) == ((uint64_t)site << 32 | solve));
+  device_launch("by line", 1000, 0);
+  accmon_thread_label(99999, 0);
+  device_launch("made up", 1000, 0);
+  accmon_thread_label(0, 0);
+  device_launch("after", 1000, 0);
+}
+
+CASE(expected_failures) {
+  accmon_gpu_expect_failures();
+  CHECK(start(ACCMON_CUDA_TRACE_KERNELS) == ACCMON_OK);
+  device_start();
+  device_fail_to_alloc(4096, true);
 }
 
 static void launch_late(void) { device_launch("late", 1000, 0); }

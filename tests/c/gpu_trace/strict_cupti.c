@@ -25,6 +25,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *newest, *filling[THREADS];
 static __thread struct buffer *returning;
 static size_t dropped;
+static _Atomic long buffers_held;
 
 static CUpti_CallbackFunc subscriber;
 static CUpti_TimestampCallbackFunc clock_callback;
@@ -138,6 +139,7 @@ static void give_back(struct buffer *buffer) {
   complete(NULL, 0, buffer->bytes, buffer->size, buffer->valid);
   returning = NULL;
   free(buffer);
+  buffers_held--;
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
@@ -190,6 +192,22 @@ CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) {
+  REQUIRE_OWNER();
+  *id = (uintptr_t)context & 0xfff;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+  REQUIRE(domain == CUPTI_CB_DOMAIN_DRIVER_API);
+#define NAMED(function) [CUPTI_DRIVER_TRACE_CBID_##function] = #function
+  static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {NAMED(cuLaunchKernel), NAMED(cuGraphLaunch),
+                                                                  NAMED(cuMemcpyAsync), NAMED(cuMemsetD8Async)};
+  if (id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
+  *name = names[id] ? names[id] : "cuSomethingElse";
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetGraphExecId(CUgraphExec graph, uint32_t *id) {
   REQUIRE_OWNER();
   REQUIRE(graph == GRAPH_HANDLE && live_graph_id);
@@ -208,6 +226,7 @@ static struct buffer *ask_for_buffer(void) {
   if (!bytes) return NULL;
   REQUIRE((uintptr_t)bytes % 8 == 0 && size >= 1024 && size <= UINT16_MAX && most_records == 0);
   struct buffer *buffer = malloc(sizeof *buffer);
+  buffers_held++;
   buffer->older = newest;
   buffer->bytes = memset(bytes, 0xee, size);
   buffer->size = size;
@@ -242,11 +261,19 @@ void device_finish_all(void) {
   pthread_mutex_unlock(&lock);
 }
 
+void device_wait_until_read(void) {
+  while (buffers_held) usleep(1000);
+}
+
 void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
   if (subscriber && watched[domain][id]) subscriber(NULL, domain, id, data);
 }
 
 void cupti_hold_by_another(bool held) { held_by_another = held; }
+
+bool cupti_watches_launches(void) {
+  return watched[CUPTI_CB_DOMAIN_DRIVER_API][CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel];
+}
 
 void cupti_hang_in_flush(void) { hangs = true; }
 

@@ -1,4 +1,5 @@
 /* CUDA programs that call nothing of the monitor's. */
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "cases.h"
@@ -53,6 +54,7 @@ CASE(graph_rounds) {
     if (round % 5) device_destroy_graph();
   }
   device_finish_all();
+  device_wait_until_read();
 }
 
 CASE(one_graph) {
@@ -60,6 +62,7 @@ CASE(one_graph) {
   device_make_graph(3, "node", 2);
   for (int launch = 0; launch < atoi(arguments[0]); launch++) device_launch_graph(0);
   device_launch("alone", 1000, 0);
+  device_wait_until_read();
 }
 
 CASE(many_streams) {
@@ -85,13 +88,13 @@ CASE(memory_kinds) {
   device_alloc(DEVICE, 0x6000, 70);
 }
 
-/* A running kernel keeps the allocations back while the frees, on another thread, are delivered. */
+/* A running kernel keeps the allocations' records back while the frees, on another thread, are known. */
 CASE(frees_arrive_first) {
   device_start();
   for (int round = 0; round < 100; round++) {
     place.thread = 0;
     device_launch("k", 1000, 3);
-    device_alloc(DEVICE, 0x1000 + round % 2, 64);
+    (*arguments ? device_alloc_without_a_call : device_alloc)(DEVICE, 0x1000 + round % 2, 64);
     place.thread = 1;
     device_free(0x1000 + round % 2);
   }
@@ -111,9 +114,46 @@ CASE(stream_ordered_pools) {
   device_pool_free(0x40000, 8, 7, 2);
 }
 
+/* The pool's memory becomes a plain block before the record of the trim can arrive. */
+CASE(pool_gives_way_to_a_block) {
+  device_start();
+  device_launch("k", 1000, 3);
+  device_pool_alloc(0x10000, 300, 300, false);
+  device_pool_trim(0x10000, 0, 0);
+  device_alloc(DEVICE, 0x1000, 300);
+}
+
+__attribute__((noinline)) void load_weights(void) {
+  for (int block = 0; block < 10; block++) device_alloc(DEVICE, 0x1000 + block, 1000);
+  device_free(0x1000);
+  __asm__ volatile("");
+}
+
+__attribute__((noinline)) void make_the_rest(void) {
+  device_alloc_pitched(0x2000, 100, 3);
+  device_alloc(MANAGED, 0x3000, 7);
+  device_alloc(ARRAY, 0x4000, 20);
+  device_alloc_volume(0x5000, 3, false);
+  device_alloc_volume(0x6000, 99, true);
+  device_pool_alloc(0x10000, 320, 1, false);
+  device_mem_create(1, 500, true, true);
+  __asm__ volatile("");
+}
+
+/* No record is ever delivered. */
+CASE(fill_and_die) {
+  device_start();
+  cupti_hang_in_flush();
+  load_weights();
+  make_the_rest();
+  device_fail_to_alloc(1, false);
+  for (int attempt = 0; attempt < 3; attempt++) device_fail_to_alloc(4096, true);
+  raise(SIGKILL);
+}
+
 CASE(graph_memory) {
   device_start();
-  for (int piece = 0; piece < 4; piece++) device_alloc(DEVICE, 0, 32);
+  for (int piece = 0; piece < 4; piece++) device_alloc_without_a_call(DEVICE, 0, 32);
   device_record_free(0, 32);
   device_free(0);
 }
@@ -160,6 +200,7 @@ CASE(flood) {
   device_start();
   for (int launch = 0; launch < atoi(arguments[0]); launch++) device_launch("k", 1000, FOR_EVER);
   device_finish_all();
+  device_wait_until_read();
 }
 
 CASE(cupti_gives_up) {

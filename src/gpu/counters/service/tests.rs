@@ -11,7 +11,8 @@ use super::super::back_end::{Absence, CounterKind, CounterSession, DeviceCounter
 
 use super::*;
 use crate::gpu::Interned;
-use crate::model::{Address, Event, TextId};
+use crate::ledger::Origin;
+use crate::model::{Address, Event, SiteId, TextId};
 
 struct Modelled(Mutex<ServiceData>, Condvar);
 
@@ -109,7 +110,14 @@ impl Sink for Hardware {
         self.lost.fetch_add(records, SeqCst);
     }
     fn complain(&self, _: Anomaly, _: std::fmt::Arguments) {}
-    fn allocate(&self, _: &str, _: Address, _: u64, _: &str) {}
+    fn site_text(&self, _: SiteId) -> TextId {
+        TextId::NONE
+    }
+    fn caller(&self) -> Origin {
+        Origin::default()
+    }
+    fn allocate(&self, _: &str, _: Address, _: u64, _: &str, _: Origin) {}
+    fn out_of_memory(&self, _: &str, _: u64) {}
     fn free(&self, _: &str, _: Address) {}
 }
 

@@ -4,31 +4,25 @@
 
 use super::cupti::Cupti;
 use super::records::kind;
-use crate::gpu::nvidia::driver::Driver;
+
 use crate::os::lock::Lock;
 
 pub(super) const MEMORY_KINDS: [u32; 2] = [kind::MEMORY, kind::MEMORY_POOL];
 
 pub(super) struct AsyncFreeGuard {
-    driver: Option<Driver>,
     calls_under_way: Lock<u32>,
 }
 
 impl AsyncFreeGuard {
     pub fn new() -> Self {
         Self {
-            driver: Driver::loaded(),
             calls_under_way: Lock::new(0),
         }
     }
 
-    fn is_pooled(&self, address: u64) -> bool {
-        (self.driver.as_ref()).is_some_and(|driver| driver.pool_of(address).is_some())
-    }
-
     /// As the call begins. If this returns true, [`Self::resume_records`] must follow as it returns.
     pub fn pause_records(&self, cupti: &Cupti, address: u64) -> bool {
-        if address == 0 || self.is_pooled(address) {
+        if address == 0 || cupti.driver.pool_of(address).is_some() {
             return false;
         }
         let Some(mut calls) = self.calls_under_way.lock() else {

@@ -1,13 +1,16 @@
-//! The few driver calls that records do not tell us of. No launch is among them.
+//! The driver calls that CUPTI is asked to tell us of. Launches are among them only once the program
+//! uses labels, since each call that is watched costs more.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
+use super::allocation_calls::{self, ALLOCATE, OUT_OF_MEMORY};
 use super::async_free::AsyncFreeGuard;
 use super::cupti::{Cupti, CuptiHandle};
+use super::records::NewBlock;
 use super::virtual_memory::VirtualMemoryCall;
 use crate::os::clock;
 
-const DRIVER: u32 = 1;
+pub(super) const DRIVER: u32 = 1;
 const RESOURCE: u32 = 3;
 const STATE: u32 = 6;
 
@@ -24,6 +27,8 @@ const FREE: [u32; 5] = [245, 600, 601, 89, 349];
 const FREE_ASYNC: [u32; 2] = [600, 601];
 /// Marks the time that a call keeps for its return.
 const RECORDS_PAUSED: u64 = 1 << 63;
+const MEM_POOL_TRIM: u32 = 602;
+const MEM_POOL_DESTROY: u32 = 608;
 const MEM_CREATE: u32 = 549;
 const MEM_RELEASE: u32 = 550;
 const MEM_MAP: u32 = 551;
@@ -33,6 +38,8 @@ const MEM_RETAIN_ALLOCATION_HANDLE: u32 = 565;
 /// The domain and id of each callback that tracing needs.
 pub(super) fn needed() -> impl Iterator<Item = (u32, u32)> {
     let memory = [
+        MEM_POOL_TRIM,
+        MEM_POOL_DESTROY,
         MEM_CREATE,
         MEM_RELEASE,
         MEM_MAP,
@@ -41,7 +48,12 @@ pub(super) fn needed() -> impl Iterator<Item = (u32, u32)> {
     ];
     let graphs = GRAPH_INSTANTIATE.into_iter().chain([GRAPH_EXEC_DESTROY]);
     let contexts = [CONTEXT_CREATED, CONTEXT_DESTROY_STARTING].map(|id| (RESOURCE, id));
-    (graphs.chain(memory).chain(FREE).map(|id| (DRIVER, id))).chain(contexts)
+    (graphs
+        .chain(memory)
+        .chain(ALLOCATE)
+        .chain(FREE)
+        .map(|id| (DRIVER, id)))
+    .chain(contexts)
 }
 
 /// The first releases of CUDA 12 do not have it.
@@ -49,17 +61,33 @@ pub(super) const GIVING_UP: (u32, u32) = (STATE, FATAL_ERROR);
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
-struct DriverCall {
+pub(super) struct DriverCall {
     has_returned: u32,
     _name: *const c_char,
     /// Each of those that we read is one word.
     arguments: *const u64,
-    result: *const c_int,
+    pub result: *const c_int,
     _symbol: *const c_char,
-    _context: CuptiHandle,
+    pub context: CuptiHandle,
     context_id: u32,
-    kept_for_return: *mut u64,
+    pub kept_for_return: *mut u64,
     correlation: u32,
+}
+
+impl DriverCall {
+    /// # Safety
+    /// The function has this many arguments, all of one word.
+    pub unsafe fn argument(&self, index: usize) -> u64 {
+        // SAFETY: the caller vouches for the index.
+        unsafe { self.arguments.add(index).read() }
+    }
+
+    /// # Safety
+    /// The argument points to a word that the driver has written.
+    pub unsafe fn output(&self, index: usize) -> u64 {
+        // SAFETY: the caller vouches for it.
+        unsafe { (self.argument(index) as *const u64).read() }
+    }
 }
 
 /// The start of `CUmemAllocationProp`.
@@ -89,6 +117,29 @@ pub(super) enum Call<'a> {
     },
     GraphDestroyed {
         id: u32,
+    },
+    /// Work is about to be put on a stream.
+    Launch {
+        correlation: u32,
+    },
+    Allocated {
+        block: NewBlock,
+        began: u64,
+    },
+    AllocatedFromPool {
+        address: u64,
+    },
+    PoolTrimmed,
+    PoolEnds {
+        handle: usize,
+    },
+    PoolDestroyed {
+        handle: usize,
+        began: u64,
+    },
+    OutOfMemory {
+        device: u32,
+        bytes: u64,
     },
     /// `at` is when the call began: by its return, the address may be another thread's.
     Freed {
@@ -146,11 +197,10 @@ unsafe fn driver_call(
     // SAFETY: each arm reads only arguments that its function has, and follows their pointers only
     // after the driver has accepted them.
     unsafe {
-        let argument = |index| call.arguments.add(index).read();
-        let output = |index| (argument(index) as *const u64).read();
+        let (argument, output) = (|index| call.argument(index), |index| call.output(index));
         // What is given up is followed on entry: on return it may be another thread's already.
         if call.has_returned == 0 {
-            if FREE.contains(&id) {
+            if FREE.contains(&id) || ALLOCATE.contains(&id) || id == MEM_POOL_DESTROY {
                 let kept = call.kept_for_return.as_mut()?;
                 *kept = clock::now();
                 if FREE_ASYNC.contains(&id) && async_free.pause_records(cupti, argument(0)) {
@@ -172,8 +222,17 @@ unsafe fn driver_call(
                     start: argument(0),
                     bytes: argument(1),
                 })),
-                _ => None,
+                MEM_POOL_DESTROY => Some(Call::PoolEnds {
+                    handle: argument(0) as usize,
+                }),
+                _ if needed().any(|it| it == (DRIVER, id)) => None,
+                _ => Some(Call::Launch {
+                    correlation: call.correlation,
+                }),
             };
+        }
+        if ALLOCATE.contains(&id) {
+            return allocation_calls::decode_return(cupti, id, call);
         }
         if FREE_ASYNC.contains(&id)
             && *call.kept_for_return.as_ref()? & RECORDS_PAUSED != 0
@@ -182,8 +241,26 @@ unsafe fn driver_call(
             let message = c"it would not record memory again";
             return Some(Call::GaveUp { message });
         }
-        if call.result.as_ref() != Some(&0) {
-            return None;
+        let device = || {
+            let place = &*(argument(2) as *const AllocationProperties);
+            (place.location_type == ON_DEVICE).then_some(place.device)
+        };
+        match (id, *call.result.as_ref()?) {
+            (MEM_CREATE, OUT_OF_MEMORY) => {
+                return Some(Call::OutOfMemory {
+                    device: device()?,
+                    bytes: argument(1),
+                });
+            }
+            (MEM_POOL_DESTROY, 0) => {
+                return Some(Call::PoolDestroyed {
+                    handle: argument(0) as usize,
+                    began: *call.kept_for_return.as_ref()?,
+                });
+            }
+            (MEM_POOL_TRIM, 0) => return Some(Call::PoolTrimmed),
+            (_, 0) => {}
+            _ => return None,
         }
         if FREE.contains(&id) {
             return Some(Call::Freed {
@@ -199,14 +276,11 @@ unsafe fn driver_call(
             });
         }
         Some(Call::VirtualMemory(match id {
-            MEM_CREATE => {
-                let place = &*(argument(2) as *const AllocationProperties);
-                VirtualMemoryCall::Create {
-                    handle: output(0),
-                    device: (place.location_type == ON_DEVICE).then_some(place.device)?,
-                    bytes: argument(1),
-                }
-            }
+            MEM_CREATE => VirtualMemoryCall::Create {
+                handle: output(0),
+                device: device()?,
+                bytes: argument(1),
+            },
             MEM_MAP => VirtualMemoryCall::Map {
                 handle: argument(3),
                 start: argument(0),

@@ -3,11 +3,14 @@
 use super::calls::Call;
 use super::driver_memory::DriverMemory;
 use super::graphs::Graphs;
-use super::records::{Activity, MemoryChange, TracedWork, What};
-use super::virtual_memory::VirtualMemory;
+use super::launch_labels::LaunchLabels;
+use super::records::{Activity, TracedWork, What};
+use super::stream_pools::StreamPools;
+use super::virtual_memory::{VirtualChange, VirtualMemory};
 use super::work_names::WorkNames;
 use crate::gpu::Sink;
-use crate::model::{Anomaly, Event, GpuWorkKind};
+use crate::ledger::Origin;
+use crate::model::{Anomaly, Event, GpuWorkKind, TextId};
 
 pub(super) struct Collector {
     sink: &'static dyn Sink,
@@ -28,14 +31,14 @@ impl Collector {
         }
     }
 
-    pub fn record(&mut self, record: Activity) {
+    pub fn record(&mut self, record: Activity, labels: &LaunchLabels) {
         match record {
-            Activity::Work(work) => self.work(work),
+            Activity::Work(work) => self.work(labels.of(work.correlation), work),
             Activity::Memory { time, change } => self.memory.push(time, change, self.sink),
         }
     }
 
-    fn work(&mut self, work: TracedWork) {
+    fn work(&mut self, label: TextId, work: TracedWork) {
         let sink = self.sink;
         let call = self.graphs.call(work.correlation);
         // It was still running at exit, or CUPTI had no device memory for its times.
@@ -57,7 +60,7 @@ impl Collector {
             What::Graph => (GpuWorkKind::Graph, self.names.graph(graph, sink), 0),
         };
         sink.report(Event::GpuWork {
-            label: Default::default(),
+            label,
             lane: self.names.lane(work.device, work.stream, sink),
             name,
             kind,
@@ -70,12 +73,14 @@ impl Collector {
         });
     }
 
-    pub fn call(&mut self, call: Call, now: u64) {
-        let sink = self.sink;
+    /// `origin` is the caller's, if the call allocates.
+    pub fn call(&mut self, call: Call, origin: Origin, now: u64) {
+        let (sink, memory) = (self.sink, &mut self.memory);
+        let mut is_tracked = true;
         match call {
             Call::ContextDestroyed { context } => {
                 self.graphs.context_destroyed(context, now);
-                (self.memory).push(now, MemoryChange::ContextDestroyed { context }, sink);
+                memory.context_destroyed(context, now, sink);
             }
             Call::GraphMade {
                 id,
@@ -87,23 +92,35 @@ impl Collector {
                 }
             }
             Call::GraphDestroyed { id } => self.graphs.destroyed(id, now),
-            Call::Freed { address, at } => {
-                self.memory.push(at, MemoryChange::Freed { address }, sink);
+            Call::Allocated { block, began } => {
+                is_tracked = memory.allocated(block, origin, began, now, sink).is_some()
             }
+            Call::PoolDestroyed { handle, began } => {
+                _ = memory.pools.measured(handle, 0, began, origin, sink)
+            }
+            Call::Freed { address, at } => memory.freed(address, at, sink),
             Call::VirtualMemoryBegins { correlation, bytes } => {
-                if self.memory.leave_out(correlation, bytes, now).is_none() {
-                    sink.count(Anomaly::Untracked, 1);
-                }
+                is_tracked = memory.leave_out(correlation, bytes, now).is_some()
             }
             Call::VirtualMemory(call) => {
-                let address = self.memory.addresses.next();
-                let mut changed = |change| self.memory.push(now, change, sink);
-                if (self.virtual_memory.follow(call, address, &mut changed)).is_none() {
-                    sink.count(Anomaly::Untracked, 1);
-                }
+                let address = memory.pools.addresses.next();
+                let mut changed = |change| match change {
+                    VirtualChange::Created(block) => {
+                        is_tracked = memory.add(block, origin, now, sink).is_some()
+                    }
+                    VirtualChange::Gone { address } => _ = memory.remove(address, now, sink),
+                };
+                let is_followed =
+                    (self.virtual_memory.follow(call, address, &mut changed)).is_some();
+                is_tracked &= is_followed;
             }
-            Call::ContextCreated | Call::GaveUp { .. } => {}
+            _ => {}
         }
+        sink.count(Anomaly::Untracked, (!is_tracked).into());
+    }
+
+    pub fn stream_pools(&mut self) -> &mut StreamPools {
+        &mut self.memory.pools
     }
 
     /// Every record older than `settled` has arrived.

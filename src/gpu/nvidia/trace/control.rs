@@ -23,6 +23,7 @@ pub(super) const SETTING: &str = "ACCMON_CUDA";
 
 pub const TRACING: Tracing = Tracing {
     start_if_asked,
+    labels_are_used: || _ = open_tracer().map(Tracer::watch_launches),
     stop,
     forked,
 };

@@ -74,11 +74,14 @@ vendor_functions! {
     cuptiActivityGetNumDroppedRecords: extern "C" fn(CuptiHandle, u32, &mut usize) -> c_int,
     cuptiGetContextId: extern "C" fn(CuptiHandle, &mut u32) -> c_int,
     ; optional
+    cuptiGetDeviceId: extern "C" fn(CuptiHandle, &mut u32) -> c_int,
+    cuptiGetCallbackName: extern "C" fn(u32, u32, &mut *const c_char) -> c_int,
     // Absent from the first releases of CUDA 12.
     cuptiGetGraphExecId: extern "C" fn(CuptiHandle, &mut u32) -> c_int,
 }
 
 pub(super) struct Cupti {
+    pub driver: Driver,
     library: Library,
     version: CuptiVersion,
     api: ActivityFunctions,
@@ -88,7 +91,8 @@ impl Cupti {
     pub fn load() -> Result<Self> {
         let library = open_cupti()?;
         // Without a driver, CUPTI gives errors that do not say so.
-        Driver::open().map_err(|cause| Failure::unavailable(format!("no CUDA driver: {cause}")))?;
+        let driver = Driver::open()
+            .map_err(|cause| Failure::unavailable(format!("no CUDA driver: {cause}")))?;
         // SAFETY: this is the function's type in every cupti_version.h.
         let get_version = unsafe { library.function("cuptiGetVersion") };
         let get_version: extern "C" fn(&mut u32) -> c_int =
@@ -106,6 +110,7 @@ impl Cupti {
         }
         Ok(Self {
             api: ActivityFunctions::load(&library)?,
+            driver,
             library,
             version,
         })
@@ -208,6 +213,26 @@ impl Cupti {
     pub fn context_id(&self, context: CuptiHandle) -> Option<u32> {
         let mut id = 0;
         ((self.api.cuptiGetContextId)(context, &mut id) == SUCCESS).then_some(id)
+    }
+
+    pub fn device_of(&self, context: CuptiHandle) -> Option<u32> {
+        let mut id = 0;
+        ((self.api.cuptiGetDeviceId?)(context, &mut id) == SUCCESS).then_some(id)
+    }
+
+    /// The callbacks of the functions whose names start with one of `prefixes`. Each release adds some.
+    pub fn callbacks_named(&self, domain: u32, prefixes: &[&str]) -> Vec<u32> {
+        const MOST_IDS: u32 = 2048;
+        let is_wanted = |&id: &u32| {
+            let mut name = ptr::null();
+            let found = (self.api.cuptiGetCallbackName).map(|get| get(domain, id, &mut name));
+            found == Some(SUCCESS) && {
+                // SAFETY: CUPTI gave a static C string.
+                let name = unsafe { vendor_text(name) };
+                prefixes.iter().any(|prefix| name.starts_with(prefix))
+            }
+        };
+        (1..MOST_IDS).filter(is_wanted).collect()
     }
 
     pub fn graph_id(&self, executable: CuptiHandle) -> Option<u32> {

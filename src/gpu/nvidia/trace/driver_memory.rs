@@ -1,45 +1,26 @@
-//! What the driver has handed out, kept in step with the pools `cudaN/driver`.
+//! What the driver has handed out, kept in step with the ledger.
+//!
+//! A block enters and leaves inside its call, where the caller is known. CUPTI's records come later,
+//! and add the memory that has no such call, such as a module's static variables.
 
 use rustc_hash::FxHashMap;
 
-use super::records::MemoryChange;
+use super::driver_pool;
+use super::records::{MemoryChange, NewBlock};
+use super::stream_pools::StreamPools;
 use crate::gpu::Sink;
-use crate::model::text::format_into;
-use crate::model::{Address, Anomaly, Event, PoolRole, TextId};
+use crate::ledger::Origin;
+use crate::model::Anomaly;
 use crate::os::clock;
 use crate::os::memory::try_push;
 
 const MOST_WAITING: usize = 1 << 18;
 const LONGEST_CALL_NS: u64 = 5_000_000_000;
-const MOST_POOLS: usize = 1024;
-
-/// Memory that has no address of its own is given one that no pointer can have.
-#[derive(Default)]
-pub(super) struct MadeUpAddresses(u64);
-
-impl MadeUpAddresses {
-    pub fn next(&mut self) -> u64 {
-        self.0 += 1;
-        1 << 63 | self.0
-    }
-}
 
 struct DriverBlock {
     device: u32,
     context: u32,
     allocated_at: u64,
-}
-
-/// A stream-ordered pool. What it takes from the device counts, whether or not it is in use.
-struct DriverPool {
-    /// `None` once it is destroyed, which frees its number.
-    handle: Option<u64>,
-    device: u32,
-    /// The address and size of each step that it grew by.
-    steps: Vec<(u64, u64)>,
-    bytes: u64,
-    /// The device and counter of its gauge.
-    gauge: (TextId, TextId),
 }
 
 #[derive(Default)]
@@ -48,16 +29,57 @@ pub(super) struct DriverMemory {
     /// a free may arrive before its allocation.
     waiting: Vec<(u64, u64, MemoryChange)>,
     arrivals: u64,
+    /// When a call last returned each address. A record of it that is no newer is not news.
+    returned_at: FxHashMap<u64, u64>,
     /// When each recent call on virtual memory began, by its correlation id and size.
-    followed_elsewhere: FxHashMap<(u32, u64), u64>,
+    virtual_calls: FxHashMap<(u32, u64), u64>,
     blocks: FxHashMap<u64, DriverBlock>,
-    pools: Vec<DriverPool>,
     /// The device, size and address of each piece.
     graph_memory: Vec<(u32, u64, u64)>,
-    pub addresses: MadeUpAddresses,
+    pub pools: StreamPools,
 }
 
+/// A method gives `None` if there is no room to follow the change.
 impl DriverMemory {
+    /// Inside a call that began at `began`, and has made the block.
+    pub fn allocated(
+        &mut self,
+        block: NewBlock,
+        origin: Origin,
+        began: u64,
+        now: u64,
+        sink: &dyn Sink,
+    ) -> Option<()> {
+        let live = self.blocks.get(&block.address);
+        // The flusher has overtaken the call with its record.
+        if live.is_some_and(|live| {
+            live.allocated_at >= began
+                && self.returned_at.get(&block.address) != Some(&live.allocated_at)
+        }) {
+            return Some(());
+        }
+        if self.returned_at.len() >= MOST_WAITING {
+            self.apply_until(u64::MAX, sink);
+        }
+        self.returned_at.try_reserve(1).ok()?;
+        self.returned_at.insert(block.address, now);
+        self.add(block, origin, now, sink)
+    }
+
+    /// Inside a call that began at `began`. By now the address may be another thread's.
+    pub fn freed(&mut self, address: u64, began: u64, sink: &dyn Sink) {
+        if !self.remove(address, began, sink) {
+            // The record of its allocation may be on its way.
+            self.push(began, MemoryChange::Freed { address }, sink);
+        }
+    }
+
+    pub fn context_destroyed(&mut self, context: u32, now: u64, sink: &dyn Sink) {
+        self.remove_all_of(context, now, sink);
+        self.push(now, MemoryChange::ContextDestroyed { context }, sink);
+    }
+
+    /// Keeps a change until all those before it have arrived.
     pub fn push(&mut self, time: u64, change: MemoryChange, sink: &dyn Sink) {
         self.arrivals += 1;
         if try_push(&mut self.waiting, (time, self.arrivals, change)).is_none() {
@@ -70,9 +92,9 @@ impl DriverMemory {
 
     /// Leaves out an allocation that CUPTI records for this call.
     pub fn leave_out(&mut self, correlation: u32, bytes: u64, now: u64) -> Option<()> {
-        (self.followed_elsewhere.len() < MOST_WAITING).then_some(())?;
-        self.followed_elsewhere.try_reserve(1).ok()?;
-        self.followed_elsewhere.insert((correlation, bytes), now);
+        (self.virtual_calls.len() < MOST_WAITING).then_some(())?;
+        self.virtual_calls.try_reserve(1).ok()?;
+        self.virtual_calls.insert((correlation, bytes), now);
         Some(())
     }
 
@@ -88,145 +110,80 @@ impl DriverMemory {
         }
         self.waiting = waiting;
         let oldest_needed = settled.min(clock::now()).saturating_sub(LONGEST_CALL_NS);
-        (self.followed_elsewhere).retain(|_, began| *began >= oldest_needed);
+        self.virtual_calls
+            .retain(|_, began| *began >= oldest_needed);
+        // A live block's record may be held back by a running kernel for any length of time.
+        let blocks = &self.blocks;
+        (self.returned_at)
+            .retain(|address, at| *at >= oldest_needed || blocks.contains_key(address));
     }
 
     fn apply(&mut self, time: u64, change: MemoryChange, sink: &dyn Sink) -> Option<()> {
         match change {
-            MemoryChange::Allocated {
-                correlation: Some(correlation),
-                bytes,
-                ..
-            } if self.followed_elsewhere.contains_key(&(correlation, bytes)) => {}
-            MemoryChange::Allocated {
-                device,
-                context,
-                address,
-                bytes,
-                label,
-                ..
-            } => {
-                self.blocks.try_reserve(1).ok()?;
-                let block = DriverBlock {
-                    device,
-                    context,
-                    allocated_at: time,
-                };
-                // The driver never hands out a live address, so that block's free went unreported.
-                if let Some(old) = self.blocks.insert(address, block) {
-                    free(sink, old.device, Address(address));
-                }
-                allocate(sink, device, Address(address), bytes, label);
-            }
-            MemoryChange::Freed { address } => {
-                // Otherwise the block is older than tracing, or has been replaced already.
-                if let Some(block) = self.blocks.get(&address)
-                    && block.allocated_at <= time
-                {
-                    free(sink, block.device, Address(address));
-                    self.blocks.remove(&address);
+            MemoryChange::Allocated { block, correlation } => {
+                let is_known = self.virtual_calls.contains_key(&(correlation, block.bytes))
+                    || (self.returned_at.get(&block.address)).is_some_and(|&at| time <= at);
+                if !is_known {
+                    self.add(block, Origin::default(), time, sink)?;
                 }
             }
+            MemoryChange::Freed { address } => _ = self.remove(address, time, sink),
             MemoryChange::GraphMemoryGrew { device, bytes } => {
-                let address = self.addresses.next();
+                let address = self.pools.addresses.next();
                 try_push(&mut self.graph_memory, (device, bytes, address))?;
-                allocate(sink, device, Address(address), bytes, "graph memory");
+                driver_pool::allocate(
+                    sink,
+                    device,
+                    address,
+                    bytes,
+                    "graph memory",
+                    Origin::default(),
+                );
             }
             MemoryChange::GraphMemoryShrank { device, bytes } => {
                 let mut pieces = self.graph_memory.iter();
                 if let Some(at) = pieces.rposition(|piece| (piece.0, piece.1) == (device, bytes)) {
-                    free(sink, device, Address(self.graph_memory.swap_remove(at).2));
+                    driver_pool::free(sink, device, self.graph_memory.swap_remove(at).2);
                 }
             }
-            MemoryChange::ContextDestroyed { context } => self.blocks.retain(|&address, block| {
-                if block.context == context {
-                    free(sink, block.device, Address(address));
-                }
-                block.context != context
-            }),
-            MemoryChange::PoolIs {
-                device,
-                pool,
-                bytes,
-                used_bytes,
-            } => match self.find_pool(Some(pool)) {
-                Some(index) => self.resize(index, bytes, used_bytes, sink)?,
-                None if bytes == 0 => {}
-                None => {
-                    let index = self.add_pool(pool, device, sink)?;
-                    self.resize(index, bytes, used_bytes, sink)?;
-                }
-            },
-            MemoryChange::PoolDestroyed { pool } => {
-                if let Some(index) = self.find_pool(Some(pool)) {
-                    self.pools[index].handle = None;
-                    self.resize(index, 0, 0, sink)?;
-                }
-            }
+            MemoryChange::ContextDestroyed { context } => self.remove_all_of(context, time, sink),
+            MemoryChange::PoolIs(pool) => self.pools.recorded(time, pool, sink)?,
+            MemoryChange::PoolDestroyed { pool } => self.pools.destroyed(time, pool, sink)?,
         }
         Some(())
     }
 
-    fn find_pool(&self, handle: Option<u64>) -> Option<usize> {
-        self.pools.iter().position(|pool| pool.handle == handle)
-    }
-
-    fn add_pool(&mut self, handle: u64, device: u32, sink: &dyn Sink) -> Option<usize> {
-        let index = self.find_pool(None).unwrap_or(self.pools.len());
-        let number = (index < MOST_POOLS).then_some(index + 1)?;
-        let pool = DriverPool {
-            handle: Some(handle),
-            device,
-            steps: Vec::new(),
-            bytes: 0,
-            gauge: (
-                sink.intern_formatted(format_args!("cuda{device}")),
-                sink.intern_formatted(format_args!("memory_pool_{number}_used_bytes")),
-            ),
+    pub fn add(&mut self, new: NewBlock, origin: Origin, time: u64, sink: &dyn Sink) -> Option<()> {
+        self.blocks.try_reserve(1).ok()?;
+        let block = DriverBlock {
+            device: new.device,
+            context: new.context,
+            allocated_at: time,
         };
-        match self.pools.get_mut(index) {
-            Some(destroyed) => *destroyed = pool,
-            None => try_push(&mut self.pools, pool)?,
+        // The driver never hands out a live address, so that block has been freed.
+        if let Some(old) = self.blocks.insert(new.address, block) {
+            driver_pool::free(sink, old.device, new.address);
         }
-        Some(index)
-    }
-
-    fn resize(&mut self, index: usize, bytes: u64, used: u64, sink: &dyn Sink) -> Option<()> {
-        let pool = &mut self.pools[index];
-        while pool.bytes > bytes {
-            let (address, step) = pool.steps.pop()?;
-            free(sink, pool.device, Address(address));
-            pool.bytes -= step;
-        }
-        if pool.bytes < bytes {
-            let (address, step) = (self.addresses.next(), bytes - pool.bytes);
-            try_push(&mut pool.steps, (address, step))?;
-            let mut label = [0; 32];
-            let label = format_into(&mut label, format_args!("memory pool {}", index + 1));
-            allocate(sink, pool.device, Address(address), step, label);
-            pool.bytes = bytes;
-        }
-        let (device, counter) = pool.gauge;
-        sink.report(Event::Sample {
-            device,
-            counter,
-            value: used as f64,
-        });
+        driver_pool::allocate(sink, new.device, new.address, new.bytes, new.kind, origin);
         Some(())
     }
-}
 
-fn pool_name(buffer: &mut [u8; 32], device: u32) -> &str {
-    format_into(
-        buffer,
-        format_args!("cuda{device}{}", PoolRole::DRIVER_SUFFIX),
-    )
-}
+    /// False if the block is older than tracing, has not arrived, or has been replaced since `time`.
+    pub fn remove(&mut self, address: u64, time: u64, sink: &dyn Sink) -> bool {
+        let Some(block) = (self.blocks.get(&address)).filter(|it| it.allocated_at <= time) else {
+            return false;
+        };
+        driver_pool::free(sink, block.device, address);
+        self.blocks.remove(&address).is_some()
+    }
 
-fn allocate(sink: &dyn Sink, device: u32, address: Address, bytes: u64, label: &str) {
-    sink.allocate(pool_name(&mut [0; 32], device), address, bytes, label);
-}
-
-fn free(sink: &dyn Sink, device: u32, address: Address) {
-    sink.free(pool_name(&mut [0; 32], device), address);
+    fn remove_all_of(&mut self, context: u32, time: u64, sink: &dyn Sink) {
+        self.blocks.retain(|&address, block| {
+            let dies = block.context == context && block.allocated_at <= time;
+            if dies {
+                driver_pool::free(sink, block.device, address);
+            }
+            !dies
+        });
+    }
 }

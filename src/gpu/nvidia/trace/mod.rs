@@ -1,9 +1,10 @@
 //! Tracing all that a CUDA device does, through CUPTI's activity records.
 //!
-//! CUPTI fills [`buffers`] with [`records`] and tells us of a few driver [`calls`]. The
+//! CUPTI fills [`buffers`] with [`records`] and tells us of some driver [`calls`]. The
 //! [`collector`] turns both into events for a [`Sink`], the [`tracer`] joins them, and
 //! [`control`] starts and stops it all.
 
+mod allocation_calls;
 mod async_free;
 mod buffers;
 mod callbacks;
@@ -12,9 +13,12 @@ mod collector;
 mod control;
 mod cupti;
 mod driver_memory;
+mod driver_pool;
 mod flusher;
 mod graphs;
+mod launch_labels;
 mod records;
+mod stream_pools;
 mod tracer;
 mod virtual_memory;
 mod work_names;
@@ -22,6 +26,7 @@ mod work_names;
 pub(super) use control::{TRACING, reports_kernels};
 pub(crate) use control::{end, flush, start, start_as_injection};
 pub(super) use cupti::diagnose;
+pub(crate) use driver_pool::expect_failures;
 
 use crate::config::parse_switch;
 

@@ -5,6 +5,17 @@
 
 use std::ffi::{CStr, c_char};
 
+use super::stream_pools::RecordedPool;
+
+/// What a block is called if the program gives it no label.
+pub(super) mod block_kind {
+    pub const DEVICE: &str = "device memory";
+    pub const ARRAY: &str = "arrays";
+    pub const MANAGED: &str = "managed memory";
+    pub const STATIC: &str = "static variables";
+    pub const VIRTUAL: &str = "virtual memory";
+}
+
 pub(super) mod kind {
     pub const COPY: u32 = 1;
     pub const FILL: u32 = 2;
@@ -124,26 +135,25 @@ pub(super) enum What<'a> {
     Graph,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct NewBlock {
+    pub device: u32,
+    pub context: u32,
+    pub address: u64,
+    pub bytes: u64,
+    pub kind: &'static str,
+}
+
 pub(super) enum MemoryChange {
     Allocated {
-        device: u32,
-        context: u32,
-        address: u64,
-        bytes: u64,
-        label: &'static str,
-        /// Of the call that CUPTI recorded, if that is how we know.
-        correlation: Option<u32>,
+        block: NewBlock,
+        correlation: u32,
     },
     Freed {
         address: u64,
     },
     /// The size of a stream-ordered pool after an allocation, a free or a trim.
-    PoolIs {
-        device: u32,
-        pool: u64,
-        bytes: u64,
-        used_bytes: u64,
-    },
+    PoolIs(RecordedPool),
     PoolDestroyed {
         pool: u64,
     },
@@ -252,13 +262,13 @@ fn graph(record: &GraphRecord) -> Activity<'static> {
 fn memory(record: &MemoryRecord) -> Option<Activity<'static>> {
     const ALLOCATION: u32 = 1;
     const RELEASE: u32 = 2;
-    let label = match record.memory_kind {
+    let kind = match record.memory_kind {
         // Pageable and pinned memory are the host's.
         1 | 2 => return None,
-        3 => "device memory",
-        4 => "arrays",
-        5 => "managed memory",
-        6 | 7 => "static variables",
+        3 => block_kind::DEVICE,
+        4 => block_kind::ARRAY,
+        5 => block_kind::MANAGED,
+        6 | 7 => block_kind::STATIC,
         _ => "memory of an unknown kind",
     };
     let &MemoryRecord {
@@ -273,24 +283,27 @@ fn memory(record: &MemoryRecord) -> Option<Activity<'static>> {
         (NO_POOL, ALLOCATION) if address == 0 => MemoryChange::GraphMemoryGrew { device, bytes },
         (NO_POOL, RELEASE) if address == 0 => MemoryChange::GraphMemoryShrank { device, bytes },
         (NO_POOL, ALLOCATION) => MemoryChange::Allocated {
-            device,
-            context,
-            address,
-            bytes,
-            label,
-            correlation: Some(record.correlation),
+            block: NewBlock {
+                device,
+                context,
+                address,
+                bytes,
+                kind,
+            },
+            correlation: record.correlation,
         },
         (NO_POOL, RELEASE) => MemoryChange::Freed { address },
-        (LOCAL_POOL, operation) => MemoryChange::PoolIs {
+        (LOCAL_POOL, operation) => MemoryChange::PoolIs(RecordedPool {
             device,
-            pool: record.pool,
+            id: record.pool,
+            block: Some(address),
             bytes: record.pool_bytes,
             // A free's record has the figure from before it.
             used_bytes: match operation {
                 RELEASE => record.pool_used_bytes.saturating_sub(bytes),
                 _ => record.pool_used_bytes,
             },
-        },
+        }),
         // An imported pool is another process's memory.
         _ => return None,
     };
@@ -310,12 +323,13 @@ fn memory_pool(record: &PoolRecord) -> Option<Activity<'static>> {
     } = record;
     let change = match (record.pool_type, record.operation) {
         (LOCAL_POOL, DESTROYED) => MemoryChange::PoolDestroyed { pool },
-        (LOCAL_POOL, TRIMMED) => MemoryChange::PoolIs {
+        (LOCAL_POOL, TRIMMED) => MemoryChange::PoolIs(RecordedPool {
             device,
-            pool,
+            id: pool,
             bytes,
             used_bytes,
-        },
+            block: None,
+        }),
         _ => return None,
     };
     Some(Activity::Memory { time, change })

@@ -1,9 +1,10 @@
 //! One process's use of CUPTI: attaching, taking in what it delivers, and flushing.
 
 use std::ffi::{CStr, c_void};
+
 use std::time::Duration;
 
-use portable_atomic::{AtomicBool, AtomicU64, Ordering};
+use portable_atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::TraceMode;
 use super::async_free::{AsyncFreeGuard, MEMORY_KINDS};
@@ -11,11 +12,17 @@ use super::buffers::Buffers;
 use super::calls::{self, Call};
 use super::collector::Collector;
 use super::cupti::{Callbacks, Cupti, CuptiHandle};
+use super::driver_pool;
+use super::launch_labels::{LAUNCHING, LaunchLabels};
 use super::records::{self, Activity, What, kind};
-use crate::gpu::{Result, Sink};
+use super::stream_pools::MOST_POOLS;
+use super::virtual_memory::VirtualMemoryCall;
+use crate::gpu::{Result, Sink, thread_label};
+use crate::ledger::Origin;
 use crate::model::Anomaly;
 use crate::os::clock;
 use crate::os::lock::Lock;
+use crate::os::memory::try_push;
 
 const WORK: [u32; 4] = [
     kind::CONCURRENT_KERNEL,
@@ -41,6 +48,11 @@ pub(crate) struct Tracer {
     /// Apart from the collector, so that a launch never waits while records are read.
     buffers: Lock<Buffers>,
     collector: Lock<Collector>,
+    labels: LaunchLabels,
+    /// The stream-ordered pools that may be measured. Held meanwhile, so that none is destroyed.
+    pool_handles: Lock<Vec<usize>>,
+    /// 0 until CUPTI is ours.
+    subscriber: AtomicUsize,
     /// Whole-graph records come even while stopped. Those that start in this span are left out.
     stopped: [AtomicU64; 2],
     /// Until CUDA is in use there is nothing to flush, and the program may still fork.
@@ -57,6 +69,9 @@ impl Tracer {
             sink,
             buffers: Lock::new(Buffers::default()),
             collector: Lock::new(Collector::new(sink)),
+            labels: LaunchLabels::new(),
+            pool_handles: Lock::new(Vec::new()),
+            subscriber: AtomicUsize::new(0),
             stopped: [0, 0].map(AtomicU64::new),
             in_use: AtomicBool::new(false),
             settled: AtomicU64::new(0),
@@ -67,7 +82,22 @@ impl Tracer {
     pub fn attach(&self, mode: TraceMode, callbacks: Callbacks) -> Result<()> {
         let subscriber = self.cupti.subscribe(callbacks)?;
         (self.configure(subscriber, mode, callbacks))
-            .inspect_err(|_| self.cupti.unsubscribe(subscriber))
+            .inspect_err(|_| self.cupti.unsubscribe(subscriber))?;
+        self.subscriber.store(subscriber, Ordering::SeqCst);
+        if thread_label::is_used() {
+            self.watch_launches();
+        }
+        Ok(())
+    }
+
+    /// From now on, work gets the label of the thread that launched it.
+    pub fn watch_launches(&self) {
+        let subscriber = self.subscriber.load(Ordering::SeqCst);
+        if subscriber != 0 {
+            for id in self.cupti.callbacks_named(calls::DRIVER, &LAUNCHING) {
+                _ = self.cupti.watch(subscriber, calls::DRIVER, id);
+            }
+        }
     }
 
     fn configure(&self, subscriber: CuptiHandle, mode: TraceMode, to: Callbacks) -> Result<()> {
@@ -133,7 +163,7 @@ impl Tracer {
             return;
         }
         match self.collector.lock() {
-            Some(mut collector) => collector.record(record),
+            Some(mut collector) => collector.record(record, &self.labels),
             None => self.sink.count(Anomaly::LostGpuTiming, 1),
         }
     }
@@ -153,9 +183,62 @@ impl Tracer {
                 self.in_use.store(true, Ordering::Relaxed);
                 return Some(Notice::ContextCreated);
             }
-            call => self.collector.lock()?.call(call, clock::now()),
+            Call::Launch { correlation } => self
+                .labels
+                .note(correlation, thread_label::of_work(self.sink)),
+            Call::AllocatedFromPool { address } => self.follow_pool_of(address),
+            Call::PoolTrimmed => self.measure_pools(Origin::default()),
+            Call::PoolEnds { handle } => self.pool_handles.lock()?.retain(|&it| it != handle),
+            Call::OutOfMemory { device, bytes } => {
+                self.measure_pools(Origin::default());
+                driver_pool::out_of_memory(self.sink, device, bytes);
+            }
+            call @ (Call::Allocated { .. }
+            | Call::VirtualMemory(VirtualMemoryCall::Create { .. })) => {
+                // A pool may have just given back the memory that this block is made of.
+                self.measure_pools(Origin::default());
+                let origin = self.sink.caller();
+                self.collector.lock()?.call(call, origin, clock::now());
+            }
+            call => (self.collector.lock()?).call(call, Origin::default(), clock::now()),
         }
         None
+    }
+
+    /// If the driver cannot say how large the block's pool is, that is left to the records.
+    fn follow_pool_of(&self, address: u64) {
+        let driver = &self.cupti.driver;
+        let found = || {
+            let (handle, device) = (driver.pool_of(address)?, driver.device_of(address)?);
+            let bytes = driver.pool_bytes(handle)?;
+            let mut handles = self.pool_handles.lock()?;
+            if !handles.contains(&handle) && handles.len() < MOST_POOLS {
+                try_push(&mut handles, handle)?;
+            }
+            let mut collector = self.collector.lock()?;
+            Some(bytes > (collector.stream_pools()).used(handle, device, address, self.sink)?)
+        };
+        match found() {
+            Some(true) => self.measure_pools(self.sink.caller()),
+            // Taking a stack costs more than the allocation did, so it is kept for growth.
+            Some(false) => self.measure_pools(Origin::default()),
+            None => {}
+        }
+    }
+
+    fn measure_pools(&self, grown_by: Origin) {
+        for &handle in self.pool_handles.lock().iter().flat_map(|it| it.iter()) {
+            let now = clock::now();
+            if let Some(bytes) = self.cupti.driver.pool_bytes(handle)
+                && let Some(mut collector) = self.collector.lock()
+                && (collector
+                    .stream_pools()
+                    .measured(handle, bytes, now, grown_by, self.sink))
+                .is_none()
+            {
+                self.sink.count(Anomaly::Untracked, 1);
+            }
+        }
     }
 
     /// Takes in whatever has finished. If `forced`, unfinished work is given up as lost.

@@ -3,7 +3,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::records::MemoryChange;
+use super::records::{NewBlock, block_kind};
+
+pub(super) enum VirtualChange {
+    Created(NewBlock),
+    Gone { address: u64 },
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum VirtualMemoryCall {
@@ -46,7 +51,7 @@ impl VirtualMemory {
         &mut self,
         call: VirtualMemoryCall,
         spare_address: u64,
-        changed: &mut dyn FnMut(MemoryChange),
+        changed: &mut dyn FnMut(VirtualChange),
     ) -> Option<()> {
         /// Such memory belongs to no context, and outlives them all.
         const NO_CONTEXT: u32 = u32::MAX;
@@ -61,14 +66,13 @@ impl VirtualMemory {
             } => {
                 self.references.insert(spare_address, 1);
                 self.handles.insert(handle, (spare_address, 1));
-                changed(MemoryChange::Allocated {
+                changed(VirtualChange::Created(NewBlock {
                     device,
                     context: NO_CONTEXT,
                     address: spare_address,
                     bytes,
-                    label: "virtual memory",
-                    correlation: None,
-                });
+                    kind: block_kind::VIRTUAL,
+                }));
             }
             VirtualMemoryCall::Release { handle } => {
                 if let Some((block, owed)) = self.handles.remove(&handle) {
@@ -111,12 +115,12 @@ impl VirtualMemory {
         self.mappings.partition_point(|&(start, _)| start < address)
     }
 
-    fn let_go(&mut self, block: u64, changed: &mut dyn FnMut(MemoryChange)) {
+    fn let_go(&mut self, block: u64, changed: &mut dyn FnMut(VirtualChange)) {
         match self.references.get_mut(&block) {
             Some(references @ 2..) => *references -= 1,
             _ => {
                 self.references.remove(&block);
-                changed(MemoryChange::Freed { address: block });
+                changed(VirtualChange::Gone { address: block });
             }
         }
     }

@@ -2,10 +2,17 @@
 
 use std::fmt;
 
+use portable_atomic::{AtomicU64, Ordering};
+
 use super::name_cache;
-use crate::gpu::{Interned, Sink};
-use crate::model::{Address, Anomaly, Event, TextId};
+use crate::gpu::{Interned, Sink, thread_label};
+use crate::ledger::Origin;
+use crate::model::text::format_into;
+use crate::model::{Address, Anomaly, Event, SiteId, TextId};
 use crate::os::c_text::CText;
+use crate::os::clock;
+use crate::os::output::{REPORT_PATIENCE, to_stderr};
+use crate::runtime::services::stacks;
 use crate::runtime::{Allocation, MONITOR, Monitor, note_unseen, timeline_is_on};
 
 pub(super) struct MonitorSink;
@@ -32,8 +39,18 @@ impl Sink for MonitorSink {
         name_cache::id(name)
     }
 
-    fn report(&self, event: Event) {
-        with_monitor(|monitor| monitor.report_device_event(event));
+    fn report(&self, mut event: Event) {
+        with_monitor(|monitor| {
+            if let Event::GpuWork { label, .. } = &mut event
+                && !monitor.ledger.knows(Origin {
+                    label: *label,
+                    ..Origin::default()
+                })
+            {
+                *label = TextId::NONE;
+            }
+            monitor.report_device_event(event);
+        });
     }
 
     fn shows_starts(&self) -> bool {
@@ -58,13 +75,48 @@ impl Sink for MonitorSink {
         with_monitor(|monitor| monitor.anomaly(anomaly, detail));
     }
 
-    fn allocate(&self, pool: &str, address: Address, bytes: u64, label: &str) {
+    fn site_text(&self, site: SiteId) -> TextId {
+        with_monitor(|monitor| {
+            let Some(site) = monitor.ledger.names.call_site(site) else {
+                return TextId::NONE;
+            };
+            let mut buffer = [0; 512];
+            let text = format_into(&mut buffer, format_args!("{}:{}", site.file, site.line));
+            monitor.intern(text.as_bytes())
+        })
+    }
+
+    fn caller(&self) -> Origin {
+        thread_label::completed(stacks::origin_here())
+    }
+
+    fn allocate(&self, pool: &str, address: Address, bytes: u64, kind: &str, origin: Origin) {
         with_monitor(|monitor| {
             let mut block = Allocation::plain(address, bytes.min(i64::MAX as u64));
-            block.origin.label = monitor.intern(label.as_bytes());
+            block.origin = origin;
+            if origin.label == TextId::NONE {
+                block.origin.label = monitor.intern(kind.as_bytes());
+            }
             let pool = monitor.pool_named(pool.as_bytes());
             monitor.allocate(pool, block);
         });
+    }
+
+    fn out_of_memory(&self, pool: &str, bytes: u64) {
+        /// Allocators fail, free their caches and retry, so stderr hears of one failure in this long.
+        const QUIET_NS: u64 = 60_000_000_000;
+        static QUIET_UNTIL: AtomicU64 = AtomicU64::new(0);
+        let report = with_monitor(|monitor| {
+            let pool = monitor.pool_named(pool.as_bytes())?;
+            monitor.out_of_memory(pool, bytes.min(i64::MAX as u64))
+        });
+        let now = clock::now();
+        let begin_quiet = |until| (until <= now).then_some(now + QUIET_NS);
+        if let Some(report) = report
+            && (QUIET_UNTIL.fetch_update(Ordering::Relaxed, Ordering::Relaxed, begin_quiet)).is_ok()
+        {
+            to_stderr(REPORT_PATIENCE, |out| report.write(out));
+        }
     }
 
     fn free(&self, pool: &str, address: Address) {
