@@ -3,16 +3,15 @@
 use super::blocks::Cursor;
 use super::{Holder, Ledger, Origin, Pool, saturated};
 use crate::model::text::UNLABELLED;
-use crate::model::{Address, Event, HolderId, Holding, PoolId, PoolSnapshot, Site, SiteId, TextId};
+use crate::model::{
+    Address, Definitions, Event, HolderId, Holding, Id, PoolId, PoolSnapshot, TextId,
+};
 use crate::os::memory::try_push;
 
-/// How many definitions of each kind a reader has been given.
+/// How many pools a reader has been told of. Other ids are defined when they are first used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Defined {
-    texts: usize,
     pools: usize,
-    sites: usize,
-    holders: usize,
 }
 
 /// A walk over every live block, between whose steps the ledger may change.
@@ -94,55 +93,14 @@ impl Ledger {
 
     #[inline(always)]
     pub fn has_more_than(&self, defined: &Defined) -> bool {
-        // A new pool always brings a holder.
-        self.names.text_count() + self.names.sites().len() + self.holders.len()
-            != defined.texts + defined.sites + defined.holders
+        self.pools.len() != defined.pools
     }
 
-    /// The next definition that the reader lacks. Each refers only to ones before it.
-    pub fn next_definition(&self, defined: &mut Defined) -> Option<Event<'static>> {
-        if defined.texts < self.names.text_count() {
-            let text = self.names.text(TextId::at(defined.texts));
-            defined.texts += 1;
-            Some(Event::Text {
-                id: TextId(defined.texts as u32),
-                text,
-            })
-        } else if let Some(pool) = self.pools.get(defined.pools) {
-            defined.pools += 1;
-            Some(Event::Pool {
-                id: PoolId(defined.pools as u32),
-                name: pool.name,
-            })
-        } else if let Some(&site) = self.names.sites().get(defined.sites) {
-            defined.sites += 1;
-            let Site {
-                name,
-                function,
-                file,
-                line,
-                colour,
-            } = site;
-            Some(Event::Site {
-                id: SiteId(defined.sites as u32),
-                name,
-                function,
-                file,
-                line,
-                colour,
-            })
-        } else {
-            let holder = self.holders.get(defined.holders)?;
-            defined.holders += 1;
-            let (pool, Origin { label, site, stack }) = (holder.pool, holder.origin);
-            Some(Event::Holder {
-                id: HolderId(defined.holders as u32),
-                pool,
-                label,
-                site,
-                stack,
-            })
-        }
+    /// The definition of the next pool that the reader lacks.
+    pub fn next_definition(&self, defined: &mut Defined) -> Option<Event<'_>> {
+        let definition = self.definition(Id::Pool(PoolId::at(defined.pools)))?;
+        defined.pools += 1;
+        Some(definition)
     }
 
     /// Gives a few thousand more live blocks as uncounted allocations. False once none are left.
@@ -166,12 +124,53 @@ impl Ledger {
     }
 
     pub fn histories(&self) -> impl Iterator<Item = Event<'static>> {
-        (self.pools.iter().enumerate()).map(|(index, pool)| Event::Inherited {
+        let pools = || self.pools.iter().enumerate();
+        let estimated = pools().filter(|(_, pool)| pool.is_estimated);
+        let estimated = estimated.map(|(index, _)| Event::Estimated {
+            pool: PoolId::at(index),
+        });
+        estimated.chain(pools().map(|(index, pool)| Event::Inherited {
             pool: PoolId::at(index),
             peak_bytes: pool.peak_bytes,
             total_bytes: pool.total_bytes,
             evictions: pool.evictions,
             evicted_bytes: pool.evicted_bytes,
+        }))
+    }
+}
+
+impl Definitions for Ledger {
+    fn definition(&self, id: Id) -> Option<Event<'_>> {
+        Some(match id {
+            Id::Text(id) => Event::Text {
+                id,
+                text: self.names.text(id),
+            },
+            Id::Pool(id) => Event::Pool {
+                id,
+                name: self.pools.get(id.index())?.name,
+            },
+            Id::Site(id) => {
+                let site = self.names.sites().get(id.index())?;
+                Event::Site {
+                    id,
+                    name: site.name,
+                    function: site.function,
+                    file: site.file,
+                    line: site.line,
+                    colour: site.colour,
+                }
+            }
+            Id::Holder(id) => {
+                let (pool, Origin { label, site, stack }) = self.describe_holder(id)?;
+                Event::Holder {
+                    id,
+                    pool,
+                    label,
+                    site,
+                    stack,
+                }
+            }
         })
     }
 }

@@ -12,7 +12,9 @@ pub mod stack_text;
 mod tally;
 pub mod text;
 
-pub use event::{Address, Event, FieldReader, FieldWriter, FrameEdge, GpuWorkKind};
+pub use event::{
+    Address, Definitions, Event, FieldReader, FieldWriter, FrameEdge, GpuWorkKind, Id,
+};
 pub use ids::{HolderId, PoolId, Site, SiteId, TextId};
 pub use kernels::{KernelStats, KernelTimes};
 pub(crate) use pool_figures::with_pool_figures;

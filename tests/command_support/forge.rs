@@ -1,19 +1,26 @@
 //! Writes recordings event by event, for what needs exact times or a GPU.
 
+use std::collections::HashMap;
+
 use accmon::internal::model::{
     Address, Counter, Event, GpuWorkKind, HolderId, PoolId, SiteId, TextId,
 };
-use accmon::internal::views::recording::codec::{Codec, MAX_RECORD};
+use accmon::internal::views::recording::codec::{Codec, MAX_PLAIN_RECORD, MAX_RECORD};
 use accmon::internal::views::recording::header::{self, Header};
+use accmon::internal::views::recording::layout::{Content, Layout, SlotHeader};
 
 const START: u64 = 5_000_000_000;
 
 pub struct Forge {
     /// The time of the next event, in nanoseconds since the start.
     pub now: u64,
+    /// As they are, a file that has been cut off.
     pub bytes: Vec<u8>,
+    /// It may be changed until the file is ended.
+    pub header: Header,
+    slot: SlotHeader,
     codec: Codec,
-    texts: Vec<String>,
+    texts: HashMap<String, TextId>,
     pools: u32,
     sites: u32,
     holders: u32,
@@ -26,14 +33,22 @@ impl Forge {
             parent: 1,
             start: START,
             unix_start: 1 << 60,
-            dropped: 0,
-            stop: None,
+            layout: Some(Layout::for_limit(4 << 30)),
+            ..Header::default()
         };
         let mut forge = Self {
             now: 0,
-            bytes: header.to_bytes().into(),
+            bytes: [&header.to_bytes()[..], &[0; SlotHeader::SIZE]].concat(),
+            header,
+            slot: SlotHeader {
+                number: 0,
+                content: Content::Events,
+                time: START,
+                length: 0,
+                crc: None,
+            },
             codec: Codec::starting_at(START),
-            texts: Vec::new(),
+            texts: HashMap::new(),
             pools: 0,
             sites: 0,
             holders: 0,
@@ -43,28 +58,46 @@ impl Forge {
     }
 
     pub fn put(&mut self, event: Event) {
-        let mut record = [0; MAX_RECORD];
-        let length = self.codec.encode(START + self.now, event, &mut record);
-        self.bytes.extend(&record[..length]);
+        let end = self.place().end;
+        if self.bytes.len() + MAX_RECORD > end {
+            self.seal();
+            self.bytes.resize(end + SlotHeader::SIZE, 0);
+            self.header.newest += 1;
+            self.bytes[..header::SIZE].copy_from_slice(&self.header.to_bytes());
+            (self.slot.number, self.slot.time) = (self.header.newest, self.codec.time());
+            self.codec = Codec::starting_at(self.slot.time);
+        }
+        let start = self.bytes.len();
+        (self.bytes).resize(start + MAX_PLAIN_RECORD + event.text_length(), 0);
+        let length = (self.codec).encode(START + self.now, event, &mut self.bytes[start..]);
+        self.bytes.truncate(start + length);
+        let slot = self.place().start;
+        self.slot.length = (self.bytes.len() - slot - SlotHeader::SIZE) as u32;
+        self.bytes[slot..][..SlotHeader::SIZE].copy_from_slice(&self.slot.to_bytes());
+    }
+
+    fn place(&self) -> std::ops::Range<usize> {
+        let place = self.header.layout.unwrap().place(self.slot.number);
+        place.start as usize..place.end as usize
+    }
+
+    fn seal(&mut self) {
+        let start = self.place().start;
+        let (slot, records) = self.bytes[start..].split_at_mut(SlotHeader::SIZE);
+        slot.copy_from_slice(&self.slot.sealing(records).to_bytes());
     }
 
     pub fn text(&mut self, text: &str) -> TextId {
         if text.is_empty() {
             return TextId::NONE;
         }
-        TextId::at(
-            self.texts
-                .iter()
-                .position(|known| known == text)
-                .unwrap_or_else(|| {
-                    self.put(Event::Text {
-                        id: TextId::at(self.texts.len()),
-                        text,
-                    });
-                    self.texts.push(text.into());
-                    self.texts.len() - 1
-                }),
-        )
+        if let Some(&id) = self.texts.get(text) {
+            return id;
+        }
+        let id = TextId::at(self.texts.len());
+        self.put(Event::Text { id, text });
+        self.texts.insert(text.into(), id);
+        id
     }
 
     pub fn pool(&mut self, name: &str) -> PoolId {
@@ -92,13 +125,23 @@ impl Forge {
     }
 
     pub fn holder(&mut self, pool: PoolId, label: &str, site: SiteId) -> HolderId {
-        let label = self.text(label);
+        self.holder_with_stack(pool, label, site, "")
+    }
+
+    pub fn holder_with_stack(
+        &mut self,
+        pool: PoolId,
+        label: &str,
+        site: SiteId,
+        stack: &str,
+    ) -> HolderId {
+        let (label, stack) = (self.text(label), self.text(stack));
         self.put(Event::Holder {
             id: HolderId(self.holders + 1),
             pool,
             label,
             site,
-            stack: TextId::NONE,
+            stack,
         });
         self.holders += 1;
         HolderId(self.holders)
@@ -166,9 +209,17 @@ impl Forge {
     }
 
     pub fn exit(mut self) -> Vec<u8> {
-        let crc = crc32fast::hash(&self.bytes[header::SIZE..]);
-        self.put(Event::Checksum { crc });
         self.put(Event::Exit {});
+        self.seal();
+        self.header.has_exited = true;
+        self.bytes[..header::SIZE].copy_from_slice(&self.header.to_bytes());
+        self.bytes
+    }
+
+    /// The file of a process that is killed now.
+    pub fn kill(mut self) -> Vec<u8> {
+        self.bytes[..header::SIZE].copy_from_slice(&self.header.to_bytes());
+        self.bytes.extend([0; 256]);
         self.bytes
     }
 }

@@ -1,13 +1,14 @@
 //! Running programs on the test device, and reading what they recorded.
 
+#[path = "../command_support/records.rs"]
+mod records;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use accmon::internal::model::{Event, GpuWorkKind, TextId};
-use accmon::internal::views::recording::codec::Codec;
-use accmon::internal::views::recording::header::{self, Header};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -98,13 +99,11 @@ pub fn trace(command: &mut Command) -> Traced {
 
 pub fn recorded_work(recording: &Path) -> Vec<Work> {
     let file = fs::read(recording).unwrap();
-    let mut codec = Codec::starting_at(Header::parse(&file).unwrap().start);
-    let mut records = &file[header::SIZE..];
-    let (mut texts, mut work) = (Vec::<String>::new(), Vec::new());
-    while let Some(event) = codec.decode(&mut records) {
-        let text = |id: TextId| texts[id.index()].clone();
+    let (mut texts, mut work) = (std::collections::HashMap::new(), Vec::new());
+    for (_, event) in records::records(&file) {
+        let text = |id: TextId| String::from(texts[&id]);
         match event {
-            Event::Text { text, .. } => texts.push(text.into()),
+            Event::Text { id, text } => _ = texts.insert(id, text),
             Event::GpuWork {
                 lane,
                 name,

@@ -115,7 +115,7 @@ impl Views {
             if ledger.has_more_than(defined) {
                 define(recorder, ledger, defined, time);
             }
-            recorder.write(time, event);
+            recorder.write(time, event, ledger);
         }
         if let Some(feed) = &mut self.feed {
             feed.push(ledger, time, event);
@@ -133,7 +133,7 @@ impl Views {
         let time = self.clock.now();
         if let Some((recorder, defined)) = &mut self.recording {
             define(recorder, ledger, defined, time);
-            write(recorder, time, event);
+            write(recorder, ledger, time, event);
         }
     }
 }
@@ -141,12 +141,12 @@ impl Views {
 #[cold]
 fn define(recorder: &mut Recorder, ledger: &Ledger, defined: &mut Defined, time: u64) {
     while let Some(definition) = ledger.next_definition(defined) {
-        write(recorder, time, definition);
+        write(recorder, ledger, time, definition);
     }
 }
 
 /// One copy of the general encoder serves all the rare paths.
 #[inline(never)]
-fn write(recorder: &mut Recorder, time: u64, event: Event) {
-    recorder.write(time, event);
+fn write(recorder: &mut Recorder, ledger: &Ledger, time: u64, event: Event) {
+    recorder.write(time, event, ledger);
 }

@@ -14,6 +14,7 @@ pub use super::lifecycle::exit::on_exit as finish;
 
 /// Each reads its own settings, and does nothing unless they ask for it.
 pub fn start() {
+    recording::ancestry::note_use();
     tracy::start_if_asked();
     metrics::start_if_asked();
     gpus::start_if_asked();
@@ -28,7 +29,17 @@ pub fn stop() {
     libtorch::stop();
     gpus::stop();
     metrics::stop();
+    recording::stop();
     tracy::stop();
+}
+
+/// At a forked child's first call, since most children only `exec`.
+#[allow(dead_code)]
+pub fn start_in_child() {
+    let is_daemon = recording::ancestry::is_daemon();
+    recording::ancestry::note_use();
+    recording::start_in_child(is_daemon);
+    metrics::start_in_child(is_daemon);
 }
 
 /// In a forked child, where their threads are gone and their locks may be held for ever.
@@ -37,5 +48,6 @@ pub fn forked() {
     resident::forked();
     gpus::forked();
     metrics::forked();
+    recording::ancestry::forked();
     tracy::forked();
 }

@@ -14,6 +14,9 @@ pub const MAX_TEXT: usize = 4 * limits::NAME_BYTES;
 pub const MAX_PLAIN_RECORD: usize = 128;
 const _: () = assert!(10 * (1 + Event::MOST_FIELDS) < MAX_PLAIN_RECORD);
 pub const MAX_RECORD: usize = MAX_PLAIN_RECORD + MAX_TEXT;
+/// Every id in a file is below this.
+pub const MOST_IDS: usize = 1 << 21;
+const _: () = assert!(2 * limits::NAMES < MOST_IDS && 2 * limits::HOLDERS < MOST_IDS);
 
 /// The state that one record leaves for the next. A stream has one at each end.
 #[derive(Clone, Copy, Debug)]
@@ -129,6 +132,14 @@ impl Codec {
         compiler_fence(Ordering::Release);
         bytes[0] = tag;
         length
+    }
+
+    /// The time of the record that `bytes` begins with.
+    #[inline(always)]
+    pub fn next_time(&self, bytes: &[u8]) -> Option<u64> {
+        let (_, bytes) = bytes.split_first().filter(|(tag, _)| **tag != 0)?;
+        self.time
+            .checked_add(Reader { bytes, address: 0 }.number()?)
     }
 
     /// Takes one record off the front of `bytes`. If there is no whole, valid one, nothing changes.

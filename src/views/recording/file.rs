@@ -3,14 +3,18 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use super::header::{self, Header};
+use super::header::Header;
+use super::predecessors;
 use crate::os::clock;
 use crate::os::memory::Pages;
 use crate::os::output::{above_standard_streams, without_write_signals};
+
+const ZEROS_AT_ONCE: usize = 1 << 17;
 
 pub struct RecordingFile {
     file: ManuallyDrop<File>,
@@ -18,24 +22,32 @@ pub struct RecordingFile {
     length: u64,
 }
 
-fn is_from_before_exec(file: &File) -> bool {
-    let mut start = [0; header::SIZE];
-    let header = file
-        .read_exact_at(&mut start, 0)
-        .ok()
-        .and_then(|()| Header::parse(&start).ok());
-    header
-        .filter(|header| header.process == std::process::id())
-        .is_some_and(|header| {
-            let age = clock::unix_now().saturating_sub(header.unix_start);
-            clock::process_start().is_some_and(|start| age <= clock::now().saturating_sub(start))
-        })
+/// Whose recording keeps a file from being used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occupant {
+    RunningProcess,
+    /// This process, before it called `exec`.
+    EarlierImage,
+    /// One that died, whose file cannot be moved aside.
+    DeadProcess,
+}
+
+fn is_from_before_exec(header: &Header) -> bool {
+    let age = clock::unix_now().saturating_sub(header.unix_start);
+    header.process == std::process::id()
+        && clock::process_start().is_some_and(|start| age <= clock::now().saturating_sub(start))
+}
+
+fn is_locked(file: &File) -> bool {
+    // SAFETY: the descriptor is open.
+    let result = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
+    // Any other error is a file system without locks.
+    result != 0 && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
 }
 
 impl RecordingFile {
-    /// Empties or creates the file. `WouldBlock` means that it holds the recording of a live process:
-    /// another one, or this one before it called `exec`.
-    pub fn create(path: &Path) -> io::Result<Self> {
+    /// Empties or creates the file, after moving aside a recording that is worth keeping.
+    pub fn create(path: &Path) -> io::Result<Result<Self, Occupant>> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).truncate(false);
         let file = above_standard_streams(options.custom_flags(libc::O_NONBLOCK).open(path)?)?;
@@ -43,23 +55,27 @@ impl RecordingFile {
         if !metadata.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        // SAFETY: the descriptor is open.
-        if unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } != 0 {
-            // Any other error is a file system without locks.
-            let error = io::Error::last_os_error();
-            if error.kind() == io::ErrorKind::WouldBlock {
-                return Err(error);
-            }
+        let identity = (metadata.dev(), metadata.ino());
+        // Another process that starts now may have moved the file aside since we opened it.
+        let has_moved = || !(path.metadata()).is_ok_and(|now| (now.dev(), now.ino()) == identity);
+        if is_locked(&file) || has_moved() {
+            return Ok(Err(Occupant::RunningProcess));
         }
-        if is_from_before_exec(&file) {
-            return Err(io::ErrorKind::WouldBlock.into());
+        if Header::of_file(&file).is_some_and(|header| is_from_before_exec(&header)) {
+            return Ok(Err(Occupant::EarlierImage));
+        }
+        if predecessors::is_worth_keeping(&file) {
+            return match predecessors::move_aside(path) {
+                Ok(()) => Self::create(path),
+                Err(_) => Ok(Err(Occupant::DeadProcess)),
+            };
         }
         file.set_len(0)?;
-        Ok(Self {
+        Ok(Ok(Self {
             file: ManuallyDrop::new(file),
-            identity: (metadata.dev(), metadata.ino()),
+            identity,
             length: 0,
-        })
+        }))
     }
 
     /// A host that closes every descriptor may since have opened its own file under our number.
@@ -84,6 +100,9 @@ impl RecordingFile {
     /// Reserves disk space up to `length`, or as far as it can, so that a full disk is an error
     /// here and not a fault later.
     pub fn extend(&mut self, length: u64) -> io::Result<()> {
+        if length <= self.length {
+            return Ok(());
+        }
         let (file, missing) = (
             self.checked()?.as_raw_fd(),
             length.saturating_sub(self.length),
@@ -98,23 +117,51 @@ impl RecordingFile {
             self.length = length;
             return Ok(());
         }
-        self.write_zeros(length)
+        // Slower, but every file system can do it, and it takes what room is left.
+        self.write_zeros(self.length..length)
     }
 
-    /// Slower, but every file system can do it, and it takes what room is left.
-    fn write_zeros(&mut self, length: u64) -> io::Result<()> {
-        let zeros = Pages::<u8>::lazily_zeroed(length.saturating_sub(self.length).max(1) as usize);
+    /// Unlike stores to a mapping, this never waits for the old contents to be read from disk.
+    pub fn write_zeros(&mut self, range: Range<u64>) -> io::Result<()> {
+        let zeros = Pages::<u8>::lazily_zeroed(ZEROS_AT_ONCE);
         let zeros = zeros.ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
-        while self.length < length {
-            let (file, missing) = (self.checked()?, (length - self.length) as usize);
-            match without_write_signals(|| file.write_at(&zeros[..missing], self.length)) {
+        (range.clone().step_by(ZEROS_AT_ONCE)).try_for_each(|offset| {
+            self.write(
+                offset,
+                &zeros[..ZEROS_AT_ONCE.min((range.end - offset) as usize)],
+            )
+        })
+    }
+
+    pub fn write(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let file = self.checked()?;
+            match without_write_signals(|| file.write_at(bytes, offset)) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(written) => self.length += written as u64,
+                Ok(written) => {
+                    (offset, bytes) = (offset + written as u64, &bytes[written..]);
+                    self.length = self.length.max(offset);
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.checked()?.read_exact_at(bytes, offset)
+    }
+
+    /// Starts bringing `range` back from disk, so that a later read does not wait.
+    pub fn read_ahead(&self, range: Range<u64>) {
+        if let Ok(file) = self.checked() {
+            let (offset, length) = (range.start as _, (range.end - range.start) as _);
+            // SAFETY: the descriptor is open.
+            unsafe {
+                libc::posix_fadvise(file.as_raw_fd(), offset, length, libc::POSIX_FADV_WILLNEED)
+            };
+        }
     }
 
     /// Maps from `offset`, a multiple of the page size, up to `end`.

@@ -1,193 +1,279 @@
-//! Writes records into a mapped window of the file, so that each is in the kernel's hands as soon
-//! as it is written, with no system call, buffer or thread.
+//! Writes events, with the definitions that they need, and decides what happens when room runs out.
 
+use std::fmt;
 use std::io;
 use std::path::Path;
 
-use super::codec::{Codec, MAX_PLAIN_RECORD};
-use super::file::RecordingFile;
+use super::codec::{MAX_PLAIN_RECORD, MAX_TEXT};
+use super::defined::DefinedIds;
+use super::file::{Occupant, RecordingFile};
 use super::header::{self, Header, Stop};
-use crate::model::{Counters, Event};
-use crate::os::bus_error::{self, Range};
-use crate::os::memory::{Pages, page_size};
+use super::layout::{Layout, SlotHeader};
+use super::slots::Slots;
+use super::summary::Summariser;
+use super::window::Window;
+use crate::model::{Anomaly, Counters, Definitions, Event, Id};
 use crate::os::output::{Cause, say};
-use crate::os::{SavedErrno, clock};
+use crate::os::{SavedErrno, bus_error, clock};
 
-/// For the numbers of one more record, and then the counters, the checksum and the exit record.
-const KEPT_FREE: usize = 4 * MAX_PLAIN_RECORD;
-/// Larger steps are cheaper for each event, but make one hook pause for longer.
-const LARGEST_STEP: u64 = 2 << 20;
-const SMALLEST_STEP: u64 = 1 << 16;
+/// For the numbers of one more record, and then the counters and the exit record.
+const KEPT_FREE: usize = 3 * MAX_PLAIN_RECORD;
+const ENDED: usize = usize::MAX / 2;
 
 pub struct Recorder {
-    file: RecordingFile,
-    header: Pages<u8>,
-    window: Pages<u8>,
-    window_offset: u64,
-    /// Where in the window the next record goes.
-    position: usize,
-    /// While `position` plus its text is below this, a record fits. 0 once the recording has ended.
-    roomy_below: usize,
-    /// Where in the window the bytes that no checksum covers yet begin.
-    unchecked_from: usize,
-    codec: Codec,
-    limit: u64,
-    ended: bool,
+    window: Window,
+    /// A record fits if the window has more room than this and its text. Never, after the end.
+    kept_free: usize,
+    /// When to make sure again that a truncated file would not end the host.
+    guard_due: u64,
+    defined: DefinedIds,
+    epoch: u64,
+    slots: Slots,
+    summariser: Summariser,
+    has_told_of_gap: bool,
     stop: Option<Stop>,
     dropped: u64,
 }
 
-impl Recorder {
-    pub const SMALLEST_LIMIT: u64 = 1024;
+// SAFETY: a shared reference gives only numbers and bits that nothing changes meanwhile.
+unsafe impl Sync for Recorder {}
 
-    /// `limit` is the most that the file may hold, and at least `SMALLEST_LIMIT`.
-    pub fn create(path: &Path, limit: u64) -> io::Result<Self> {
-        let mut file = RecordingFile::create(path)?;
-        file.extend(Self::SMALLEST_LIMIT)?;
+impl Recorder {
+    /// `limit` is the most that the file may hold, and at least [`Layout::SMALLEST_LIMIT`].
+    pub fn create(path: &Path, limit: u64, parent: u32) -> io::Result<Result<Self, Occupant>> {
+        let defined = DefinedIds::new().ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
+        let file = match RecordingFile::create(path)? {
+            Ok(file) => file,
+            Err(occupant) => return Ok(Err(occupant)),
+        };
+        let layout = Layout::for_limit(limit);
         let header = Header {
             process: std::process::id(),
-            parent: std::os::unix::process::parent_id(),
+            parent,
             start: clock::now(),
             unix_start: clock::unix_now(),
-            dropped: 0,
-            stop: None,
+            layout: Some(layout),
+            ..Header::default()
         };
-        let mut recorder = Self {
-            header: file.map(0, header::SIZE as u64)?,
-            window: file.map(0, file.length())?,
-            file,
-            window_offset: 0,
-            position: header::SIZE,
-            roomy_below: Self::SMALLEST_LIMIT as usize - KEPT_FREE,
-            unchecked_from: header::SIZE,
-            codec: Codec::starting_at(header.start),
-            limit,
-            ended: false,
+        let (slots, window) = Slots::new(file, header, layout)?;
+        Ok(Ok(Self {
+            window,
+            kept_free: KEPT_FREE,
+            guard_due: 0,
+            defined,
+            epoch: 0,
+            slots,
+            summariser: Summariser::new(layout),
+            has_told_of_gap: false,
             stop: None,
             dropped: 0,
-        };
-        bus_error::protect(Range::Header, &recorder.header);
-        bus_error::protect(Range::Window, &recorder.window);
-        recorder.header.copy_from_slice(&header.to_bytes());
-        Ok(recorder)
+        }))
     }
 
     pub fn dropped(&self) -> u64 {
         self.dropped
     }
 
+    /// Whether events are only counted from now on.
     #[inline(always)]
-    pub fn write(&mut self, time: u64, event: Event) {
-        if self.position + event.text_length() < self.roomy_below {
-            self.append(time, event);
+    pub fn has_stopped(&self) -> bool {
+        self.kept_free == ENDED
+    }
+
+    pub fn count_dropped(&mut self, events: u64) {
+        bus_error::stand_guard(clock::now());
+        self.dropped += events;
+        self.slots.note_losses(self.stop, self.dropped);
+    }
+
+    /// Whether a record may use `id` as things stand. It may always free a block.
+    #[inline(always)]
+    pub fn is_defined(&self, id: Id) -> bool {
+        self.defined.contains(id)
+    }
+
+    /// Changes whenever ids cease to be defined, other than through [`Self::undefine`].
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The id has given way, and will mean something else when it is next used.
+    pub fn undefine(&mut self, id: Id) {
+        self.defined.set(id, false);
+    }
+
+    /// The zeroed room that is left in the window, for others to write in.
+    pub fn spare(&mut self) -> &mut [u8] {
+        let length = self.window.room().saturating_sub(self.kept_free);
+        &mut self.window.spare()[..length]
+    }
+
+    /// The first `bytes` of [`Self::spare`] have been used.
+    pub fn advance(&mut self, bytes: usize) {
+        let bytes = bytes.min(self.spare().len());
+        if bytes > 0 {
+            self.window.advance(bytes);
+        }
+    }
+
+    /// Moves to a new window unless [`Self::spare`] has `bytes`. It may have fewer even then.
+    pub fn reserve(&mut self, bytes: usize) {
+        let _errno = SavedErrno::save();
+        bus_error::stand_guard(clock::now());
+        self.make_room(bytes.min(self.longest_text()), true);
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, time: u64, event: Event, names: &impl Definitions) {
+        if let Event::Thread { .. } = event {
+            bus_error::stand_guard(time);
+        }
+        let is_usual = event.defines().is_none() && !matches!(event, Event::OutOfMemory { .. });
+        if is_usual
+            && self.fits(event.text_length())
+            && time < self.guard_due
+            && self.defined.cover(event)
+        {
+            self.window.append(time, event);
         } else {
-            self.write_near_the_end(time, event);
+            self.write_with_care(time, event, names);
+        }
+    }
+
+    /// Writes the definition of `id`, and those that it needs, unless the file has them.
+    pub fn define(&mut self, time: u64, id: Id, names: &impl Definitions) {
+        if let Some(definition) = names.definition(id).filter(|_| !self.is_defined(id)) {
+            self.write_with_care(time, definition, names);
         }
     }
 
     #[inline(always)]
-    fn append(&mut self, time: u64, event: Event) {
-        self.position += (self.codec).encode(time, event, &mut self.window[self.position..]);
-    }
-
-    /// For records that may use the closing room.
-    #[inline(never)]
-    fn append_closing(&mut self, event: Event) {
-        self.append(self.codec.time(), event);
+    fn fits(&self, text_length: usize) -> bool {
+        self.window.room() > self.kept_free + text_length
     }
 
     #[cold]
     #[inline(never)]
-    fn write_near_the_end(&mut self, time: u64, event: Event) {
+    fn write_with_care(&mut self, time: u64, event: Event, names: &dyn Definitions) {
         let _errno = SavedErrno::save();
-        if !self.ended {
-            match self.make_room(event.text_length()) {
-                Ok(()) => return self.append(time, event),
-                Err(stop) => (self.ended, self.stop, self.roomy_below) = (true, Some(stop), 0),
-            }
+        self.guard_due = bus_error::stand_guard(time);
+        if let Event::OutOfMemory { .. } = event {
+            self.slots.note_out_of_memory();
         }
-        // Definitions and thread changes only serve other events.
-        if !event.is_bookkeeping() {
-            self.dropped += 1;
+        let epoch = self.epoch;
+        let mut written = self.try_write(time, event, names, true);
+        if written.is_none() && self.epoch != epoch {
+            written = self.try_write(time, event, names, false);
         }
-        header::store_losses(&mut self.header, self.stop, self.dropped);
+        if written.is_none() {
+            // Definitions and thread changes only serve other events.
+            self.dropped += u64::from(!event.is_bookkeeping());
+            self.slots.note_losses(self.stop, self.dropped);
+        }
     }
 
-    fn make_room(&mut self, text_length: usize) -> Result<(), Stop> {
-        if self.was_truncated() {
+    /// Fails if the recording ends, or if a new epoch begins and definitions may be missing again.
+    fn try_write(
+        &mut self,
+        time: u64,
+        mut event: Event,
+        names: &dyn Definitions,
+        may_forget: bool,
+    ) -> Option<()> {
+        if self.has_stopped() {
+            return None;
+        }
+        if !self.defined.cover(event) {
+            event.try_for_each_use(|id| match self.is_defined(id) {
+                true => Some(()),
+                false => self.try_write(time, names.definition(id)?, names, may_forget),
+            })?;
+        }
+        if event.text_length() > self.longest_text() {
+            event.cut_text(self.longest_text());
+            let (kind, count) = (Anomaly::OverLimit, 1);
+            self.try_write(time, Event::Anomaly { kind, count }, names, may_forget)?;
+        }
+        let epoch = self.epoch;
+        self.make_room(event.text_length(), may_forget);
+        if self.has_stopped() || self.epoch != epoch {
+            return None;
+        }
+        self.append(time, event);
+        if let Some(id) = event.defines() {
+            self.defined.set(id, true);
+        }
+        Some(())
+    }
+
+    /// One copy of the general encoder serves all the rare paths.
+    #[inline(never)]
+    fn append(&mut self, time: u64, event: Event) {
+        self.window.append(time, event);
+    }
+
+    /// What fits in any empty slot.
+    fn longest_text(&self) -> usize {
+        let taken = header::SIZE + SlotHeader::SIZE + KEPT_FREE + 1;
+        MAX_TEXT.min(self.slots.layout.slot_bytes as usize - taken)
+    }
+
+    /// Ends the recording if it cannot.
+    fn make_room(&mut self, text_length: usize, may_forget: bool) {
+        while !self.has_stopped() && !self.fits(text_length) {
+            let moved = if self.slots.was_truncated() {
+                let cause = "the file was truncated or its disk failed";
+                return self.stop(Stop::WriteError, cause);
+            } else if self.slots.can_grow(&self.window) {
+                self.slots.grow(&mut self.window)
+            } else if self.slots.has_room() {
+                self.move_on(may_forget)
+            } else {
+                let cause = self.summariser.excuse();
+                return self.stop(Stop::SizeLimit, cause);
+            };
+            if let Some(error) = moved.err().filter(|_| !self.fits(text_length)) {
+                return self.stop(Stop::WriteError, Cause(&error));
+            }
+        }
+    }
+
+    fn move_on(&mut self, may_forget: bool) -> io::Result<()> {
+        self.slots.move_on(&mut self.window)?;
+        let open = self.window.number();
+        if may_forget && self.summariser.plan(open) {
+            self.defined.forget_all_but_pools();
+            self.epoch += 1;
+        }
+        self.summariser.work(&mut self.slots, open);
+        if self.slots.has_gap() && !std::mem::replace(&mut self.has_told_of_gap, true) {
             say(format_args!(
-                "ACCMON_RECORD stopped: the file was truncated or its disk failed; further events are counted as dropped"
+                "ACCMON_RECORD has reached its limit (ACCMON_RECORD_LIMIT): it now keeps the \
+                 beginning, a summary of the middle and the newest events"
             ));
-            return Err(Stop::WriteError);
         }
-        match self.move_window() {
-            _ if self.position + text_length < self.roomy_below => Ok(()),
-            Ok(()) => {
-                say(format_args!(
-                    "ACCMON_RECORD stopped at its limit of {} bytes (ACCMON_RECORD_LIMIT); \
-                     further events are counted as dropped",
-                    self.limit
-                ));
-                Err(Stop::SizeLimit)
-            }
-            Err(error) => {
-                say(format_args!(
-                    "ACCMON_RECORD stopped: {}; further events are counted as dropped",
-                    Cause(&error)
-                ));
-                Err(Stop::WriteError)
-            }
-        }
+        Ok(())
     }
 
-    fn was_truncated(&self) -> bool {
-        bus_error::has_struck() || self.file.has_shrunk()
-    }
-
-    /// Moves on to as much new space as can be had, even if it returns an error.
-    fn move_window(&mut self) -> io::Result<()> {
-        let mapped_end = self.window_offset + self.window.len() as u64;
-        let step = mapped_end.clamp(SMALLEST_STEP, LARGEST_STEP);
-        let end = (mapped_end + step) / SMALLEST_STEP * SMALLEST_STEP;
-        let extended = self.file.extend(end.min(self.limit));
-        if self.file.length() > mapped_end {
-            let written = self.window_offset + self.position as u64;
-            let offset = written - written % page_size() as u64;
-            let mut window = self.file.map(offset, self.file.length())?;
-            window.prefault();
-            let crc = self.unchecked_crc();
-            (self.window, self.window_offset) = (window, offset);
-            bus_error::protect(Range::Window, &self.window);
-            self.position = (written - offset) as usize;
-            self.roomy_below = (self.window.len()).saturating_sub(KEPT_FREE);
-            self.append_checksum(crc);
-        }
-        extended
-    }
-
-    fn unchecked_crc(&self) -> u32 {
-        crc32fast::hash(&self.window[self.unchecked_from..self.position])
-    }
-
-    fn append_checksum(&mut self, crc: u32) {
-        self.unchecked_from = self.position;
-        self.append_closing(Event::Checksum { crc });
+    fn stop(&mut self, stop: Stop, cause: impl fmt::Display) {
+        (self.kept_free, self.stop) = (ENDED, Some(stop));
+        self.slots.note_losses(self.stop, self.dropped);
+        say(format_args!(
+            "ACCMON_RECORD stopped: {cause}; further events are counted as dropped"
+        ));
     }
 
     /// Ends the file as that of a process that exited normally. Later events count as dropped.
     pub fn finish(&mut self, time: u64, counters: &Counters) {
-        (self.ended, self.roomy_below) = (true, 0);
+        bus_error::stand_guard(time);
+        self.kept_free = ENDED;
         for (counter, value) in counters.iter() {
             self.append(time, Event::CounterIs { counter, value });
         }
-        self.append_checksum(self.unchecked_crc());
-        self.append_closing(Event::Exit {});
-        // Padding that cannot be cut off is harmless to readers.
-        if !self.was_truncated() {
-            _ = self
-                .file
-                .truncate(self.window_offset + self.position as u64);
-        } else if self.stop.is_none() {
+        self.append(time, Event::Exit {});
+        let was_truncated = self.slots.was_truncated();
+        self.slots.close(&mut self.window);
+        if was_truncated && self.stop.is_none() {
             say(format_args!(
                 "ACCMON_RECORD is lost: the file was truncated or its disk failed"
             ));
@@ -195,11 +281,5 @@ impl Recorder {
         if self.dropped > 0 {
             say(format_args!("ACCMON_RECORD lacks {} events", self.dropped));
         }
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        bus_error::forget();
     }
 }

@@ -2,28 +2,43 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use accmon::internal::model::text::Printable;
 use accmon::internal::views::recording::header;
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressBarIter, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::analysis::Analysis;
-use crate::read::Reader;
+use crate::read::{self, Reader, Running};
 
 /// Smaller files are read before a bar could be seen.
 const PROGRESS_FROM_BYTES: u64 = 16 << 20;
 
-pub type FileReader<'a> = Reader<ProgressBarIter<&'a File>>;
+pub type FileReader<'a> = Reader<Progressing<'a>>;
+
+/// A file whose reads move a bar that other files may share, and whose seeks do not.
+pub struct Progressing<'a>(&'a File, ProgressBar);
+
+impl Read for Progressing<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        (self.0.read(buffer)).inspect(|&length| self.1.inc(length as u64))
+    }
+}
+
+impl Seek for Progressing<'_> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
 
 pub struct Input {
     pub name: String,
     file: File,
     identity: (u64, u64),
-    is_growing: bool,
+    running: Running,
 }
 
 pub struct Inputs(Vec<Input>);
@@ -47,11 +62,17 @@ impl Input {
             } else {
                 spool(file)?
             };
+            let running = read::who_runs(&file);
             let (name, identity) = (name.clone(), (metadata.dev(), metadata.ino()));
             Ok(Self {
                 name,
-                is_growing: is_being_written(&file),
-                file,
+                running,
+                file: match running {
+                    Running::Writer => {
+                        read::steady(file).context("cannot keep a temporary copy")?
+                    }
+                    _ => file,
+                },
                 identity,
             })
         };
@@ -64,8 +85,7 @@ impl Input {
     }
 
     fn reader_with(&self, progress: &ProgressBar) -> Result<FileReader<'_>> {
-        (&self.file).rewind()?;
-        Reader::new(progress.wrap_read(&self.file), self.is_growing)
+        Reader::new(Progressing(&self.file, progress.clone()), self.running)
             .with_context(|| self.name.clone())
     }
 
@@ -126,24 +146,13 @@ impl Inputs {
 fn spool(mut pipe: File) -> Result<File> {
     let mut start = Vec::new();
     (&pipe).take(header::SIZE as u64).read_to_end(&mut start)?;
-    Reader::new(&start[..], false)?;
+    read::parse_header(&start)?;
     let mut copy = || {
         let mut copy = tempfile::tempfile()?;
         copy.write_all(&start)?;
         io::copy(&mut pipe, &mut copy).map(|_| copy)
     };
     copy().context("cannot keep a temporary copy")
-}
-
-/// The runtime holds a lock on the file for as long as it records.
-fn is_being_written(file: &File) -> bool {
-    // SAFETY: the descriptor is open.
-    let lock = |operation| unsafe { libc::flock(file.as_raw_fd(), operation) } == 0;
-    if lock(libc::LOCK_SH | libc::LOCK_NB) {
-        lock(libc::LOCK_UN);
-        return false;
-    }
-    io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
 }
 
 fn allow_many_open_files() {

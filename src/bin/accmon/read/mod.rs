@@ -1,14 +1,25 @@
 //! Reading a recording: checked events, in bounded memory. docs/recording-format.md has the layout.
 
+mod appendix;
+mod framing;
+mod id_table;
+mod live;
 mod names;
 mod reader;
 #[allow(dead_code, unused_imports)]
 pub mod symbols;
+mod version_1;
+mod version_2;
 
 use std::fmt;
 
+#[allow(unused_imports)]
+pub use appendix::append;
+#[allow(unused_imports)]
+pub use live::{stamp_death, steady, who_runs};
 pub use names::Names;
-pub use reader::{Ending, Outcome, Reader};
+#[allow(unused_imports)]
+pub use reader::{Ending, Gap, Outcome, Reader, Running, parse_header};
 
 /// Something that the runtime never writes. The reader adds where in the file it is.
 #[derive(Debug)]

@@ -1,63 +1,128 @@
-//! What a recording's ids stand for. Once an event has passed `learn`, all of its ids are valid.
+//! What ids stand for. A file reuses its ids, so events are given ids of the reader's own.
+//!
+//! Equal content has one id, which keeps its meaning until whoever reads the events releases it.
+
+use std::cell::Cell;
+use std::rc::Rc;
 
 use accmon::internal::model::text::UNLABELLED;
 use accmon::internal::model::{
-    CallSite, Event, HolderId, Holding, PoolId, Site, SiteId, TextId, limits,
+    CallSite, Event, HolderId, Holding, Id, PoolId, Site, SiteId, TextId, limits,
 };
+use anyhow::Result;
 
 use super::Damage;
+use super::id_table::IdTable;
+use super::symbols::{Stack, Symbols};
 
-/// A pool may add a name and a holder beyond the runtime's limits on those.
-const SLACK: usize = 2;
+/// New entries between two sweeps, at least. A text counts once more for each `TEXT_UNIT` bytes.
+const SWEEP_AFTER: usize = 1 << 17;
+const TEXT_UNIT: usize = 128;
+/// Of the texts and sites that stay for good, counted likewise. Later ones read as none.
+const MOST_PINNED: usize = 4 * limits::NAMES + 2 * limits::ALL_NAME_BYTES / TEXT_UNIT;
 
-#[derive(Clone, Copy)]
+const UNDEFINED: Damage = Damage("a record uses an id that was never defined");
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Holder {
     pub pool: PoolId,
     pub label: TextId,
     pub site: SiteId,
-    #[allow(dead_code)]
     pub stack: TextId,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Names {
-    texts: Vec<Box<str>>,
-    text_bytes: usize,
-    pools: Vec<TextId>,
-    sites: Vec<Site>,
-    holders: Vec<Holder>,
-}
-
-fn define<T>(list: &mut Vec<T>, item: T, limit: usize) -> Result<(), Damage> {
-    if list.len() >= limit {
-        return Err(Damage("more definitions than the runtime ever makes"));
-    }
-    list.push(item);
-    Ok(())
+    pub symbols: Rc<Symbols>,
+    texts: IdTable<Rc<str>>,
+    pools: IdTable<TextId>,
+    sites: IdTable<Site>,
+    holders: IdTable<Holder>,
+    pinned: usize,
+    added: usize,
+    /// How many entries outlived the last sweep, if there has been one.
+    survivors: Option<usize>,
+    released: Cell<Option<Id>>,
 }
 
 impl Names {
-    #[inline(always)]
-    pub(super) fn learn(&mut self, event: &Event) -> Result<(), Damage> {
-        if !self.knows_ids_of(event) {
-            return Err(Damage("a record uses an id that was never defined"));
+    pub(super) fn with_stored_symbols(stored: &[u8]) -> Result<Self> {
+        let mut names = Self::default();
+        if !stored.is_empty() {
+            names.symbols = Rc::new(Symbols::stored(stored)?);
         }
-        match *event {
-            Event::Text { text, .. } => {
-                self.text_bytes += text.len();
-                if self.text_bytes > SLACK * limits::ALL_NAME_BYTES {
-                    return Err(Damage("more text than the runtime ever defines"));
-                }
-                define(&mut self.texts, text.into(), SLACK * limits::NAMES)
+        Ok(names)
+    }
+
+    /// For a second reading, in which every id that these have must mean the same.
+    pub(super) fn begin_again(&self) -> Self {
+        let mut names = self.clone();
+        // With no sweep, the same file gives the same ids anyway.
+        let keeps = self.survivors.is_some();
+        names.texts.begin_again(keeps);
+        names.pools.begin_again(keeps);
+        names.sites.begin_again(keeps);
+        names.holders.begin_again(keeps);
+        (names.pinned, names.added) = (0, 0);
+        names
+    }
+
+    /// Replaces the file's ids in an event that is not a definition.
+    #[inline(always)]
+    pub(super) fn translate(&mut self, event: &mut Event) -> Result<(), Damage> {
+        if let Event::Alloc { holder, .. } | Event::Free { holder, .. } = event {
+            holder.0 = self.holders.of_file(holder.0).ok_or(UNDEFINED)?;
+            return Ok(());
+        }
+        self.translate_rarer(event)
+    }
+
+    fn translate_rarer(&mut self, event: &mut Event) -> Result<(), Damage> {
+        let allows_none = matches!(event, Event::Evict { .. } | Event::Misuse { .. });
+        let translated = event.map_ids(|id| match id {
+            Id::Text(TextId::NONE) | Id::Site(SiteId::NONE) => Some(0),
+            Id::Pool(PoolId::NONE) | Id::Holder(HolderId::NONE) => allows_none.then_some(0),
+            Id::Pool(id) => self.pools.of_file(id.0),
+            Id::Holder(id) => self.holders.of_file(id.0),
+            Id::Text(id) => {
+                let id = self.texts.of_file(id.0)?;
+                let weight = 1 + self.text(TextId(id)).len() / TEXT_UNIT;
+                Some(self.texts.pin(id, weight, &mut self.pinned, MOST_PINNED))
             }
-            Event::Pool { name, .. } => define(&mut self.pools, name, limits::POOLS),
+            Id::Site(id) => {
+                let id = self.sites.of_file(id.0)?;
+                let weight = 1 + self.zone(SiteId(id)).len() / TEXT_UNIT;
+                Some(self.sites.pin(id, weight, &mut self.pinned, MOST_PINNED))
+            }
+        });
+        translated.ok_or(UNDEFINED)
+    }
+
+    /// Takes in a definition. Returns it, with the reader's ids, if it is of a new pool or holder.
+    pub(super) fn learn(&mut self, mut event: Event) -> Result<Option<Event<'static>>, Damage> {
+        let own = event.defines().map(|id| id.split().0);
+        let translated = event.map_ids(|id| match id {
+            _ if Some(id.split().0) == own => Some(id.split().1),
+            Id::Text(TextId::NONE) | Id::Site(SiteId::NONE) => Some(0),
+            Id::Text(id) => self.texts.of_file(id.0),
+            Id::Pool(id) => self.pools.of_file(id.0),
+            Id::Site(id) => self.sites.of_file(id.0),
+            Id::Holder(_) => None,
+        });
+        translated.ok_or(UNDEFINED)?;
+        let mut news = None;
+        match event {
+            Event::Text { id, text } => {
+                let is_new = self.texts.define(id.0, text.into())?.is_some();
+                self.added += usize::from(is_new) * (1 + text.len() / TEXT_UNIT);
+            }
             Event::Site {
+                id,
                 name,
                 function,
                 file,
                 line,
                 colour,
-                ..
             } => {
                 let site = Site {
                     name,
@@ -66,14 +131,23 @@ impl Names {
                     line,
                     colour,
                 };
-                define(&mut self.sites, site, limits::SITES)
+                self.added += usize::from(self.sites.define(id.0, site)?.is_some());
+            }
+            Event::Pool { id, name } => {
+                if self.pools.next_in_file().max(id.0 as usize) > 2 * limits::POOLS {
+                    return Err(Damage("more pools at once than the runtime ever has"));
+                }
+                news = (self.pools.define(id.0, name)?).map(|id| Event::Pool {
+                    id: PoolId(id),
+                    name,
+                });
             }
             Event::Holder {
+                id,
                 pool,
                 label,
                 site,
                 stack,
-                ..
             } => {
                 let holder = Holder {
                     pool,
@@ -81,77 +155,99 @@ impl Names {
                     site,
                     stack,
                 };
-                define(&mut self.holders, holder, SLACK * limits::HOLDERS)
+                news = (self.holders.define(id.0, holder)?).map(|id| Event::Holder {
+                    id: HolderId(id),
+                    pool,
+                    label,
+                    site,
+                    stack,
+                });
             }
-            _ => Ok(()),
+            _ => {}
         }
+        self.added += usize::from(news.is_some());
+        Ok(news)
     }
 
-    #[inline(always)]
-    fn knows_ids_of(&self, event: &Event) -> bool {
-        let texts = |ids: &[TextId]| ids.iter().all(|id| id.0 as usize <= self.texts.len());
-        let is_pool = |id: PoolId| id.index() < self.pools.len();
-        let is_site = |id: SiteId| id.0 as usize <= self.sites.len();
-        match *event {
-            Event::Alloc { holder, .. } | Event::Free { holder, .. } => {
-                holder.index() < self.holders.len()
+    pub(super) fn is_due_for_sweep(&self) -> bool {
+        self.added > SWEEP_AFTER.max(self.survivors.unwrap_or(0))
+    }
+
+    /// Offers the holders and pools that the file has replaced, and forgets what nothing needs.
+    pub(super) fn sweep(
+        &mut self,
+        mut offer: impl FnMut(&Self, Event) -> Result<()>,
+    ) -> Result<()> {
+        for holder in self.holders.idle([]).into_iter().map(HolderId) {
+            offer(self, Event::IdleHolder { holder })?;
+            if self.released.take() == Some(Id::Holder(holder)) {
+                self.holders.remove(holder.0);
             }
-            Event::Evict { holder, .. } => holder.0 as usize <= self.holders.len(),
-            Event::Holder {
-                pool,
-                label,
-                site,
-                stack,
-                ..
-            } => is_pool(pool) && texts(&[label, stack]) && is_site(site),
-            Event::Clear { pool }
-            | Event::ResetPeak { pool }
-            | Event::Estimated { pool }
-            | Event::Inherited { pool, .. }
-            | Event::OutOfMemory { pool, .. } => is_pool(pool),
-            Event::Misuse { pool, holder, .. } => {
-                pool.0 as usize <= self.pools.len() && holder.0 as usize <= self.holders.len()
-            }
-            Event::ZoneBegin { site, .. } => is_site(site),
-            Event::Pool { name, .. } | Event::Plot { name, .. } | Event::Frame { name, .. } => {
-                texts(&[name])
-            }
-            Event::Site {
-                name,
-                function,
-                file,
-                ..
-            } => texts(&[name, function, file]),
-            Event::GpuWork {
-                lane, name, label, ..
-            } => texts(&[lane, name, label]),
-            Event::Sample {
-                device, counter, ..
-            } => texts(&[device, counter]),
-            Event::Unavailable {
-                device,
-                what,
-                cause,
-            } => texts(&[device, what, cause]),
-            _ => true,
         }
+        let holders = || self.holders.values();
+        let idle_pools = self.pools.idle(holders().map(|holder| holder.pool.0));
+        let idle_sites = self.sites.idle(holders().map(|holder| holder.site.0));
+        for pool in idle_pools.into_iter().map(PoolId) {
+            offer(self, Event::IdlePool { pool })?;
+            if self.released.take() == Some(Id::Pool(pool)) {
+                self.pools.remove(pool.0);
+            }
+        }
+        idle_sites.into_iter().for_each(|id| self.sites.remove(id));
+        let texts = (self.holders.values().flat_map(|it| [it.label, it.stack]))
+            .chain((self.sites.values()).flat_map(|it| [it.name, it.function, it.file]))
+            .chain(self.pools.values().copied());
+        for id in self.texts.idle(texts.map(|id| id.0)) {
+            self.texts.remove(id);
+        }
+        // Sweeping takes time in proportion to what there is, so as much again may pile up.
+        self.survivors = Some((self.texts.len() + self.sites.len() + self.holders.len()) / 2);
+        self.added = 0;
+        Ok(())
+    }
+
+    /// Accepts an `IdleHolder` offer. Call it while visiting that event.
+    #[allow(dead_code)]
+    pub fn release_holder(&self, id: HolderId) {
+        self.released.set(Some(Id::Holder(id)));
+    }
+
+    /// Accepts an `IdlePool` offer. Call it while visiting that event.
+    #[allow(dead_code)]
+    pub fn release_pool(&self, id: PoolId) {
+        self.released.set(Some(Id::Pool(id)));
+    }
+
+    #[allow(dead_code)]
+    pub fn has_holder(&self, id: HolderId) -> bool {
+        self.holders.get(id.0).is_some()
+    }
+
+    #[allow(dead_code)]
+    pub fn has_pool(&self, id: PoolId) -> bool {
+        self.pools.get(id.0).is_some()
+    }
+
+    /// Those that have been defined in this reading, and not released.
+    pub(super) fn pools(&self) -> impl Iterator<Item = PoolId> {
+        self.pools.announced().map(PoolId)
     }
 
     /// Empty for `TextId::NONE`.
     pub fn text(&self, id: TextId) -> &str {
-        self.texts.get(id.index()).map_or("", |text| text)
+        self.texts.get(id.0).map_or("", |text| text)
     }
 
     pub fn pool(&self, id: PoolId) -> &str {
-        self.text(self.pools[id.index()])
+        self.pools.get(id.0).map_or("", |&name| self.text(name))
     }
 
     pub fn holder(&self, id: HolderId) -> Holder {
-        self.holders[id.index()]
+        self.holders.get(id.0).copied().unwrap_or_default()
     }
 
     pub fn call_site(&self, id: SiteId) -> Option<CallSite<'_>> {
-        self.sites.get(id.index()).map(|site| CallSite {
+        self.sites.get(id.0).map(|site| CallSite {
             file: self.text(site.file),
             line: site.line,
             function: self.text(site.function),
@@ -160,20 +256,34 @@ impl Names {
 
     /// What a zone that begins at the site is called.
     pub fn zone(&self, id: SiteId) -> &str {
-        let site = self.sites.get(id.index()).copied().unwrap_or_default();
+        let site = self.sites.get(id.0).copied().unwrap_or_default();
         let mut names = [site.name, site.function, site.file]
             .into_iter()
             .map(|id| self.text(id));
         names.find(|name| !name.is_empty()).unwrap_or("(unnamed)")
     }
 
+    /// With no frames if the holder has no stack.
+    pub fn stack(&self, id: HolderId) -> &'static Stack {
+        self.symbols.stack(self.text(self.holder(id).stack))
+    }
+
+    /// A holder with no label or site of its own takes them from its stack.
     pub fn holding(&self, id: HolderId, bytes: i64, blocks: i64) -> Holding<'_> {
         let holder = self.holder(id);
+        let stack = (holder.stack != TextId::NONE).then(|| self.stack(id));
         let label = match holder.label {
-            TextId::NONE => UNLABELLED,
+            TextId::NONE => stack.and_then(|stack| stack.label()).unwrap_or(UNLABELLED),
             label => self.text(label),
         };
-        let site = self.call_site(holder.site);
+        let site = self.call_site(holder.site).or_else(|| {
+            let frame = stack?.lead()?;
+            Some(CallSite {
+                file: frame.file?,
+                line: frame.line?,
+                function: frame.function.unwrap_or_default(),
+            })
+        });
         Holding {
             label,
             site,

@@ -1,17 +1,15 @@
-//! Records out of a stream of bytes, and telling a file that was cut off from one that is damaged.
+//! The events of a recording, with their ids checked, and what is known once they have been read.
 
-use std::io::{self, Read};
+use std::io::{Read, Seek};
 
 use accmon::internal::model::Event;
-use accmon::internal::views::recording::codec::{Codec, MAX_PLAIN_RECORD, MAX_RECORD};
+use accmon::internal::views::recording::codec::Codec;
+use accmon::internal::views::recording::decoder::WindowDecoder;
 use accmon::internal::views::recording::header::{self, Header, HeaderError};
 use anyhow::{Result, anyhow};
 
-use super::{Damage, Names};
-
-const BUFFER: usize = 8 * MAX_RECORD;
-/// Bytes kept from before the next record, so that the end of the file can always be looked at.
-const LOOK_BACK: usize = 16;
+use super::framing::{Bytes, Framing, Next};
+use super::{Damage, Names, appendix, version_1, version_2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -23,6 +21,26 @@ pub enum Ending {
     StillRunning,
 }
 
+/// Who still runs, as the file is opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Running {
+    Nobody,
+    Writer,
+    ForkedChild,
+}
+
+/// The middle of a run, which the size limit left out. Times are since the start.
+#[derive(Clone, Copy, Debug, serde_derive::Serialize)]
+pub struct Gap {
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub events: u64,
+    /// Such events, other than each pool's last.
+    pub out_of_memory: u64,
+    /// Pools that gave way, whose peaks are lost.
+    pub pools: u64,
+}
+
 /// What is known of a recording once it has been read.
 pub struct Outcome {
     pub header: Header,
@@ -32,60 +50,94 @@ pub struct Outcome {
     /// Records after the last checksum.
     pub unverified: u64,
     pub duration_ns: u64,
+    #[allow(dead_code)]
+    pub gap: Option<Gap>,
+    /// When the process died, if `accmon run` saw that.
+    #[allow(dead_code)]
+    pub died_ns: Option<u64>,
+    running: Running,
+}
+
+impl Outcome {
+    /// Why the process's work may go on outside the recordings of `processes`, if it may.
+    #[allow(dead_code)]
+    pub fn missing_child(&self, processes: impl IntoIterator<Item = u32>) -> Option<&'static str> {
+        let mut daemons = self.header.daemons.to_vec();
+        for process in processes.into_iter().chain([0]) {
+            daemons.retain(|&daemon| daemon != process);
+        }
+        if self.header.has_unrecorded_child {
+            Some("a forked child made calls that were not recorded (put %p in ACCMON_RECORD)")
+        } else if !daemons.is_empty() {
+            Some("a forked child went on as a daemon, and its recording (FILE.PID) was not given")
+        } else if self.running == Running::ForkedChild {
+            Some("a forked child is still running")
+        } else {
+            None
+        }
+    }
 }
 
 pub struct Reader<R> {
-    source: R,
+    bytes: Bytes<R>,
+    framing: Box<dyn Framing<R>>,
     header: Header,
+    running: Running,
     names: Names,
-    codec: Codec,
-    buffer: Vec<u8>,
-    /// Where in the file the buffer begins.
+    window: Vec<u8>,
+    decoder: WindowDecoder,
+    /// Where in the file the window begins, and whether a checksum covers all of it.
     offset: u64,
-    position: usize,
-    is_drained: bool,
-    is_growing: bool,
-    crc: crc32fast::Hasher,
-    /// Where in the buffer the bytes that `crc` lacks begin.
-    hashed_to: usize,
+    is_verified: bool,
+    /// Of the latest event, since the start.
+    time: u64,
     records: u64,
     most_records: u64,
     verified: u64,
+    /// The number of the exit record, counted from 1.
+    exit: Option<u64>,
+    gap: Option<Gap>,
     ending: Option<Ending>,
 }
 
-impl<R: Read> Reader<R> {
-    /// `is_growing` says that a process is still writing to the file.
-    pub fn new(mut source: R, is_growing: bool) -> Result<Self> {
-        let mut buffer = Vec::with_capacity(BUFFER);
-        (&mut source)
-            .take(header::SIZE as u64)
-            .read_to_end(&mut buffer)?;
-        let header = Header::parse(&buffer).map_err(|error| explain(error, &buffer))?;
+impl<R: Read + Seek> Reader<R> {
+    pub fn new(source: R, running: Running) -> Result<Self> {
+        let mut bytes = Bytes::new(source)?;
+        let mut start = Vec::new();
+        bytes.append_to(&mut start, 0, header::SIZE)?;
+        let header = parse_header(&start)?;
+        let names = Names::with_stored_symbols(&appendix::take(&mut bytes)?)?;
+        let is_growing = running == Running::Writer;
         Ok(Self {
-            source,
+            framing: match header.layout {
+                None => Box::new(version_1::Stream::new(&header, is_growing)),
+                Some(layout) => Box::new(version_2::SlotOrder::new(&header, layout, is_growing)),
+            },
+            bytes,
             header,
-            names: Names::default(),
-            codec: Codec::starting_at(header.start),
-            buffer,
+            running,
+            names,
+            window: Vec::new(),
+            decoder: WindowDecoder::new(Codec::starting_at(header.start)),
             offset: 0,
-            position: header::SIZE,
-            is_drained: false,
-            is_growing,
-            crc: crc32fast::Hasher::new(),
-            hashed_to: header::SIZE,
+            is_verified: false,
+            time: 0,
             records: 0,
             most_records: u64::MAX,
             verified: 0,
+            exit: None,
+            gap: None,
             ending: None,
         })
     }
+}
 
+impl<R> Reader<R> {
     pub fn header(&self) -> &Header {
         &self.header
     }
 
-    /// Reads no further than an earlier reading did, even if the file has grown since.
+    /// Reads no further than an earlier reading did, and gives the ids that it gave.
     pub fn repeat(mut self, earlier: &Outcome) -> Result<Self> {
         let identity = |header: &Header| (header.process, header.start);
         anyhow::ensure!(
@@ -93,6 +145,7 @@ impl<R: Read> Reader<R> {
             "it was overwritten while it was being read"
         );
         self.most_records = earlier.records;
+        self.names = earlier.names.begin_again();
         Ok(self)
     }
 
@@ -104,30 +157,127 @@ impl<R: Read> Reader<R> {
         mut visit: impl FnMut(&Names, u64, Event) -> Result<()>,
     ) -> Result<Option<u64>> {
         while self.ending.is_none() && self.records < self.most_records {
-            if self.buffer.len() - self.position < MAX_RECORD && !self.is_drained {
-                self.refill()?;
-            }
-            let (mut rest, mut codec) = (&self.buffer[self.position..], self.codec);
-            let Some(event) = codec.decode(&mut rest) else {
-                self.ending = Some(self.judge_tail().map_err(|error| self.locate(error))?);
-                break;
-            };
-            let time = codec.time() - self.header.start;
-            if time > deadline {
+            let window = std::mem::take(&mut self.window);
+            let next = self.read_window(&window, deadline, &mut visit);
+            self.window = window;
+            if let Some(time) = next.map_err(|error| self.locate(error))? {
                 return Ok(Some(time));
             }
-            let next = self.buffer.len() - rest.len();
-            let result = match event {
-                Event::Checksum { crc } => self.verify(crc),
-                Event::Exit {} => self.exit(codec, next),
-                _ => (self.names.learn(&event).map_err(Into::into))
-                    .and_then(|()| visit(&self.names, time, event)),
-            };
-            result.map_err(|error| self.locate(error))?;
-            (self.codec, self.position) = (codec, next);
-            self.records += 1;
+            self.next_window().map_err(|error| self.locate(error))?;
         }
         Ok(None)
+    }
+
+    #[inline(always)]
+    fn read_window(
+        &mut self,
+        window: &[u8],
+        deadline: u64,
+        visit: &mut impl FnMut(&Names, u64, Event) -> Result<()>,
+    ) -> Result<Option<u64>> {
+        let start = self.header.start;
+        while self.records < self.most_records {
+            if deadline != u64::MAX
+                && let Some(next) = self.decoder.next_time(window)
+                && next.saturating_sub(start) > deadline
+            {
+                return Ok(Some(next - start));
+            }
+            let Some(mut event) = self.decoder.decode(window) else {
+                break;
+            };
+            self.time = self.time.max(self.decoder.time().saturating_sub(start));
+            self.records += 1;
+            if is_for_the_reader(&event) {
+                self.handle(event, visit)?;
+            } else {
+                self.names.translate(&mut event)?;
+                visit(&self.names, self.time, event)?;
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(never)]
+    fn handle(
+        &mut self,
+        event: Event,
+        visit: &mut dyn FnMut(&Names, u64, Event) -> Result<()>,
+    ) -> Result<()> {
+        let time = self.time;
+        match (event, &mut self.gap) {
+            // The framing has checked it.
+            (Event::Checksum { .. }, _) => self.verified = self.records,
+            (Event::Exit {}, _) => _ = self.exit.get_or_insert(self.records),
+            (
+                Event::Gap {
+                    events,
+                    out_of_memory,
+                    pools,
+                },
+                None,
+            ) => {
+                self.gap = Some(Gap {
+                    from_ns: time,
+                    to_ns: time,
+                    events,
+                    out_of_memory,
+                    pools,
+                });
+                visit(&self.names, time, event)?;
+                for pool in self.names.pools() {
+                    visit(&self.names, time, Event::Clear { pool })?;
+                }
+            }
+            (Event::GapEnd {}, Some(gap)) => {
+                gap.to_ns = time;
+                visit(&self.names, time, event)?;
+            }
+            _ if event.defines().is_some() => {
+                if let Some(news) = self.names.learn(event)? {
+                    visit(&self.names, time, news)?;
+                }
+                if self.names.is_due_for_sweep() {
+                    self.names.sweep(|names, offer| visit(names, time, offer))?;
+                }
+            }
+            _ => return Err(Damage("a record is out of place").into()),
+        }
+        Ok(())
+    }
+
+    fn next_window(&mut self) -> Result<()> {
+        if self.records == self.most_records {
+            return Ok(());
+        }
+        if self.exit.is_some_and(|exit| exit != self.records) {
+            return Err(Damage("there is more after the exit record").into());
+        }
+        if self.is_verified {
+            self.verified = self.records;
+        }
+        let decoded = self.decoder.position();
+        match self
+            .framing
+            .next(&mut self.bytes, &mut self.window, decoded)?
+        {
+            Next::Window {
+                codec,
+                offset,
+                is_verified,
+            } => {
+                self.decoder = WindowDecoder::new(codec);
+                (self.offset, self.is_verified) = (offset, is_verified);
+            }
+            Next::End(ending) => {
+                if ending == Ending::Exited {
+                    self.verified = self.records;
+                }
+                self.ending = Some(ending);
+                self.window = Vec::new();
+            }
+        }
+        Ok(())
     }
 
     pub fn read_all(
@@ -145,83 +295,12 @@ impl<R: Read> Reader<R> {
             ending: self.ending.unwrap_or(Ending::CutOff),
             records: self.records,
             unverified: self.records - self.verified,
-            duration_ns: self.codec.time() - self.header.start,
+            duration_ns: self.time,
+            gap: self.gap,
+            died_ns: (self.header.died)
+                .map(|died| self.time.max(died.saturating_sub(self.header.start))),
+            running: self.running,
         }
-    }
-
-    fn refill(&mut self) -> io::Result<()> {
-        self.crc.update(&self.buffer[self.hashed_to..self.position]);
-        let used = self.position - LOOK_BACK;
-        self.buffer.drain(..used);
-        self.offset += used as u64;
-        (self.position, self.hashed_to) = (LOOK_BACK, LOOK_BACK);
-        let room = BUFFER - self.buffer.len();
-        let read = (&mut self.source)
-            .take(room as u64)
-            .read_to_end(&mut self.buffer)?;
-        self.is_drained = read < room;
-        Ok(())
-    }
-
-    fn verify(&mut self, crc: u32) -> Result<()> {
-        self.crc.update(&self.buffer[self.hashed_to..self.position]);
-        self.hashed_to = self.position;
-        if std::mem::take(&mut self.crc).finalize() != crc {
-            return Err(Damage("the records before this checksum do not match it").into());
-        }
-        self.verified = self.records + 1;
-        Ok(())
-    }
-
-    fn exit(&mut self, codec: Codec, next: usize) -> Result<()> {
-        if self.verified != self.records || codec.time() != self.codec.time() {
-            return Err(Damage("the exit record does not directly follow a checksum").into());
-        }
-        if !self.is_zero_from(next)? {
-            return Err(Damage("there is more after the exit record").into());
-        }
-        self.verified += 1;
-        self.ending = Some(Ending::Exited);
-        Ok(())
-    }
-
-    /// Says why there is no valid record at the current position.
-    #[cold]
-    fn judge_tail(&mut self) -> Result<Ending> {
-        let tail = &self.buffer[self.position..];
-        let tag = tail.first().copied();
-        if self.is_growing {
-            Ok(Ending::StillRunning)
-        } else if self.is_drained && ends_with_exit(&self.buffer) {
-            Err(Damage("the records do not lead to the exit record that ends the file").into())
-        } else if tag == Some(0) {
-            // The tag is written last, so a killed process may leave one record without it.
-            let after_torn_record = self.buffer.len().min(self.position + MAX_RECORD);
-            match self.is_zero_from(after_torn_record)? {
-                true => Ok(Ending::Died),
-                false => Err(Damage("there is a gap in the records").into()),
-            }
-        } else if tail.len() < MAX_RECORD && tag.is_none_or(is_tag) {
-            Ok(Ending::CutOff)
-        } else {
-            Err(Damage("a record is malformed").into())
-        }
-    }
-
-    fn is_zero_from(&mut self, position: usize) -> io::Result<bool> {
-        let is_zero = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
-        let mut chunk = self.buffer[position..].to_vec();
-        while is_zero(&chunk) {
-            chunk.clear();
-            if (&mut self.source)
-                .take(BUFFER as u64)
-                .read_to_end(&mut chunk)?
-                == 0
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     #[cold]
@@ -229,34 +308,31 @@ impl<R: Read> Reader<R> {
         if !error.is::<Damage>() {
             return error;
         }
-        let place = self.offset + self.position as u64;
+        let place = (self.offset + self.decoder.position() as u64).max(self.framing.position());
         error.context(format!(
             "the recording is damaged at or before byte {place}"
         ))
     }
 }
 
-fn is_tag(byte: u8) -> bool {
-    let mut record = [0; MAX_PLAIN_RECORD];
-    record[0] = byte;
-    Codec::starting_at(0).decode(&mut &record[..]).is_some()
+#[inline(always)]
+fn is_for_the_reader(event: &Event) -> bool {
+    use Event::{Checksum, Exit, Gap, GapEnd, IdleHolder, IdlePool};
+    event.defines().is_some()
+        || matches!(
+            event,
+            Checksum { .. }
+                | Exit {}
+                | Gap { .. }
+                | GapEnd {}
+                | IdleHolder { .. }
+                | IdlePool { .. }
+        )
 }
 
-/// Whether the bytes end as those of a process that exited do: a checksum, then the exit record.
-fn ends_with_exit(bytes: &[u8]) -> bool {
-    // Shorter endings, which need a tiny CRC, could be the inside of another record.
-    (7..=9)
-        .filter_map(|length| bytes.rchunks_exact(length).next())
-        .any(|mut rest| {
-            let mut codec = Codec::starting_at(0);
-            matches!(codec.decode(&mut rest), Some(Event::Checksum { .. }))
-                && codec.decode(&mut rest) == Some(Event::Exit {})
-                && (codec.time(), rest.len()) == (0, 0)
-        })
-}
-
-fn explain(error: HeaderError, start: &[u8]) -> anyhow::Error {
-    match error {
+/// With an error that a user can act on.
+pub fn parse_header(start: &[u8]) -> Result<Header> {
+    Header::parse(start).map_err(|error| match error {
         HeaderError::Foreign => {
             let hint = match start {
                 [b'{', ..] => ": it looks like JSON, and ACCMON_RECORD is what makes recordings",
@@ -275,5 +351,5 @@ fn explain(error: HeaderError, start: &[u8]) -> anyhow::Error {
              install a newer one",
             header::VERSION
         ),
-    }
+    })
 }

@@ -2,13 +2,12 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Read;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use accmon::internal::config::FileName;
-use accmon::internal::views::recording::header::{self, Header};
+use accmon::internal::views::recording::header::Header;
 use anyhow::{Context, anyhow, ensure};
 
 pub struct Destination {
@@ -79,9 +78,7 @@ impl Destination {
         endings
             .filter_map(|id| id.parse().ok())
             .find(|&id| is_named_for(id))?;
-        let mut bytes = [0; header::SIZE];
-        File::open(path).ok()?.read_exact(&mut bytes).ok()?;
-        let start = Header::parse(&bytes).ok()?.unix_start;
+        let start = Header::of_file(&File::open(path).ok()?)?.unix_start;
         (u128::from(start) >= self.unix_start).then_some(start)
     }
 }

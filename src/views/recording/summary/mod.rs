@@ -1,0 +1,160 @@
+//! Summaries, which let the middle of a recording be overwritten.
+//!
+//! Once the file is a third full, sealed slots are folded into a [`Digest`] of all that has
+//! happened. Now and then that is written into slots of its own, and then the slots before it can
+//! go. The work is done a little at a time, whenever a window is full.
+
+mod definition;
+mod digest;
+mod draft;
+
+use super::codec::Codec;
+use super::decoder::WindowDecoder;
+use super::layout::{Content, Layout, SlotHeader};
+use super::slots::Slots;
+use crate::os::memory::{Pages, has_headroom};
+use digest::Digest;
+use draft::Draft;
+
+/// Slots folded or written for each window of events. All but one go to catching up.
+const STEPS: usize = 3;
+/// Folding a slot allocates at most this many times its size, in small pieces that cannot fail.
+const GROWTH: usize = 32;
+
+pub struct Summariser {
+    layout: Layout,
+    /// The first slot that has not been folded.
+    next: u64,
+    /// The slot that the next summary leads up to. It uses no earlier definition but of pools and
+    /// of holders that have blocks.
+    planned: Option<u64>,
+    plan_from: u64,
+    /// Never freed: a forked child would copy every page of it to do so.
+    state: Option<&'static mut State>,
+    lacks_memory: bool,
+    has_failed: bool,
+}
+
+struct State {
+    digest: Digest,
+    /// While there is one, the digest does not change.
+    draft: Option<Draft>,
+    buffer: Pages<u8>,
+}
+
+// SAFETY: every `Rc` that shares a count with one in here is in here too.
+unsafe impl Send for State {}
+
+impl Summariser {
+    pub fn new(layout: Layout) -> Self {
+        Self {
+            layout,
+            next: 0,
+            planned: None,
+            plan_from: (layout.slots / 3).into(),
+            state: None,
+            lacks_memory: false,
+            has_failed: false,
+        }
+    }
+
+    /// Says whether a summary will lead up to the window that has just been opened.
+    pub fn plan(&mut self, open: u64) -> bool {
+        let is_due = self.planned.is_none() && open >= self.plan_from;
+        if is_due {
+            self.planned = Some(open);
+            self.plan_from = open + (self.layout.reused() / 8).max(2);
+        }
+        is_due
+    }
+
+    pub fn work(&mut self, slots: &mut Slots, open: u64) {
+        for _ in 0..STEPS {
+            let is_begun = self.planned.is_some() || self.state.is_some();
+            let is_waiting = self.next == open && self.planned != Some(open);
+            if !is_begun || is_waiting || self.has_failed {
+                return;
+            }
+            self.lacks_memory = !has_headroom(GROWTH * self.layout.slot_bytes as usize + (1 << 20));
+            if self.lacks_memory {
+                return;
+            }
+            slots.read_ahead(self.next + STEPS as u64);
+            self.has_failed = self.step(slots).is_none();
+        }
+    }
+
+    /// Why there was no summary in time.
+    pub fn excuse(&self) -> &'static str {
+        if self.layout.reused() == 0 {
+            "it has reached its limit (ACCMON_RECORD_LIMIT), and only one of 16KiB or more keeps the newest events"
+        } else if !self.has_failed && !self.lacks_memory {
+            "it has reached its limit (ACCMON_RECORD_LIMIT), which is too small to list all that is live"
+        } else {
+            "it has reached its limit (ACCMON_RECORD_LIMIT), and its middle could not be summarised for lack of memory or disk"
+        }
+    }
+
+    fn step(&mut self, slots: &mut Slots) -> Option<()> {
+        let slot_bytes = self.layout.slot_bytes as usize;
+        let state = match &mut self.state {
+            Some(state) => state,
+            none => none.insert(Box::leak(Box::new(State {
+                digest: Digest::default(),
+                draft: None,
+                buffer: Pages::lazily_zeroed(slot_bytes)?,
+            }))),
+        };
+        if self.planned != Some(self.next) {
+            state.fold(slots, self.next)?;
+            self.next += 1;
+            if self.next == u64::from(self.layout.kept) {
+                state.digest.begin_gap();
+            }
+        } else if slots.has_room() && state.write_part(slots, self.next)? {
+            slots.release_before(self.next);
+            self.planned = None;
+        }
+        Some(())
+    }
+}
+
+impl State {
+    fn fold(&mut self, slots: &Slots, number: u64) -> Option<()> {
+        let (header, window) = slots.read(number, &mut self.buffer)?;
+        if header.content == Content::Events {
+            let mut decoder = WindowDecoder::new(Codec::starting_at(header.time));
+            while let Some(event) = decoder.decode(window) {
+                self.digest.apply(decoder.time(), event)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Returns whether that was the last part.
+    fn write_part(&mut self, slots: &mut Slots, resumes: u64) -> Option<bool> {
+        let is_first = self.draft.is_none();
+        let draft = match &mut self.draft {
+            Some(draft) => draft,
+            none => none.insert(Draft::new(&self.digest)?),
+        };
+        let room = self.buffer.len() - SlotHeader::SIZE;
+        let (part, is_last) = draft.next_part(&self.digest, room)?;
+        let header = SlotHeader {
+            number: 0,
+            content: Content::Summary {
+                resumes,
+                is_first,
+                is_last,
+            },
+            time: self.digest.gap_start,
+            length: 0,
+            crc: None,
+        };
+        slots.add(header, part).ok()?;
+        if is_last {
+            self.draft = None;
+        }
+        Some(is_last)
+    }
+}

@@ -1,0 +1,40 @@
+/* Programs that outrun the size limit. */
+#include "cases.h"
+
+static void requests(int count) {
+  for (int i = 0; i < count; i++) {
+    accmon_remote_memory_alloc_labelled("gpu0", AT(2), 50 * MIB, "request");
+    accmon_remote_memory_free("gpu0", AT(2));
+  }
+}
+
+/* The host's peak is in the middle of the run, and the device runs out at its end. */
+CASE(late_trouble) {
+  accmon_mark("beginning");
+  accmon_remote_memory_alloc_labelled("gpu0", AT(1), 900 * MIB, "weights");
+  requests(20000);
+  accmon_mark("middle");
+  accmon_remote_memory_alloc_labelled("local", AT(1), 77 * MIB, "spike");
+  accmon_remote_memory_free("local", AT(1));
+  requests(20000);
+  accmon_mark("end");
+  accmon_remote_memory_alloc_labelled("gpu0", AT(3), 8192 * MIB, "oversized request");
+  accmon_out_of_memory("gpu0", 8192 * MIB);
+}
+
+/* COUNT KEPT: each block has a label of its own, and the last KEPT are live. */
+CASE(new_labels) {
+  for (int i = 0, kept = atoi(arguments[1]); i < atoi(arguments[0]); i++) {
+    char label[32];
+    snprintf(label, sizeof label, "batch %d", i);
+    accmon_remote_memory_alloc_labelled("gpu0", AT(i), 64, label);
+    if (i >= kept) accmon_remote_memory_free("gpu0", AT(i - kept));
+  }
+}
+
+CASE(long_label) {
+  char label[4000] = {0};
+  memset(label, 'x', sizeof label - 1);
+  accmon_remote_memory_alloc_labelled("gpu0", AT(1), 64, label);
+  requests(10000);
+}
