@@ -6,6 +6,7 @@ pub mod c_text;
 pub mod clock;
 pub mod host;
 pub mod image;
+pub mod last_thread;
 pub mod library;
 pub mod lock;
 pub mod memory;

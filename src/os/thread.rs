@@ -6,6 +6,8 @@ use std::mem::MaybeUninit;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::last_thread::{self, OwnThread};
+
 /// An aligned, non-zero value that no other running thread has.
 #[inline(always)]
 pub fn token() -> usize {
@@ -78,7 +80,7 @@ pub(super) fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
     }
 }
 
-/// Starts a thread that never receives the host's signals.
+/// Starts a thread that never receives the host's signals, and does not keep its process alive.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     const STACK: usize = 1 << 20;
     if !super::memory::has_headroom(4 * STACK) {
@@ -93,11 +95,15 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Joi
             libc::sigdelset(&mut signals, fault);
         }
     }
-    let _inherited = BlockedSignals::block(&signals);
-    std::thread::Builder::new()
-        .name(name.to_owned())
-        .stack_size(STACK)
-        .spawn(work)
+    let inherited = BlockedSignals::block(&signals);
+    let builder = std::thread::Builder::new().name(name.to_owned());
+    let thread = builder.stack_size(STACK).spawn(|| {
+        let _ours = OwnThread::begin();
+        work();
+    })?;
+    drop(inherited);
+    last_thread::thread_was_spawned();
+    Ok(thread)
 }
 
 /// Polls `condition` for at most `patience`, and says whether it came true.

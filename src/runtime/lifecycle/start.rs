@@ -8,7 +8,7 @@ use portable_atomic::{AtomicU8, AtomicU32, Ordering};
 use super::{copies, exit, fork};
 use crate::config::{FileName, Setting};
 use crate::os::output::say;
-use crate::os::{SavedErrno, biased, clock, host, image, memory, thread};
+use crate::os::{SavedErrno, biased, clock, host, image, last_thread, memory, thread};
 use crate::runtime::monitor::outputs;
 use crate::runtime::services::{recording, tracy};
 use crate::runtime::{MONITOR, services};
@@ -43,6 +43,7 @@ pub extern "C" fn on_load() {
     let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         image::pin();
+        last_thread::notice_end_of_main();
         if !copies::should_stand_by() && advance(UNSTARTED, RUNNING) {
             start();
             if image::in_shared_object() {
@@ -102,6 +103,7 @@ pub fn is_standing_by() -> bool {
 
 pub fn forked() {
     thread::forget_id();
+    last_thread::forked();
     PROCESS.store(std::process::id(), Ordering::Relaxed);
     PHASE.store(FORKED, Ordering::Relaxed);
 }
