@@ -42,9 +42,11 @@ fn build_apart(out: &Path) -> Result<PathBuf, Box<dyn Error>> {
     let (target, folder) = (env::var("TARGET")?, out.join("library"));
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--release", "--lib", "--no-default-features"])
+        .args(["--features", super::tracy::chosen().feature])
         .args(["--target", &target, "--target-dir"])
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", env::var("OPT_LEVEL")?)
         // Inherited, this would make the inner build script come here too.
         .env_remove("CARGO_FEATURE_COMMAND")
         .status()?;

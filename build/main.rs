@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     cc::Build::new()
         .file("cbits/host.c")
         .try_compile("accmon_host")?;
-    tracy::compile_queue()?;
+    tracy::compile()?;
     if std::env::var_os("CARGO_FEATURE_COMMAND").is_some() {
         command::prepare()?;
     }

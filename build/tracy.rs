@@ -1,17 +1,50 @@
-//! Compiles `cbits/tracy_queue.cpp` against the headers inside `tracy-client-sys`.
+//! Compiles our side of Tracy against the source inside `tracy-client-sys`.
+//!
+//! That crate builds Tracy 0.15 for `tracy-client`. An older version of it only supplies the source,
+//! because such a Tracy takes our socket only with flags that a dependency cannot be given.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const PACKAGE: &str = "tracy-client-sys-0.31.0";
 const OVERRIDE: &str = "ACCMON_TRACY_SYS_DIR";
 const SHARED_FLAGS: &str = "TRACY_CLIENT_SYS_CXXFLAGS";
 
+pub struct Version {
+    pub feature: &'static str,
+    minor: &'static str,
+    /// Of `tracy-client-sys`, as in Cargo.toml.
+    package: &'static str,
+}
+
+const DEFAULT: Version = Version {
+    feature: "",
+    minor: "15",
+    package: "0.31.0",
+};
+static OLDER: [Version; 3] = [
+    Version {
+        feature: "tracy-0-12",
+        minor: "12",
+        package: "0.26.1",
+    },
+    Version {
+        feature: "tracy-0-13",
+        minor: "13",
+        package: "0.28.0",
+    },
+    Version {
+        feature: "tracy-0-14",
+        minor: "14",
+        package: "0.30.0",
+    },
+];
+
 /// What `tracy-client-sys` defines for the features in Cargo.toml. Class layouts depend on them.
-const DEFINES: [&str; 15] = [
+const DEFINES: [&str; 16] = [
     "ENABLE",
+    "DELAYED_INIT",
     "FIBERS",
     "MANUAL_LIFETIME",
     "ON_DEMAND",
@@ -28,21 +61,32 @@ const DEFINES: [&str; 15] = [
     "NO_WAIT_STACKS",
 ];
 
-pub fn compile_queue() -> Result<(), Box<dyn Error>> {
+fn asked_for() -> Vec<&'static Version> {
+    let features = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
+    let is_on = |version: &&Version| features.split(',').any(|name| name == version.feature);
+    OLDER.iter().filter(is_on).collect()
+}
+
+pub fn chosen() -> &'static Version {
+    asked_for().pop().unwrap_or(&DEFAULT)
+}
+
+pub fn compile() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-env-changed={OVERRIDE}");
     println!("cargo:rerun-if-env-changed={SHARED_FLAGS}");
-    let package = env::var_os(OVERRIDE)
-        .map(PathBuf::from)
-        .or_else(in_registry_cache)
-        .or_else(from_cargo_metadata)
-        .ok_or(format!(
-            "cannot find the source of {PACKAGE}: set {OVERRIDE} to its folder"
-        ))?;
+    println!("cargo:rustc-check-cfg=cfg(older_tracy)");
+    let version = chosen();
+    // Not an error, because cargo adds up the features of every dependent.
+    if asked_for().len() > 1 {
+        println!(
+            "cargo:warning=one Tracy version fits in a build: using {}",
+            version.feature
+        );
+    }
+    let source = find_package(version)?.join("tracy");
     // For the benchmark's peer.
-    println!(
-        "cargo:rustc-env=TRACY_SOURCE={}",
-        package.join("tracy").display()
-    );
+    println!("cargo:rustc-env=TRACY_SOURCE={}", source.display());
+
     let mut build = cc::Build::new();
     for define in DEFINES {
         build.define(&format!("TRACY_{define}"), None);
@@ -53,42 +97,63 @@ pub fn compile_queue() -> Result<(), Box<dyn Error>> {
     {
         build.flag(flag);
     }
-    build
-        .cpp(true)
-        .std("c++11")
+    build.cpp(true).std("c++11").flag("-isystem").flag(&source);
+    (build.clone())
+        .define("TRACY_MINOR_VERSION", version.minor)
         .flag("-fno-access-control")
-        .flag("-isystem")
-        .flag(package.join("tracy"))
         .file("cbits/tracy_queue.cpp")
         .try_compile("accmon_tracy_queue")?;
+    if version.minor != DEFAULT.minor {
+        println!("cargo:rustc-cfg=older_tracy");
+        build
+            .define("socket", "tracy_socket_create")
+            .define("bind", "tracy_socket_bind")
+            .flag("-w")
+            .file(source.join("TracyClient.cpp"))
+            .try_compile("accmon_older_tracy")?;
+    }
+    cc::Build::new()
+        .file("cbits/tracy_socket.c")
+        .try_compile("accmon_tracy_socket")?;
     Ok(())
 }
 
-fn has_headers(package: &Path) -> bool {
-    package.join("tracy/client/TracyProfiler.hpp").is_file()
+fn find_package(version: &Version) -> Result<PathBuf, String> {
+    let folder = format!("tracy-client-sys-{}", version.package);
+    env::var_os(OVERRIDE)
+        .map(PathBuf::from)
+        .or_else(|| in_registry_cache(&folder))
+        .or_else(|| from_cargo_metadata(version))
+        .ok_or(format!(
+            "cannot find the source of {folder}: set {OVERRIDE} to its folder"
+        ))
 }
 
 /// The crate does not export its include path, but cargo unpacks it before it builds anything.
-fn in_registry_cache() -> Option<PathBuf> {
+fn in_registry_cache(folder: &str) -> Option<PathBuf> {
     let home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cargo")))?;
     fs::read_dir(home.join("registry/src"))
         .ok()?
-        .filter_map(|registry| Some(registry.ok()?.path().join(PACKAGE)))
-        .find(|package| has_headers(package))
+        .filter_map(|registry| Some(registry.ok()?.path().join(folder)))
+        .find(|package| package.join("tracy/client/TracyProfiler.hpp").is_file())
 }
 
 /// For vendored sources.
-fn from_cargo_metadata() -> Option<PathBuf> {
+fn from_cargo_metadata(version: &Version) -> Option<PathBuf> {
     let output = Command::new(env::var_os("CARGO")?)
         .args(["metadata", "--offline", "--format-version=1"])
+        .args(["--features", version.feature])
         .args(["--filter-platform", &env::var("TARGET").ok()?])
         .output()
         .ok()?;
-    String::from_utf8_lossy(&output.stdout)
-        .split('"')
-        .filter_map(|string| string.strip_suffix("/Cargo.toml"))
-        .map(PathBuf::from)
-        .find(|package| has_headers(package))
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
+    let package = (metadata["packages"].as_array()?.iter())
+        .find(|it| it["name"] == "tracy-client-sys" && it["version"] == version.package)?;
+    Some(
+        Path::new(package["manifest_path"].as_str()?)
+            .parent()?
+            .into(),
+    )
 }

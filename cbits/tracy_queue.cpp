@@ -1,7 +1,7 @@
 // Puts events into Tracy's queues with a given time and thread.
 //
 // Tracy's own API stamps each event with "now" and the calling thread. Ours are forwarded later,
-// by one thread, so that no hook ever enters Tracy. src/tracy/queue.rs is the other side of this file.
+// by one thread, so that no hook ever enters Tracy. src/views/tracy/queue.rs is the other side of this file.
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 #include "client/TracyDxt1.hpp"
 #include "client/TracyKCore.hpp"
 #include "client/TracyProfiler.hpp"
+#include "common/TracyProtocol.hpp"
 
 namespace tracy {
 std::atomic<ThreadNameData *> &GetThreadNameData();
@@ -49,6 +50,8 @@ struct Item {
   uint64_t number;
   uint64_t extra;
 };
+
+static_assert(sizeof(SourceLocationData) == 32, "as SourceLocation in queue.rs");
 
 // Looked up once a batch, since that is a call.
 FastVector<QueueItem> *serial_queue;
@@ -98,9 +101,13 @@ void put_memory(const Item &item) {
 
 template <typename Message>
 void fill_message(Message &message, const Item &item, const char *texts) {
+#if TRACY_MINOR_VERSION >= 14
   const auto tags = MakeMessageMetadata(MessageSourceType::User, MessageSeverity::Info);
-  message.time = item.time;
   message.textAndMetadata = TaggedUserlandAddress(copy_text(item, texts), tags);
+#else
+  message.text = copy_text(item, texts);
+#endif
+  message.time = item.time;
   message.size = uint16_t(item.number);
   message.thread = item.thread;
 }
@@ -147,8 +154,8 @@ void put_image(const Item &image, const char *texts) {
 void put_gpu_lane(const Item &item) {
   {
     Entry entry(QueueType::GpuNewContext);
-    entry->gpuNewContext = {item.time,      int64_t(item.number),  uint32_t(getpid()), 1.0f, uint8_t(item.thread),
-                            GpuContextNone, GpuContextType::Custom};
+    entry->gpuNewContext = {item.time,          int64_t(item.number),  uint32_t(getpid()), 1.0f, uint8_t(item.thread),
+                            GpuContextFlags(0), GpuContextType::Custom};
   }
   Entry entry(QueueType::GpuContextName);
   entry->gpuContextNameFat.context = uint8_t(item.thread);
@@ -228,25 +235,55 @@ void put(const Item &item, const char *texts) {
 #pragma GCC visibility push(hidden)
 extern "C" {
 
+uint32_t tracy_queue_protocol() { return ProtocolVersion; }
+
+#if TRACY_MINOR_VERSION >= 15
 // Before Tracy starts: it takes over this socket instead of making its own.
 void tracy_queue_adopt_listener(int listener) { SetReservedListenSocket(listener); }
+#endif
+
+// Whether the Tracy that has started lays out its profiler as this file does. Other flags, or other
+// features of its crate, would have us write to the wrong fields.
+bool tracy_queue_layout_matches() {
+  Profiler &profiler = GetProfiler();
+  // Tracy keeps this counter right after the profiler.
+  if (word(&GetLockCounter()) != word(&profiler + 1)) return false;
+  return profiler.m_pipeBufSize == fcntl(profiler.m_pipe[0], F_GETPIPE_SZ);
+}
+
+// How many threads Tracy has started.
+uint32_t tracy_queue_threads() {
+  uint32_t threads = 1;
+#ifndef TRACY_NO_FRAME_IMAGE
+  threads++;
+#endif
+#ifdef TRACY_HAS_CALLSTACK
+  threads++;
+#endif
+  return threads;
+}
 
 // After Tracy starts: it takes the starting thread for the main one, and opens files that `exec` keeps.
 void tracy_queue_correct_start() {
   Profiler &profiler = GetProfiler();
   profiler.m_mainThread = uint32_t(getpid());
-  for (int descriptor : {profiler.m_pipe[0], profiler.m_pipe[1], profiler.m_kcore->m_fd}) {
-    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  for (int *descriptor : {&profiler.m_pipe[0], &profiler.m_pipe[1], &profiler.m_kcore->m_fd}) {
+    // Also off 0, 1 and 2, where a host that closed its own would write into it.
+    const int copy = fcntl(*descriptor, F_DUPFD_CLOEXEC, 3);
+    if (copy == -1) continue;
+    close(*descriptor);
+    *descriptor = copy;
   }
 }
+
+int64_t tracy_queue_now() { return Profiler::GetTime(); }
 
 double tracy_queue_nanoseconds_per_tick() { return GetProfiler().m_timerMul; }
 
 // Distinguishes one viewer from the next; 0 if there is none.
 uint64_t tracy_queue_connection() { return GetProfiler().IsConnected() ? GetProfiler().ConnectionId() : 0; }
 
-// Tracy empties the queue under the same lock before it greets a new viewer, so items that were
-// meant for one viewer never reach another.
+// Tracy empties its queues before it greets a new viewer, and the serial one under this lock.
 void tracy_queue_push(uint64_t connection, const void *items, size_t count, const char *texts) {
   std::lock_guard<TracyMutex> held(GetProfiler().m_serialLock);
   if (tracy_queue_connection() != connection) return;

@@ -7,16 +7,17 @@
 module Main (main) where
 
 import Control.Monad (unless, when)
-import Data.List (find, isPrefixOf, isSuffixOf)
-import Data.Maybe (catMaybes, listToMaybe)
+import Data.List (isPrefixOf, stripPrefix)
+import Data.Maybe (mapMaybe)
 import Distribution.Simple
 import Distribution.Simple.BuildPaths (autogenPackageModulesDir)
 import Distribution.Simple.LocalBuildInfo
+import Distribution.Types.Flag (unFlagAssignment, unFlagName)
 import System.Directory
-import System.Environment (lookupEnv)
+import System.Environment (getEnvironment, lookupEnv)
 import System.Exit (ExitCode (..), die)
 import System.FilePath ((</>))
-import System.IO (hGetContents', readFile')
+import System.IO (readFile')
 import System.Info (os)
 import System.Process
 
@@ -41,7 +42,8 @@ prepare info = do
   unless (os == "linux") $ stop "only Linux is supported"
   directory <- makeAbsolute (generatedDirectory info)
   createDirectoryIfMissing True directory
-  archive <- maybe (runCargo (directory </> "cargo")) checkPrebuilt . nonEmpty =<< lookupEnv "ACCMON_ARCHIVE"
+  tracy <- tracyFeatures info
+  archive <- maybe (runCargo tracy (directory </> "cargo")) (checkPrebuilt tracy) . nonEmpty =<< lookupEnv "ACCMON_ARCHIVE"
   let object = directory </> "accmon_runtime.o"
       stampFile = directory </> "accmon_runtime.stamp"
   stamp <- show . (,) archive <$> getModificationTime archive
@@ -58,8 +60,16 @@ holds file text = do
   exists <- doesFileExist file
   if exists then (== text) <$> readFile' file else pure False
 
-checkPrebuilt :: FilePath -> IO FilePath
-checkPrebuilt archive = do
+-- | The flags that choose a version of Tracy have the names of cargo's features.
+tracyFeatures :: LocalBuildInfo -> IO [String]
+tracyFeatures info = do
+  let chosen = filter ("tracy-" `isPrefixOf`) [unFlagName flag | (flag, True) <- unFlagAssignment (flagAssignment info)]
+  when (length chosen > 1) $ stop ("only one of these flags may be on: " ++ unwords chosen)
+  pure chosen
+
+checkPrebuilt :: [String] -> FilePath -> IO FilePath
+checkPrebuilt tracy archive = do
+  unless (null tracy) $ stop ("the flag " ++ unwords tracy ++ " cannot apply to ACCMON_ARCHIVE: give it to cargo as a feature instead")
   exists <- doesFileExist archive
   unless exists $ stop ("ACCMON_ARCHIVE must be the absolute path of libaccmon.a, but there is no file " ++ archive)
   pure archive
@@ -67,67 +77,34 @@ checkPrebuilt archive = do
 -- | Returns the archive. The target directory is always our own: cargo goes by
 -- modification times, which an sdist does not keep, so in a shared one it could
 -- take another version's build for this one's.
-runCargo :: FilePath -> IO FilePath
-runCargo target = do
-  cargo <- needProgram ["cargo"] "Install Rust 1.88 or later: from https://rustup.rs, or on Debian 12 with `apt-get install cargo-web`."
+runCargo :: [String] -> FilePath -> IO FilePath
+runCargo features target = do
+  cargo <- needProgram "cargo" "Install Rust 1.88 or later: from https://rustup.rs, or on Debian 12 with `apt-get install cargo-web`."
+  -- Naming the host fixes where the archive goes, whatever the user's own configuration says.
+  host <- concat . mapMaybe (stripPrefix "host: ") . lines <$> readProcess cargo ["-vV"] ""
+  environment <- getEnvironment
   let arguments =
-        words "build --release --lib --no-default-features --locked --message-format=json-render-diagnostics"
-          ++ ["--target-dir", target]
-      -- cargo reads .cargo/config.toml from the directory that it runs in.
-      command = (proc cargo arguments) {cwd = Just "rust", std_out = CreatePipe}
-  (messages, status) <- withCreateProcess command $ \_ output _ process ->
-    (,) <$> maybe (pure "") hGetContents' output <*> waitForProcess process
-  when (status /= ExitSuccess) $ stop "cargo failed; it needs Rust 1.88 or later and a C++ compiler"
-  maybe (stop "cargo made no libaccmon.a") pure $
-    find ("/libaccmon.a" `isSuffixOf`) (quoted messages)
+        words "rustc --release --lib --crate-type staticlib --no-default-features --locked"
+          ++ ["--features", unwords features, "--target", host, "--target-dir", target]
+      -- An sdist does not keep the wrapper executable, and `merge` does its job.
+      noWrapper = ("RUSTC_WORKSPACE_WRAPPER", "") : filter ((/= "RUSTC_WORKSPACE_WRAPPER") . fst) environment
+  -- cargo reads .cargo/config.toml from the directory that it runs in.
+  run (proc cargo arguments) {cwd = Just "rust", env = Just noWrapper} "cargo failed; it needs Rust 1.88 or later and a C++ compiler"
+  pure (target </> host </> "release" </> "libaccmon.a")
 
--- | The text between each pair of double quotes, and between pairs.
-quoted :: String -> [String]
-quoted text = case break (== '"') text of
-  (piece, _ : rest) -> piece : quoted rest
-  (piece, []) -> [piece]
-
--- | Leaves only the C ABI global, so that the program may also hold another
--- Rust standard library or another Tracy client.
+-- | Leaves only the C ABI global.
 merge :: FilePath -> FilePath -> IO ()
 merge archive object = do
-  let binutils names = needProgram names "Install GNU binutils."
-  ld <- binutils ["ld.bfd", "ld"]
-  objcopy <- binutils ["objcopy"]
-  readelf <- binutils ["readelf"]
-  let globalsOf file = definedGlobals <$> readProcess readelf ["--syms", "--wide", file] ""
-  public <- filter isPublic <$> globalsOf archive
-  when (null public) $ stop (archive ++ " is not libaccmon.a")
-  -- Groups are dissolved, or the final link would drop our private copy of an
-  -- inline function in favour of someone else's.
-  callProcess ld $
-    words "--relocatable --gc-sections --force-group-allocation --strip-debug"
-      ++ map ("--undefined=" ++) public
-      ++ [archive, "-o", object]
-  callProcess objcopy $
-    words "--remove-section=.llvmbc --remove-section=.llvmcmd"
-      ++ map ("--keep-global-symbol=" ++) public
-      ++ [object]
-  -- objcopy cannot make C++'s "unique" symbols local, but it can rename them.
-  unique <- filter (not . isPublic) <$> globalsOf object
-  unless (null unique) . callProcess objcopy $
-    ["--redefine-sym=" ++ name ++ "=accmon_private" ++ name | name <- unique] ++ [object]
+  mapM_ (`needProgram` "Install GNU binutils.") ["ld", "objcopy", "readelf"]
+  run (proc "sh" ["rust/build/merge.sh", archive, object]) ("cannot merge " ++ archive)
 
-definedGlobals :: String -> [String]
-definedGlobals table =
-  [ name
-  | [_, _, _, _, binding, _, section, name] <- map words (lines table)
-  , binding `elem` ["GLOBAL", "WEAK", "UNIQUE"]
-  , section /= "UND"
-  ]
+run :: CreateProcess -> String -> IO ()
+run command failure = do
+  status <- withCreateProcess command $ \_ _ _ -> waitForProcess
+  when (status /= ExitSuccess) $ stop failure
 
-isPublic :: String -> Bool
-isPublic name = any (`isPrefixOf` name) ["accmon_", "__total_bytes_", "__num_evictions", "__num_remote_gcs"]
-
-needProgram :: [String] -> String -> IO FilePath
-needProgram names cure = do
-  found <- catMaybes <$> mapM findExecutable names
-  maybe (stop (last names ++ " is not on the PATH. " ++ cure)) pure (listToMaybe found)
+needProgram :: String -> String -> IO FilePath
+needProgram name cure = maybe (stop (name ++ " is not on the PATH. " ++ cure)) pure =<< findExecutable name
 
 stop :: String -> IO a
 stop cause = die ("accelerate-monitor cannot be built: " ++ cause)

@@ -7,6 +7,7 @@ mod lifecycle;
 mod pools;
 mod stress;
 mod timeline;
+mod viewers;
 
 use std::process::Command;
 

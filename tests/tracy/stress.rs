@@ -1,6 +1,6 @@
 //! Viewers that freeze, or that come and go, while the program is busy.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::support::tracy::{Pool, Viewer};
 use crate::support::{Running, read_json};
@@ -54,17 +54,11 @@ fn missed_events(text: &str) -> u64 {
 }
 
 #[test]
-fn a_viewer_that_stays_frozen_costs_bounded_memory_and_five_seconds() {
+fn a_viewer_that_stays_frozen_costs_bounded_memory_and_is_abandoned_at_exit() {
     let json = tempfile::NamedTempFile::new().unwrap();
     let program = Program::new("stress", "ten_million").tracy("wait");
     let (running, _viewer) = flood_a_frozen_viewer(program.with("ACCMON_JSON", json.path()));
-    let exit_began = Instant::now();
     let stderr = running.finish().ok().stderr;
-    assert!(
-        exit_began.elapsed() < Duration::from_secs(5),
-        "{:?}",
-        exit_began.elapsed()
-    );
     let missed = missed_events(&stderr);
     assert!((EVENTS / 2..=EVENTS).contains(&missed), "{stderr}");
     assert_eq!(

@@ -1,8 +1,9 @@
 //! Starting and stopping the Tracy view, and giving its forwarder access to the monitor.
 
-use std::net::{IpAddr, Ipv4Addr};
-use std::os::fd::AsRawFd;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::panic::catch_unwind;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU16, AtomicU64, Ordering};
@@ -29,6 +30,7 @@ static CONTROL: Control = Control::new();
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 /// 0 unless this process is serving.
 static PORT: AtomicU16 = AtomicU16::new(0);
+static ADDRESS: OnceLock<SocketAddr> = OnceLock::new();
 static LISTENER: AtomicI32 = AtomicI32::new(-1);
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 static WAIT_MILLISECONDS: AtomicU64 = AtomicU64::new(0);
@@ -86,7 +88,8 @@ pub fn start() -> bool {
 
 fn serve(address: IpAddr, wanted_port: Option<u16>) -> std::io::Result<()> {
     let listener = socket::listen(address, wanted_port)?;
-    let port = listener.local_addr()?.port();
+    let address = listener.local_addr()?;
+    let port = ADDRESS.get_or_init(|| address).port();
     if wanted_port.is_none() && port != socket::DEFAULT_PORT {
         say(format_args!(
             "ACCMON_TRACY: the usual port is taken, so serving on {port}"
@@ -96,7 +99,8 @@ fn serve(address: IpAddr, wanted_port: Option<u16>) -> std::io::Result<()> {
     LISTENER.store(listener.as_raw_fd(), Ordering::Relaxed);
     outputs::view_turned_on();
     thread::spawn("accmon-tracy", move || {
-        if catch_unwind(|| run_forwarder(&Shared, &CONTROL, listener, port)).is_err() {
+        let listener = listener.into_raw_fd();
+        if catch_unwind(|| run_forwarder(&Shared, &CONTROL, listener, address)).is_err() {
             crate::runtime::note_unseen(Anomaly::InternalError);
             Shared.set_feed(None);
         }
@@ -129,10 +133,12 @@ pub fn stop() {
             Duration::ZERO,
         )
     };
-    CONTROL.exiting.store(true, Ordering::Release);
-    if PORT.load(Ordering::Relaxed) == 0
-        || !(CONTROL.started.load(Ordering::Relaxed) || viewer_is_waiting())
-    {
+    if PORT.load(Ordering::Relaxed) == 0 {
+        return;
+    }
+    CONTROL.begin_exit();
+    // In this order, since Tracy takes the viewer from the listener after it has started.
+    if !(viewer_is_waiting() || CONTROL.started.load(Ordering::Relaxed)) {
         return;
     }
     let finished = || CONTROL.finished.load(Ordering::Relaxed);
@@ -164,9 +170,10 @@ fn abandon_viewer() {
 pub fn forked() {
     CONNECTED.store(false, Ordering::Relaxed);
     WAIT_MILLISECONDS.store(0, Ordering::Relaxed);
-    match PORT.swap(0, Ordering::Relaxed) {
-        0 => {}
-        port => socket::disown(port),
+    if PORT.swap(0, Ordering::Relaxed) != 0
+        && let Some(&address) = ADDRESS.get()
+    {
+        socket::disown(address);
     }
 }
 

@@ -1,13 +1,14 @@
 //! The one thread that talks to Tracy: it waits for viewers, and forwards the feed to each.
 
-use std::net::TcpListener;
-use std::os::fd::AsRawFd;
-use std::thread::sleep;
+use std::net::SocketAddr;
+use std::os::fd::RawFd;
+use std::thread::{park_timeout, sleep};
 use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
-use tracy_client::{PlotConfiguration, PlotFormat, PlotLineStyle, PlotName};
 
+use super::admission::Admission;
+use super::client::Plot;
 use super::feed::{Batch, Feed, FeedState};
 use super::queue::{Profiler, Queue};
 use super::session::Session;
@@ -19,6 +20,10 @@ use crate::os::output::say;
 use crate::views::recording::codec::Codec;
 
 const TICK: Duration = Duration::from_millis(2);
+/// With no viewer. A new one wakes the forwarder sooner, if Tracy was built with our flags.
+const IDLE_PAUSE: Duration = Duration::from_millis(250);
+/// For Tracy to greet a viewer that has connected.
+const GREETING_TICKS: u32 = 100;
 /// Between batches, as in Tracy's own sender. Each batch takes the lock's favour from a busy thread.
 const LIVE_PAUSE: Duration = Duration::from_millis(10);
 /// Tracy crashes if an allocation fails, so it gets nothing to do unless this much is to be had.
@@ -43,7 +48,8 @@ pub trait Source {
 
 /// Flags between the forwarder and the thread that exits. They guard no data.
 pub struct Control {
-    pub exiting: AtomicBool,
+    exiting: AtomicBool,
+    admission: Admission,
     pub started: AtomicBool,
     pub finished: AtomicBool,
     batches_passed_on: AtomicU64,
@@ -56,6 +62,7 @@ impl Control {
     pub const fn new() -> Self {
         Self {
             exiting: AtomicBool::new(false),
+            admission: Admission::new(),
             started: AtomicBool::new(false),
             finished: AtomicBool::new(false),
             batches_passed_on: AtomicU64::new(0),
@@ -70,6 +77,11 @@ impl Control {
         (self.batches_passed_on.load(Ordering::Relaxed), untaken)
     }
 
+    pub fn begin_exit(&self) {
+        self.exiting.store(true, Ordering::Release);
+        self.admission.wake_forwarder();
+    }
+
     fn is_exiting(&self) -> bool {
         self.exiting.load(Ordering::Acquire)
     }
@@ -79,23 +91,35 @@ struct Forwarder<'a, S> {
     source: &'a S,
     control: &'a Control,
     profiler: Profiler,
-    counter_plots: [PlotName; Counter::ALL.len()],
+    counter_plots: [Plot; Counter::ALL.len()],
     app_infos_sent: usize,
 }
 
 /// Sets `control.finished` once the program is exiting and there is nothing more to send. It
 /// returns only if Tracy cannot start.
-pub fn run_forwarder(source: &impl Source, control: &Control, listener: TcpListener, port: u16) {
-    if !has_headroom(HEADROOM_TO_START) {
-        return say(format_args!(
-            "ACCMON_TRACY: not enough memory to start Tracy"
-        ));
-    }
-    let listener_descriptor = listener.as_raw_fd();
-    let profiler = Profiler::start(listener);
+pub fn run_forwarder(
+    source: &impl Source,
+    control: &'static Control,
+    listener: RawFd,
+    address: SocketAddr,
+) {
+    // Tracy's threads wake often, and its queues are large, so it starts with its first viewer.
+    let started = socket::wait_for_viewer(listener, address).and_then(|()| {
+        control.started.store(true, Ordering::Relaxed);
+        if !has_headroom(HEADROOM_TO_START) {
+            socket::refuse_viewers(listener);
+            return Err("not enough memory to start Tracy");
+        }
+        control.admission.install(listener);
+        Profiler::start(listener)
+    });
+    let profiler = match started {
+        Ok(profiler) => profiler,
+        Err(cause) => return say(format_args!("ACCMON_TRACY: {cause}")),
+    };
     zones::name_lanes(&profiler);
-    control.started.store(true, Ordering::Relaxed);
-    let counter_plots = Counter::ALL.map(|counter| counter_plot(&profiler, counter));
+    let counter_plots =
+        Counter::ALL.map(|it| profiler.client.new_plot(it.name(), it.counts_bytes()));
     let mut forwarder = Forwarder {
         source,
         control,
@@ -104,32 +128,37 @@ pub fn run_forwarder(source: &impl Source, control: &Control, listener: TcpListe
         app_infos_sent: 0,
     };
     let mut statics = Statics::default();
-    // A viewer may have been waiting for Tracy to start, and needs a moment to be greeted.
-    let mut ticks_of_grace = 50;
-    while !(control.is_exiting()
-        && ticks_of_grace == 0
-        && forwarder.profiler.connection().is_none())
-    {
+    let mut ticks_to_greet = GREETING_TICKS;
+    loop {
+        // Plots and images bypass the lock that keeps other events from the next viewer.
+        let session = control.admission.hold_back_next_viewer();
         if let Some(connection) = forwarder.profiler.connection() {
-            let viewer = socket::claim_viewer(port, listener_descriptor);
-            control
-                .viewer_socket
-                .store(viewer.unwrap_or(-1), Ordering::Relaxed);
+            let viewer = socket::claim_viewer(address, listener).unwrap_or(-1);
+            control.viewer_socket.store(viewer, Ordering::Relaxed);
             let finished = forwarder.serve(connection, &mut statics).is_some();
             source.set_feed(None);
             control.in_hand.store(0, Ordering::Relaxed);
+            drop(session);
             if finished {
-                forwarder.profiler.request_finish();
-                while !forwarder.profiler.has_finished() {
-                    sleep(TICK);
-                }
+                forwarder.profiler.finish();
             }
             if control.is_exiting() {
                 break;
             }
+            continue;
         }
-        ticks_of_grace = u32::saturating_sub(ticks_of_grace, 1);
-        sleep(2 * TICK);
+        drop(session);
+        if control.admission.take_arrival() && !control.is_exiting() {
+            ticks_to_greet = GREETING_TICKS;
+        }
+        if ticks_to_greet > 0 {
+            ticks_to_greet -= 1;
+            sleep(TICK);
+        } else if control.is_exiting() {
+            break;
+        } else {
+            park_timeout(IDLE_PAUSE);
+        }
     }
     control.finished.store(true, Ordering::Relaxed);
     // Ending the thread would run Tracy's destructors during the exit, and would make the names
@@ -138,20 +167,6 @@ pub fn run_forwarder(source: &impl Source, control: &Control, listener: TcpListe
         std::thread::park();
         std::hint::black_box((&forwarder, &statics));
     }
-}
-
-fn counter_plot(profiler: &Profiler, counter: Counter) -> PlotName {
-    let name = PlotName::new_leak(counter.name().into());
-    let format = if counter.counts_bytes() {
-        PlotFormat::Memory
-    } else {
-        PlotFormat::Number
-    };
-    let look = PlotConfiguration::default()
-        .format(format)
-        .line_style(PlotLineStyle::Stepped);
-    profiler.0.plot_config(name, look);
-    name
 }
 
 impl<S: Source> Forwarder<'_, S> {
@@ -254,7 +269,7 @@ impl<S: Source> Forwarder<'_, S> {
         for (counter, value) in counters.iter() {
             if plotted.is_none_or(|plotted| plotted[counter] != value) {
                 self.profiler
-                    .0
+                    .client
                     .plot(self.counter_plots[counter as usize], value as f64);
                 queue.charge(Queue::BYTES_PER_ITEM);
             }

@@ -4,11 +4,15 @@
 //! Tracy's server accepts, with the original times. So nothing a caller does, on whatever thread
 //! and at whatever moment, happens inside Tracy.
 
+mod admission;
+#[cfg_attr(older_tracy, path = "older_client.rs")]
+mod client;
 mod feed;
 mod forwarder;
 mod frames;
 mod gpu_lanes;
 mod pools;
+mod profiler;
 mod queue;
 mod session;
 pub mod socket;

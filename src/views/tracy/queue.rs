@@ -1,14 +1,10 @@
 //! The safe side of `cbits/tracy_queue.cpp`: one viewer's stream of back-dated events.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::net::TcpListener;
-use std::os::fd::IntoRawFd;
-
-use tracy_client::Client;
-use tracy_client_sys::___tracy_source_location_data;
+use std::ffi::{CStr, c_char, c_void};
 
 use super::feed::Image;
+pub use super::profiler::Profiler;
 use crate::model::FrameEdge;
 use crate::os::clock;
 
@@ -45,66 +41,24 @@ struct Item {
 }
 
 unsafe extern "C" {
-    safe fn tracy_queue_adopt_listener(listener: c_int);
-    fn tracy_queue_correct_start();
+    fn tracy_queue_now() -> i64;
     fn tracy_queue_nanoseconds_per_tick() -> f64;
-    fn tracy_queue_connection() -> u64;
     fn tracy_queue_push(connection: u64, items: *const Item, count: usize, texts: *const u8);
-    fn tracy_queue_is_empty() -> bool;
-    fn tracy_queue_name_thread(thread: u32, name: *const c_char);
-    fn tracy_queue_request_finish();
-    fn tracy_queue_has_finished() -> bool;
+}
+
+/// Tracy's `SourceLocationData`, which is the same in every version.
+#[repr(C)]
+pub struct SourceLocation {
+    pub name: *const c_char,
+    pub function: *const c_char,
+    pub file: *const c_char,
+    pub line: u32,
+    pub color: u32,
 }
 
 /// Tracy keeps pointers to names and locations, and asks for their contents at any later time.
 pub type Name = &'static CStr;
-pub type Location = &'static ___tracy_source_location_data;
-
-/// Proof that Tracy has started, which is all that the calls below need. It is never torn down.
-#[derive(Clone)]
-pub struct Profiler(pub Client);
-
-impl Profiler {
-    /// Takes a fifth of a second.
-    pub fn start(listener: TcpListener) -> Self {
-        tracy_queue_adopt_listener(listener.into_raw_fd());
-        let client = Client::start();
-        // SAFETY: Tracy has started.
-        unsafe { tracy_queue_correct_start() };
-        Self(client)
-    }
-
-    pub fn connection(&self) -> Option<u64> {
-        // SAFETY: Tracy has started.
-        Some(unsafe { tracy_queue_connection() }).filter(|&connection| connection != 0)
-    }
-
-    pub fn has_taken_everything(&self) -> bool {
-        // SAFETY: Tracy has started.
-        unsafe { tracy_queue_is_empty() }
-    }
-
-    pub fn name_thread(&self, thread: u32, name: Name) {
-        // SAFETY: Tracy has started, and the name lives for ever.
-        unsafe { tracy_queue_name_thread(thread, name.as_ptr()) }
-    }
-
-    /// Tracy keeps it for every viewer.
-    pub fn add_app_info(&self, text: &str) {
-        // SAFETY: Tracy has started, and copies the text.
-        unsafe { tracy_client_sys::___tracy_emit_message_appinfo(text.as_ptr().cast(), text.len()) }
-    }
-
-    pub fn request_finish(&self) {
-        // SAFETY: Tracy has started.
-        unsafe { tracy_queue_request_finish() }
-    }
-
-    pub fn has_finished(&self) -> bool {
-        // SAFETY: Tracy has started.
-        unsafe { tracy_queue_has_finished() }
-    }
-}
+pub type Location = &'static SourceLocation;
 
 /// When, and on which thread or lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,12 +102,8 @@ impl Queue {
 
     pub fn new(profiler: Profiler, connection: u64) -> Self {
         // SAFETY: Tracy has started.
-        let (ticks, nanoseconds_per_tick) = unsafe {
-            (
-                tracy_client_sys::___tracy_get_time(),
-                tracy_queue_nanoseconds_per_tick(),
-            )
-        };
+        let (ticks, nanoseconds_per_tick) =
+            unsafe { (tracy_queue_now(), tracy_queue_nanoseconds_per_tick()) };
         Self {
             profiler,
             connection,

@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::mem::ManuallyDrop;
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::path::Path;
+use std::time::Duration;
 
 use crate::os::net;
+use crate::os::output::poll;
 
 pub const DEFAULT_PORT: u16 = 8086;
 const PORTS_TRIED: u16 = 20;
@@ -24,8 +26,21 @@ pub fn listen(address: IpAddr, port: Option<u16>) -> io::Result<TcpListener> {
     })
 }
 
+/// Blocks until someone connects.
+pub fn wait_for_viewer(listener: RawFd, address: SocketAddr) -> Result<(), &'static str> {
+    while !poll(listener, libc::POLLIN, Duration::from_secs(86_400)) {}
+    (is_bound_to(address, listener).then_some(())).ok_or("the program closed Tracy's socket")
+}
+
+/// Stops listening. The descriptor stays open, since other threads know its number.
+pub fn refuse_viewers(listener: RawFd) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::shutdown(listener, libc::SHUT_RDWR) };
+}
+
 fn open_descriptors() -> Vec<RawFd> {
-    let entries = fs::read_dir("/proc/self/fd")
+    // Unlike /proc/self, this outlives the main thread.
+    let entries = fs::read_dir("/proc/thread-self/fd")
         .into_iter()
         .flatten()
         .flatten();
@@ -34,7 +49,12 @@ fn open_descriptors() -> Vec<RawFd> {
         .collect()
 }
 
-fn is_tcp_on(port: u16, descriptor: RawFd) -> bool {
+/// Whether it is our listener or one of its connections. The host may use the same port at another address.
+fn is_bound_to(ours: SocketAddr, descriptor: RawFd) -> bool {
+    let is_ours = |local: SocketAddr| {
+        let is_covered = ours.ip().is_unspecified() && local.is_ipv4() == ours.is_ipv4();
+        local.port() == ours.port() && (local.ip() == ours.ip() || is_covered)
+    };
     let (mut kind, mut size): (libc::c_int, libc::socklen_t) = (0, 4);
     // SAFETY: both outputs are valid; the listener only asks for its address, and is never closed.
     unsafe {
@@ -47,13 +67,14 @@ fn is_tcp_on(port: u16, descriptor: RawFd) -> bool {
         );
         kind == libc::IPPROTO_TCP
             && (ManuallyDrop::new(TcpListener::from_raw_fd(descriptor)).local_addr())
-                .is_ok_and(|address| address.port() == port)
+                .is_ok_and(is_ours)
     }
 }
 
-/// The viewer's connection, which from now on `exec` closes: Tracy accepts it without that flag.
-pub fn claim_viewer(port: u16, listener: RawFd) -> Option<RawFd> {
-    let is_viewer = |&descriptor: &RawFd| descriptor != listener && is_tcp_on(port, descriptor);
+/// The viewer's connection, which from now on `exec` closes: Tracy alone would not set that flag.
+pub fn claim_viewer(address: SocketAddr, listener: RawFd) -> Option<RawFd> {
+    let is_viewer =
+        |&descriptor: &RawFd| descriptor != listener && is_bound_to(address, descriptor);
     let viewer = open_descriptors().into_iter().find(is_viewer)?;
     // SAFETY: it only sets a flag.
     unsafe { libc::fcntl(viewer, libc::F_SETFD, libc::FD_CLOEXEC) };
@@ -69,15 +90,15 @@ pub fn untaken_bytes(socket: RawFd) -> libc::c_int {
 }
 
 /// In a forked child: lets go of the parent's port and viewer.
-pub fn disown(port: u16) {
+pub fn disown(address: SocketAddr) {
     for descriptor in open_descriptors() {
         // A Tracy built with call stacks reads this file as it starts. The child's `exit` would
         // move the shared offset, and the parent would abort on what it read next.
         let reads_kernel_symbols = || {
-            let target = fs::read_link(format!("/proc/self/fd/{descriptor}"));
+            let target = fs::read_link(format!("/proc/thread-self/fd/{descriptor}"));
             target.is_ok_and(|target| target == Path::new("/proc/kallsyms"))
         };
-        if is_tcp_on(port, descriptor) {
+        if is_bound_to(address, descriptor) {
             // SAFETY: the threads that owned it do not exist in the child.
             unsafe { libc::close(descriptor) };
         } else if reads_kernel_symbols()

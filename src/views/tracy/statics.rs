@@ -4,9 +4,8 @@
 use std::ffi::CString;
 
 use rustc_hash::FxHashMap;
-use tracy_client_sys::___tracy_source_location_data;
 
-use super::queue::{Location, Name};
+use super::queue::{Location, Name, SourceLocation};
 use crate::model::Site;
 
 /// A viewer ends the session at 32,768.
@@ -46,7 +45,7 @@ impl Statics {
         let function = [function, name, "(unnamed)"]
             .into_iter()
             .find(|text| !text.is_empty());
-        let location = Box::leak(Box::new(___tracy_source_location_data {
+        let location = Box::leak(Box::new(SourceLocation {
             name: if name.is_empty() {
                 std::ptr::null()
             } else {

@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -108,4 +109,16 @@ CASE(memory_cap) {
   }
   linger();
   CHECK(setrlimit(RLIMIT_AS, &before) == 0);
+}
+
+/* Its own server has Tracy's port, at another address, and a child must keep that. */
+CASE(same_port_elsewhere) {
+  struct sockaddr_in own = {.sin_family = AF_INET, .sin_port = htons(atoi(getenv("TRACY_PORT")))};
+  own.sin_addr.s_addr = inet_addr("127.0.0.2");
+  int server = socket(AF_INET, SOCK_STREAM, 0);
+  CHECK(bind(server, (struct sockaddr *)&own, sizeof own) == 0 && listen(server, 1) == 0);
+  CHECK(accmon_tracy_start());
+  pid_t child = fork();
+  if (child == 0) _exit(listen(server, 1) != 0);
+  expect_success(child);
 }
