@@ -8,7 +8,7 @@ use std::fmt;
 /// Why a stack has less than its caller would hope for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shortfall {
-    /// Frames are left out here, because there are too many.
+    /// Frames are left out here: there are too many, or they cannot be read just now.
     Depth,
     /// The caller has no unwinding table, and is not Haskell code on a runtime that we know.
     UnknownRuntime,

@@ -15,6 +15,7 @@ mod symbol_table;
 use std::time::Duration;
 
 use gimli::UnwindContext;
+use portable_atomic::AtomicBool;
 
 use crate::model::stack_text::Shortfall;
 use crate::model::{TextId, limits};
@@ -65,6 +66,8 @@ pub struct Walker {
     info_tables: Memo<{ 1 << 15 }>,
     ids: StackIds,
     gc_lock: green_thread::GcLock,
+    /// Set by the first walk of a Haskell stack that succeeds.
+    is_recognised: AtomicBool,
     learning: Lock<Learning>,
 }
 
@@ -85,6 +88,7 @@ impl Walker {
             info_tables: Memo::new()?,
             ids: Memo::new()?,
             gc_lock: green_thread::GcLock::new(),
+            is_recognised: AtomicBool::new(false),
             learning: Lock::new(Learning {
                 images: Images::default(),
                 context: UnwindContext::new(),

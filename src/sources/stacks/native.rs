@@ -92,7 +92,7 @@ impl Walker {
                 }
             }
         }
-        steps.end_too_deep();
+        steps.leave_out_the_rest();
         None
     }
 }

@@ -60,8 +60,17 @@ impl Rule {
     }
 
     pub fn at(image: &LoadedImage, address: usize, context: &mut UnwindContext<usize>) -> Self {
+        // SAFETY: no preconditions.
+        let is_loader =
+            image.base != 0 && image.base as u64 == unsafe { libc::getauxval(libc::AT_BASE) };
+        // The loader's entry point has no table, and no caller.
+        let without_table = if is_loader {
+            Self::LAST
+        } else {
+            Self::NO_TABLE
+        };
         row_at(image, address, context)
-            .map_or(Self::NO_TABLE, |row| Self::pack(row).unwrap_or(Self::LAST))
+            .map_or(without_table, |row| Self::pack(row).unwrap_or(Self::LAST))
     }
 
     fn pack(row: &UnwindTableRow<usize>) -> Option<Self> {

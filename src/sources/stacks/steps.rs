@@ -107,7 +107,7 @@ impl Steps {
         self.push(step);
     }
 
-    pub fn end_too_deep(&mut self) {
+    pub fn leave_out_the_rest(&mut self) {
         self.push_unless_repeated(Step::Missing(Shortfall::Depth));
     }
 
@@ -119,7 +119,7 @@ impl Steps {
             *count += 1;
             match *count <= most {
                 true => short.push_unless_repeated(Step::unpack(word)),
-                false => short.end_too_deep(),
+                false => short.leave_out_the_rest(),
             }
         }
         short

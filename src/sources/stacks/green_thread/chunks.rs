@@ -178,7 +178,7 @@ impl Walker {
                 _ => return None,
             };
         }
-        steps.end_too_deep();
+        steps.leave_out_the_rest();
         Some(())
     }
 }

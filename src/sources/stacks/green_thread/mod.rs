@@ -9,6 +9,8 @@ mod gc_lock;
 
 use std::cell::Cell;
 
+use portable_atomic::Ordering;
+
 use super::checked::{KnownPages, is_readable};
 use super::rule::Preserved;
 use super::steps::{Step, Steps};
@@ -91,20 +93,38 @@ impl Walker {
             let first = is_readable(table).then(|| memory.pages.word(table, 0))??;
             (self.info_table(first)?.kind == BLACKHOLE).then(|| memory.ghc.base.set(base))?;
         }
-        let owner = memory.pages.word(base, RUNNING_TASK)?;
-        let running = own_in_call(owner, base, memory);
-        let call = running.or_else(|| suspended_in_call(caller, base, memory))?;
         let before = steps.len();
         steps.push(Step::Haskell(caller.ip - 1));
-        let walked = match memory.pages.word(call.address, SUSPENDED_THREAD) {
-            Some(0) if running.is_some() => self.walk_unsafe_call(caller, &memory.pages, steps),
-            Some(0) | None => None,
-            Some(_) => self.walk_safe_call(call, base, &memory.pages, steps),
-        };
-        if walked.is_none() {
-            steps.truncate(before);
+        let is_walked = self.walk_call(caller, memory, steps).is_some();
+        match (is_walked, self.is_recognised.load(Ordering::Relaxed)) {
+            (true, true) => {}
+            (true, false) => self.is_recognised.store(true, Ordering::Relaxed),
+            // The runtime itself is allocating, between two states of the thread.
+            (false, true) => {
+                steps.truncate(before + 1);
+                steps.leave_out_the_rest();
+            }
+            (false, false) => {
+                steps.truncate(before);
+                return None;
+            }
         }
-        walked
+        Some(())
+    }
+
+    fn walk_call(
+        &self,
+        caller: &Registers,
+        memory: &ThreadMemory,
+        steps: &mut Steps,
+    ) -> Option<()> {
+        let base = caller.get(Preserved::R13);
+        let running = own_in_call(memory.pages.word(base, RUNNING_TASK)?, base, memory);
+        let call = running.or_else(|| suspended_in_call(caller, base, memory))?;
+        match memory.pages.word(call.address, SUSPENDED_THREAD)? {
+            0 => running.and_then(|_| self.walk_unsafe_call(caller, &memory.pages, steps)),
+            _ => self.walk_safe_call(call, base, &memory.pages, steps),
+        }
     }
 
     /// This thread holds the capability, so nothing moves.
