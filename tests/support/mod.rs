@@ -57,10 +57,13 @@ pub fn release_dir() -> PathBuf {
 }
 
 pub fn static_link_flags(library_dir: &Path) -> Vec<String> {
-    let archive = library_dir.join("libaccmon.a").display().to_string();
-    [&archive, "-lstdc++", "-lpthread", "-ldl", "-lm"]
-        .map(String::from)
-        .into()
+    // scripts/tests/sanitizer.sh sets this.
+    let mut flags = match std::env::var("ACCMON_SANITIZED_ARCHIVE") {
+        Ok(archive) => vec![archive, "-fsanitize=address".into()],
+        Err(_) => vec![library_dir.join("libaccmon.a").display().to_string()],
+    };
+    flags.extend(["-lstdc++", "-lpthread", "-ldl", "-lm"].map(String::from));
+    flags
 }
 
 /// The README's link line.
