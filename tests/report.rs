@@ -285,7 +285,7 @@ fn the_peak_of_several_processes_is_what_they_held_at_once() {
             .accmon(&["report", "first", "second", "-f", "html"])
             .ok()
             .stdout,
-        "gpu0 in process",
+        "gpu0 peaked at 70 B",
     );
 }
 

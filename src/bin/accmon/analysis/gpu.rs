@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use accmon::internal::model::{Event, GpuWorkKind, TextId, limits};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde_derive::Serialize;
 
 use crate::read::Names;
 
 const MOST_LANES: usize = 4096;
+const MOST_NAMED_WORK: usize = 100_000;
 /// Of graphs, and of the kernels in all graphs together.
 const MOST_GRAPH_ROWS: usize = 100_000;
 /// The records of one launch arrive within this many other launches of each other.
@@ -41,6 +42,14 @@ pub struct Graph {
     pub whole: Total,
     /// Its kernels and copies.
     pub nodes: BTreeMap<TextId, Total>,
+}
+
+/// What kernels or copies of one name are told apart by.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct WorkName {
+    pub is_copy: bool,
+    pub name: TextId,
+    pub label: TextId,
 }
 
 /// The samples of a device counter, or the points of a plot.
@@ -101,6 +110,8 @@ pub struct Gpu {
     pub lanes: BTreeMap<TextId, Lane>,
     pub graphs: BTreeMap<u64, Graph>,
     pub series: BTreeMap<Source, Series>,
+    /// Every copy and each labelled kernel, with the bytes copied.
+    pub named_work: FxHashMap<WorkName, (Total, u64)>,
     /// Events that are left out of a table because it was full.
     pub omitted: u64,
     graph_nodes: usize,
@@ -126,9 +137,20 @@ impl Gpu {
                 bytes,
                 graph,
                 launch,
+                label,
                 ..
             } => {
-                let in_lane = self.add_to_lane(lane, kind, duration, bytes);
+                let is_copy = kind == GpuWorkKind::Copy;
+                let named = self.add_by_name(
+                    WorkName {
+                        is_copy,
+                        name,
+                        label,
+                    },
+                    duration,
+                    bytes,
+                );
+                let in_lane = self.add_to_lane(lane, kind, duration, bytes).and(named);
                 let node = (kind != GpuWorkKind::Graph).then_some(name);
                 match graph {
                     0 => in_lane,
@@ -148,6 +170,18 @@ impl Gpu {
             _ => Source::of(event).map_or(Some(()), |(source, value)| self.sample(source, value)),
         };
         self.omitted += u64::from(kept.is_none());
+    }
+
+    fn add_by_name(&mut self, work: WorkName, duration: u64, bytes: u64) -> Option<()> {
+        if work.is_copy || work.label != TextId::NONE {
+            let (total, copied) = match self.named_work.len() {
+                ..MOST_NAMED_WORK => self.named_work.entry(work).or_default(),
+                _ => self.named_work.get_mut(&work)?,
+            };
+            total.add(duration);
+            *copied = copied.saturating_add(bytes);
+        }
+        Some(())
     }
 
     fn add_to_lane(

@@ -1,60 +1,42 @@
-//! From recordings to answers, in one pass and in memory that does not follow the files' size.
+//! From recordings to answers, in memory that does not follow the files' size.
 
+pub mod arrays;
+mod blocks;
 pub mod findings;
+mod fragmentation;
 pub mod gpu;
 mod growth;
+mod inspection;
+mod joint;
+mod misuse;
+mod owners;
+mod peaks;
 pub mod process;
 pub mod replay;
+pub mod resident;
+mod room;
+mod sharing;
 pub mod summary;
 pub mod thinning;
 mod thrash;
 mod timings;
+mod trends;
 pub mod zones;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::io::Read;
 
-use accmon::internal::model::{Event, PoolId, PoolRole};
+use accmon::internal::model::{Event, GpuWorkKind};
+use accmon::internal::views::recording::header::Header;
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
 
-use crate::read::{Names, Outcome, Reader};
+use crate::read::{Ending, Names, Outcome, Reader};
+use joint::JointPools;
+use misuse::Misuse;
 use process::Process;
-use replay::{Change, Moment};
+use sharing::{Place, Sharing};
 use timings::Timings;
-
-/// With more pools than this, their levels are not copied at each new peak.
-const MOST_POOLS_BESIDE_A_PEAK: usize = 64;
-
-/// One process's share of a pool.
-struct Member {
-    process: usize,
-    pool: PoolId,
-    was_at_highest: bool,
-}
-
-/// The latest time that a pool ran out.
-struct Exhaustion {
-    count: u64,
-    time: u64,
-    wanted: u64,
-    process: usize,
-    pool: PoolId,
-    levels: Vec<i64>,
-}
-
-/// The pools of one name, in every process.
-#[derive(Default)]
-struct JointPool {
-    name: Box<str>,
-    members: Vec<Member>,
-    highest: i64,
-    highest_time: u64,
-    /// Every pool's live bytes at that time, if a driver's figure was among them.
-    levels_at_highest: Vec<i64>,
-    exhaustion: Option<Exhaustion>,
-}
 
 pub struct Recording {
     /// The file's name, for people.
@@ -67,57 +49,105 @@ pub struct Recording {
 pub struct Analysis {
     pub recordings: Vec<Recording>,
     pub processes: Vec<Process>,
-    has_ended: Vec<bool>,
-    pools: Vec<JointPool>,
-    /// The live bytes of each of `pools`, in the processes that have not ended.
-    levels: Vec<i64>,
-    pool_numbers: FxHashMap<Box<str>, usize>,
-    /// For each process and each of its pools, the place in `pools`.
-    joint_numbers: Vec<Vec<usize>>,
-    has_driver: bool,
+    /// For each process, the one among these that it was forked from.
+    parents: Vec<Option<usize>>,
+    pools: JointPools,
+    sharing: Sharing,
+    misuses: Vec<Misuse>,
     kernels: Timings,
     zones: Timings,
 }
 
+/// Ids are reused, so it is the latest process of that id to have begun earlier.
+fn parent_of(child: &Header, all: &[Header]) -> Option<usize> {
+    let is_candidate = |(_, other): &(usize, &Header)| {
+        other.process == child.parent && other.unix_start < child.unix_start
+    };
+    let candidates = all.iter().enumerate().filter(is_candidate);
+    candidates
+        .max_by_key(|(_, other)| other.unix_start)
+        .map(|(index, _)| index)
+}
+
+/// When a process that did not exit was gone, on its own clock, if anything says so.
+fn time_of_death(outcome: &Outcome, all: &[Header]) -> Option<u64> {
+    let header = &outcome.header;
+    // After an exec or a restart, another recording has its id.
+    let later = all
+        .iter()
+        .filter(|other| other.process == header.process && other.unix_start > header.unix_start);
+    let succeeded = later
+        .map(|other| other.unix_start - header.unix_start)
+        .min();
+    Some(outcome.died_ns.or(succeeded)?.max(outcome.duration_ns))
+}
+
 impl Analysis {
     /// Reads the named recordings side by side, in order of wall-clock time.
-    pub fn of<R: Read>(mut readers: Vec<(String, Reader<R>)>) -> Result<Self> {
-        let starts = || readers.iter().map(|(_, reader)| reader.header().unix_start);
-        let origin = starts().min().unwrap_or(0);
-        let process = |start: u64| Process {
-            offset_ns: start - origin,
-            ..Process::default()
-        };
-        let mut analysis = Self {
-            processes: starts().map(process).collect(),
-            has_ended: vec![false; readers.len()],
-            joint_numbers: vec![Vec::new(); readers.len()],
-            ..Self::default()
-        };
+    pub fn of<R: Read>(readers: Vec<(String, Reader<R>)>) -> Result<Self> {
+        let headers: Vec<_> = readers.iter().map(|(_, reader)| *reader.header()).collect();
+        let mut analysis = Self::before_reading(&headers);
         let offsets = analysis.processes.iter().map(|process| process.offset_ns);
         let mut waiting: BinaryHeap<_> = offsets.zip(0..).map(Reverse).collect();
+        let mut unread: Vec<_> = readers.into_iter().map(Some).collect();
+        let mut recordings = BTreeMap::new();
         while let Some(Reverse((due, index))) = waiting.pop() {
-            let offset = analysis.processes[index].offset_ns;
+            let Some((name, reader)) = &mut unread[index] else {
+                analysis.end(index, true);
+                continue;
+            };
+            let (offset, start) = (analysis.processes[index].offset_ns, headers[index].start);
             let deadline = match waiting.peek() {
                 Some(&Reverse((next, _))) if due.max(next) < u64::MAX => next - offset,
                 _ => u64::MAX,
             };
-            let (name, reader): &mut (String, Reader<R>) = &mut readers[index];
-            let start = reader.header().start;
             let next = reader.read_until(deadline, |names, time, event| {
-                analysis.apply(index, names, start, time, &event)
+                analysis.apply(index, names, start, time, event)
             });
-            match next.with_context(|| name.clone())? {
-                Some(time) => waiting.push(Reverse((offset.saturating_add(time), index))),
-                None => analysis.end(index),
-            }
+            let next = match next.with_context(|| name.clone())? {
+                Some(time) => Some(time),
+                None => unread[index].take().and_then(|(name, reader)| {
+                    let outcome = reader.finish();
+                    let death = analysis.close(index, &outcome, &headers);
+                    recordings.insert(index, Recording { name, outcome });
+                    death
+                }),
+            };
+            waiting.extend(next.map(|time| Reverse((offset.saturating_add(time), index))));
         }
-        for ((name, reader), process) in readers.into_iter().zip(&mut analysis.processes) {
-            let outcome = reader.finish();
-            process.end_ns = process.end_ns.max(outcome.duration_ns);
-            analysis.recordings.push(Recording { name, outcome });
-        }
+        analysis.recordings = recordings.into_values().collect();
         Ok(analysis)
+    }
+
+    /// The process has no more events. If it held its memory until a later time, that is returned.
+    fn close(&mut self, index: usize, outcome: &Outcome, headers: &[Header]) -> Option<u64> {
+        let process = &mut self.processes[index];
+        process.end_ns =
+            (process.end_ns.max(outcome.duration_ns)).max(outcome.died_ns.unwrap_or(0));
+        let has_exited = outcome.ending == Ending::Exited;
+        let death = time_of_death(outcome, headers).filter(|_| !has_exited);
+        if death.is_none() {
+            self.end(index, has_exited);
+        }
+        death
+    }
+
+    fn before_reading(headers: &[Header]) -> Self {
+        let starts = || headers.iter().map(|header| header.unix_start);
+        let origin = starts().min().unwrap_or(0);
+        let parents: Vec<_> = headers
+            .iter()
+            .map(|header| parent_of(header, headers))
+            .collect();
+        Self {
+            processes: starts()
+                .map(|start| Process::starting_at(start - origin))
+                .collect(),
+            pools: JointPools::of_processes(headers.len()),
+            sharing: Sharing::among(&parents),
+            parents,
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -127,21 +157,47 @@ impl Analysis {
         names: &Names,
         origin: u64,
         time: u64,
-        event: &Event,
+        event: Event,
     ) -> Result<()> {
         let process = &mut self.processes[index];
-        let joint_time = process.offset_ns.saturating_add(time);
-        if let Some(change) = process.apply(names, time, event)? {
-            self.change(index, joint_time, change);
+        let event = &process.arrays.rename(names, time, event);
+        let Some(change) = process.apply(names, time, event)? else {
+            self.note(index, names, origin, time, event);
             return Ok(());
-        }
+        };
+        let joint_time = process.offset_ns.saturating_add(time);
+        let pool = self.pools.number(index, change.pool);
+        let place = Place {
+            process: index,
+            pool,
+            peaks: self.pools.list[pool].peaks,
+        };
+        let shared = self
+            .sharing
+            .apply(place, event, change, process.inheritance.is_none());
+        let by = (index, change.holder);
+        self.pools.change(
+            pool,
+            joint_time,
+            change.bytes - shared,
+            by,
+            &mut self.processes,
+        );
+        Ok(())
+    }
+
+    /// For the events that change no level.
+    fn note(&mut self, index: usize, names: &Names, origin: u64, time: u64, event: &Event) {
+        let process = &mut self.processes[index];
         if let Some(zone) = process.zones.apply(time, event) {
             self.zones.add(zone.name(names), time - zone.begin, 1);
+            process.peaks.zone_ended(names, &zone);
         }
         match *event {
-            Event::Pool { name, .. } => self.join(index, names.text(name)),
+            Event::Pool { id, name } => self.pools.join(index, id, names.text(name)),
             Event::GpuWork {
                 name,
+                kind,
                 start,
                 duration,
                 weight,
@@ -149,74 +205,35 @@ impl Analysis {
             } => {
                 let end = start.saturating_add(duration).saturating_sub(origin);
                 process.end_ns = process.end_ns.max(end);
-                self.kernels.add(names.text(name), duration, weight);
+                if kind != GpuWorkKind::Copy {
+                    self.kernels.add(names.text(name), duration, weight);
+                }
             }
             Event::OutOfMemory { pool, bytes } => {
-                let exhaustion =
-                    &mut self.pools[self.joint_numbers[index][pool.index()]].exhaustion;
-                *exhaustion = Some(Exhaustion {
-                    count: exhaustion.as_ref().map_or(0, |earlier| earlier.count) + 1,
-                    time: joint_time,
-                    wanted: bytes,
-                    process: index,
-                    pool,
-                    levels: self.levels.clone(),
-                });
+                let time = process.offset_ns.saturating_add(time);
+                self.pools.run_out((index, process), pool, time, bytes);
+            }
+            Event::IdleHolder { holder } => {
+                if !self.sharing.excess.contains_key(&(index, holder))
+                    && process.try_forget_holder(holder, time)
+                {
+                    names.release_holder(holder);
+                }
+            }
+            Event::IdlePool { pool }
+                if process.can_forget_pool(pool) && self.pools.try_forget(index, pool) =>
+            {
+                process.forget_pool(pool);
+                names.release_pool(pool);
             }
             _ => {}
         }
-        Ok(())
     }
 
-    fn join(&mut self, process: usize, name: &str) {
-        let number = *self
-            .pool_numbers
-            .entry(name.into())
-            .or_insert(self.pools.len());
-        if number == self.pools.len() {
-            self.pools.push(JointPool {
-                name: name.into(),
-                ..JointPool::default()
-            });
-            self.levels.push(0);
-            self.has_driver |= matches!(PoolRole::of(name), PoolRole::Driver(_));
-        }
-        let pool = PoolId::at(self.joint_numbers[process].len());
-        self.joint_numbers[process].push(number);
-        self.pools[number].members.push(Member {
-            process,
-            pool,
-            was_at_highest: false,
-        });
-    }
-
-    #[inline(always)]
-    fn change(&mut self, process: usize, time: u64, change: Change) {
-        let number = self.joint_numbers[process][change.pool.index()];
-        let level = self.levels[number].saturating_add(change.bytes);
-        self.levels[number] = level;
-        let joint = &mut self.pools[number];
-        if level <= joint.highest {
-            return;
-        }
-        (joint.highest, joint.highest_time) = (level, time);
-        for member in &mut joint.members {
-            member.was_at_highest = !self.has_ended[member.process];
-            self.processes[member.process].replay.pools[member.pool.index()].note(Moment::Highest);
-        }
-        joint.levels_at_highest.clear();
-        if self.has_driver && self.levels.len() <= MOST_POOLS_BESIDE_A_PEAK {
-            joint.levels_at_highest.extend(&self.levels);
-        }
-    }
-
-    /// A process's memory goes with it.
-    fn end(&mut self, index: usize) {
-        self.has_ended[index] = true;
-        let pools = self.processes[index].replay.pools.iter();
-        for (pool, &number) in pools.zip(&self.joint_numbers[index]) {
-            self.levels[number] = self.levels[number].saturating_sub(pool.level.now.bytes);
-        }
+    fn end(&mut self, index: usize, is_time_known: bool) {
+        let living_on = self.sharing.end(index, |pool| self.pools.list[pool].peaks);
+        self.pools
+            .end((index, &self.processes[index]), &living_on, is_time_known);
     }
 
     pub fn duration_ns(&self) -> u64 {

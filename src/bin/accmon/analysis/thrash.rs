@@ -1,116 +1,181 @@
-//! Arrays that were evicted, came back and were evicted again.
+//! One pool's evicted arrays: which came back, and which of those were evicted again.
 
 use std::cmp::Reverse;
 
 use accmon::internal::model::{Address, Event, HolderId, TextId};
 use rustc_hash::FxHashMap;
 
+use super::arrays::{HolderSet, MOST_DORMANT};
+use super::replay::{Change, Replay};
+use super::room::Room;
 use crate::read::Names;
 
-/// Of one pool's keyed arrays that have been evicted and are not live now.
-const MOST_DORMANT: usize = 200_000;
+/// What tells an array from others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Identity {
+    Key(u64),
+    /// With no key, a label stands for an array as long as it covers one block at a time.
+    LabelAndSize(TextId, i64),
+}
 
 #[derive(Clone, Copy, Default)]
-pub struct History {
+pub struct Travels {
     /// Whose block was evicted last.
     pub holder: HolderId,
     pub evictions: u64,
     pub returns: u64,
     pub resent_bytes: u64,
-    /// Evictions that no return has answered yet. A label can stand for several blocks.
-    away: u64,
+    absence: Option<Absence>,
     thrashes: bool,
+    is_many: bool,
     evicted_at: u64,
 }
 
-impl History {
-    fn allocated(&mut self, bytes: u64) {
-        if self.away > 0 {
-            self.away -= 1;
-            self.returns += 1;
-            self.resent_bytes = self.resent_bytes.saturating_add(bytes);
-        }
-    }
-
-    fn evicted(&mut self, time: u64, holder: HolderId) {
-        self.thrashes |= self.returns > 0;
-        self.evictions += 1;
-        self.away += 1;
-        (self.holder, self.evicted_at) = (holder, time);
-    }
+#[derive(Clone, Copy)]
+struct Absence {
+    /// A moment of the pool's `Room`.
+    since: u64,
+    address: Address,
+    bytes: i64,
 }
 
-/// The arrays of one pool.
+/// Evicted bytes of a holder that can no longer be taken to be away.
+#[derive(Clone, Copy)]
+pub struct Return {
+    pub holder: HolderId,
+    pub bytes: i64,
+}
+
 #[derive(Default)]
-pub struct Arrays {
-    live_keys: FxHashMap<Address, u64>,
-    by_key: FxHashMap<u64, History>,
-    by_label: FxHashMap<TextId, History>,
+pub struct Evictions {
+    arrays: FxHashMap<Identity, Travels>,
+    /// Where blocks with no key were evicted from. A block that appears there may be the same one.
+    vacated: FxHashMap<Address, Return>,
+    holders: HolderSet,
+    room: Room,
+    /// The highest level since the room's last moment.
+    high: i64,
     /// Evictions of blocks that had neither a key nor a label.
-    pub anonymous_evictions: u64,
+    pub anonymous: u64,
+    /// Evictions of blocks that had no key, and shared their label with others.
+    pub ambiguous: u64,
     /// Evicted arrays that were forgotten to bound memory.
     pub forgotten: u64,
+    pub returns: u64,
+    pub resent_bytes: u64,
 }
 
-impl Arrays {
+impl Evictions {
+    /// Call it after the replay has made the change. `key` is the block's, or 0.
     #[inline(always)]
-    pub fn apply(&mut self, names: &Names, time: u64, event: &Event) {
+    pub fn apply(
+        &mut self,
+        names: &Names,
+        replay: &Replay,
+        event: &Event,
+        change: Change,
+        key: u64,
+    ) -> Option<Return> {
+        let level = replay.pools[change.pool.index()].level.now.bytes;
+        let mut returned = None;
         match *event {
-            Event::Alloc {
-                holder,
-                bytes,
-                key: 0,
-                ..
-            } if !self.by_label.is_empty() => {
-                if let Some(history) = self.by_label.get_mut(&names.holder(holder).label) {
-                    history.allocated(bytes);
-                }
+            Event::Alloc { address, .. }
+                if !(self.arrays.is_empty() && self.vacated.is_empty()) =>
+            {
+                returned = self.arrive(names, change, address, key, level - change.bytes);
             }
-            Event::Alloc {
-                address,
-                bytes,
-                key: key @ 1..,
-                ..
-            } => {
-                self.live_keys.insert(address, key);
-                if let Some(history) = self.by_key.get_mut(&key) {
-                    history.allocated(bytes);
-                }
-            }
-            Event::Free { address, .. } if !self.live_keys.is_empty() => {
-                if let Some(key) = self.live_keys.remove(&address) {
-                    self.died(key);
-                }
-            }
-            Event::Evict {
-                holder, address, ..
-            } => self.evicted(names, time, holder, address),
-            Event::Clear { .. } => {
-                (std::mem::take(&mut self.live_keys).into_values()).for_each(|key| self.died(key));
-            }
+            Event::Free { .. } if key != 0 && !self.arrays.is_empty() => self.die(key),
+            Event::Evict { address, .. } => self.evict(names, replay, change, address, key),
             _ => {}
+        }
+        self.high = self.high.max(level);
+        returned
+    }
+
+    fn arrive(
+        &mut self,
+        names: &Names,
+        change: Change,
+        address: Address,
+        key: u64,
+        level_before: i64,
+    ) -> Option<Return> {
+        let identity = identify(names, change.holder, change.bytes, key);
+        let array = identity.and_then(|identity| self.arrays.get_mut(&identity));
+        let Some((absence, array)) = array
+            .filter(|array| !array.is_many)
+            .and_then(|array| Some((array.absence.take()?, array)))
+        else {
+            return self.vacated.remove(&address);
+        };
+        array.returns += 1;
+        array.resent_bytes = array.resent_bytes.saturating_add(change.bytes as u64);
+        self.returns += 1;
+        self.resent_bytes = self.resent_bytes.saturating_add(change.bytes as u64);
+        self.room
+            .pass(std::mem::replace(&mut self.high, level_before));
+        self.room.add(absence.since, absence.bytes);
+        match key {
+            0 => self.vacated.remove(&absence.address),
+            _ => Some(Return {
+                holder: array.holder,
+                bytes: absence.bytes,
+            }),
         }
     }
 
     /// The key may now be given to another array.
-    fn died(&mut self, key: u64) {
+    fn die(&mut self, key: u64) {
+        let identity = Identity::Key(key);
         if self
-            .by_key
-            .get(&key)
-            .is_some_and(|history| !history.thrashes)
+            .arrays
+            .get(&identity)
+            .is_some_and(|array| !array.thrashes)
         {
-            self.by_key.remove(&key);
+            self.arrays.remove(&identity);
         }
     }
 
-    fn evicted(&mut self, names: &Names, time: u64, holder: HolderId, address: Address) {
-        let history = match (self.live_keys.remove(&address), names.holder(holder).label) {
-            (Some(key), _) => self.by_key.entry(key).or_default(),
-            (None, TextId::NONE) => return self.anonymous_evictions += 1,
-            (None, label) => self.by_label.entry(label).or_default(),
+    fn evict(
+        &mut self,
+        names: &Names,
+        replay: &Replay,
+        change: Change,
+        address: Address,
+        key: u64,
+    ) {
+        let (holder, bytes) = (change.holder, -change.bytes);
+        let since = self.room.pass(std::mem::take(&mut self.high));
+        self.holders.insert(holder, || {
+            let vacated = self.vacated.values().map(|block| block.holder);
+            vacated.chain(self.arrays.values().map(|array| array.holder))
+        });
+        if key == 0 {
+            if self.vacated.len() >= MOST_DORMANT {
+                self.vacated.clear();
+            }
+            self.vacated.insert(address, Return { holder, bytes });
+        }
+        let Some(identity) = identify(names, holder, bytes, key) else {
+            return self.anonymous += 1;
         };
-        history.evicted(time, holder);
-        if self.by_key.len() > self.live_keys.len() + MOST_DORMANT {
+        let array = self.arrays.entry(identity).or_default();
+        if key == 0 {
+            let others = replay.holders[holder.index()].level.now;
+            array.is_many |=
+                array.absence.is_some() || others.blocks > 0 && others.bytes >= bytes / 2;
+            self.ambiguous += u64::from(array.is_many);
+        }
+        array.thrashes |= array.returns > 0;
+        array.evictions += 1;
+        array.absence = Some(Absence {
+            since,
+            address,
+            bytes,
+        });
+        (array.holder, array.evicted_at) = (holder, since);
+        let live = replay.pools[change.pool.index()].level.now.blocks as usize;
+        if self.arrays.len() > live.saturating_add(MOST_DORMANT) {
             self.forget_half();
         }
     }
@@ -118,21 +183,35 @@ impl Arrays {
     /// Keeps the arrays that were evicted most and, among equals, latest.
     #[cold]
     fn forget_half(&mut self) {
-        let mut arrays: Vec<_> = self.by_key.drain().collect();
+        let mut arrays: Vec<_> = self.arrays.drain().collect();
         let kept = arrays.len() / 2;
-        arrays.select_nth_unstable_by_key(kept, |(_, history)| {
-            Reverse((history.evictions, history.evicted_at))
+        arrays.select_nth_unstable_by_key(kept, |(_, array)| {
+            Reverse((array.evictions, array.evicted_at))
         });
         self.forgotten += (arrays.len() - kept) as u64;
-        self.by_key.extend(arrays.into_iter().take(kept));
+        self.arrays.extend(arrays.into_iter().take(kept));
     }
 
-    /// Each with its key, if it has one.
-    pub fn thrashing(&self) -> impl Iterator<Item = (Option<u64>, &History)> {
-        let keyed = (self.by_key.iter()).map(|(&key, history)| (Some(key), history));
-        let labelled = self.by_label.values().map(|history| (None, history));
-        keyed
-            .chain(labelled)
-            .filter(|(_, history)| history.thrashes)
+    pub fn needs(&self, holder: HolderId) -> bool {
+        self.holders.contains(holder)
+    }
+
+    pub fn thrashing(&self) -> impl Iterator<Item = (&Identity, &Travels)> {
+        self.arrays
+            .iter()
+            .filter(|(_, array)| array.thrashes && !array.is_many)
+    }
+
+    /// The size at which the pool could have kept every array that came back.
+    pub fn room_needed(&self) -> i64 {
+        self.room.highest.max(self.high)
+    }
+}
+
+fn identify(names: &Names, holder: HolderId, bytes: i64, key: u64) -> Option<Identity> {
+    match (key, names.holder(holder).label) {
+        (0, TextId::NONE) => None,
+        (0, label) => Some(Identity::LabelAndSize(label, bytes)),
+        (key, _) => Some(Identity::Key(key)),
     }
 }

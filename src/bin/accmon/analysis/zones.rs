@@ -20,6 +20,8 @@ pub struct Zone {
     pub site: SiteId,
     pub runner: Runner,
     pub begin: u64,
+    /// How many zones began before it.
+    pub serial: u64,
     /// A line for each text and value that it was given.
     pub text: String,
     name: Option<Box<str>>,
@@ -43,6 +45,7 @@ pub struct OpenZones {
     pub thread: u32,
     /// Zones and texts that are left out to bound memory.
     pub omitted: u64,
+    pub begun: u64,
     open: FxHashMap<u64, Zone>,
     text_bytes: usize,
 }
@@ -68,9 +71,11 @@ impl OpenZones {
                     site,
                     runner,
                     begin: time,
+                    serial: self.begun,
                     text,
                     name,
                 });
+                self.begun += 1;
             }
             Event::ZoneName { zone, name } => self.edit(zone, |zone| zone.name = Some(name.into())),
             Event::ZoneText { zone, text } => self.add_line(zone, text),
@@ -102,6 +107,12 @@ impl OpenZones {
         }
     }
 
+    /// Forgets the open zones, whose ends a gap in the recording may hide.
+    pub fn abandon(&mut self) -> impl Iterator<Item = Zone> {
+        self.text_bytes = 0;
+        std::mem::take(&mut self.open).into_values()
+    }
+
     pub fn get(&self, id: u64) -> Option<&Zone> {
         self.open.get(&id)
     }
@@ -109,7 +120,7 @@ impl OpenZones {
     /// Earliest first.
     pub fn unfinished(&self) -> Vec<&Zone> {
         let mut zones: Vec<_> = self.open.values().collect();
-        zones.sort_unstable_by_key(|zone| (zone.begin, zone.id));
+        zones.sort_unstable_by_key(|zone| zone.serial);
         zones
     }
 }

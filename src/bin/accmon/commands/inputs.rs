@@ -115,7 +115,10 @@ impl Inputs {
         let progress = progress_bar(self.0.iter().map(Input::length).sum());
         let readers =
             (self.0.iter()).map(|input| Ok((input.name.clone(), input.reader_with(&progress)?)));
-        Analysis::of(readers.collect::<Result<_>>()?)
+        let mut analysis = Analysis::of(readers.collect::<Result<_>>()?)?;
+        drop(progress);
+        analysis.inspect(|analysis, index| self.reread(analysis, index))?;
+        Ok(analysis)
     }
 
     /// The same events that the analysis saw in its recording number `index`.

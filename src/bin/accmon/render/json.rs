@@ -2,24 +2,63 @@
 
 use std::io::Write;
 
-use serde_json::{Value, json};
+use accmon::internal::model::{PoolSnapshot, Snapshot, device_memory};
+use serde_derive::Serialize;
+use serde_json::{Map, Value, json};
 
 use super::text::MOST_CULPRITS;
-use crate::analysis::findings::findings;
-use crate::analysis::summary::Summary;
+use crate::analysis::findings::{Finding, findings};
+use crate::analysis::summary::{PoolAnswers, Summary};
 
-pub fn write(out: &mut dyn Write, summary: &Summary) -> anyhow::Result<()> {
-    let mut report = json!(summary.snapshot);
-    for (index, answers) in summary.answers.iter().enumerate() {
-        extend(&mut report["pools"][index], json!(answers));
-    }
-    extend(&mut report, json!(summary));
-    report["findings"] = json!(findings(summary, MOST_CULPRITS));
-    Ok(writeln!(out, "{report:#}")?)
+#[derive(Serialize)]
+struct PoolReport<'a> {
+    #[serde(flatten)]
+    totals: &'a PoolSnapshot<'a>,
+    #[serde(flatten)]
+    answers: &'a PoolAnswers<'a>,
 }
 
-fn extend(object: &mut Value, more: Value) {
-    if let (Value::Object(object), Value::Object(more)) = (object, more) {
-        object.extend(more);
-    }
+#[derive(Serialize)]
+struct Report<'a> {
+    /// But for its pools.
+    #[serde(flatten)]
+    snapshot: Map<String, Value>,
+    pools: Vec<PoolReport<'a>>,
+    #[serde(flatten)]
+    summary: &'a Summary<'a>,
+    findings: Vec<Finding>,
+}
+
+pub fn write(out: &mut dyn Write, summary: &Summary) -> anyhow::Result<()> {
+    let Snapshot {
+        pools,
+        kernels,
+        gauges,
+        unavailable,
+        ..
+    } = &summary.snapshot;
+    // Pools can be large, so they are not passed through a `Value`.
+    let mut snapshot: Map<_, _> = serde_json::from_value(json!(Snapshot {
+        pools: Vec::new(),
+        kernels: kernels.clone(),
+        gauges: gauges.clone(),
+        unavailable: unavailable.clone(),
+        ..summary.snapshot
+    }))?;
+    snapshot.remove("pools");
+    snapshot.insert(
+        "devices".into(),
+        json!(Vec::from_iter(device_memory(pools))),
+    );
+    let pools = pools.iter().zip(&summary.answers);
+    let report = Report {
+        snapshot,
+        pools: pools
+            .map(|(totals, answers)| PoolReport { totals, answers })
+            .collect(),
+        summary,
+        findings: findings(summary, MOST_CULPRITS),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report).map_err(std::io::Error::from)?;
+    Ok(writeln!(out)?)
 }

@@ -1,16 +1,16 @@
 //! The tables under the findings, as printable text for the terminal and the page alike.
 
-use std::fmt::Display;
+use std::cmp::Reverse;
 
-use accmon::internal::model::KernelStats;
-use accmon::internal::model::text::Printable;
+use accmon::internal::model::text::{Printable, ShortName};
+use accmon::internal::model::{DeviceMemory, KernelStats};
 use accmon::internal::views::text::number::{Elapsed, Grouped, Size};
 use serde_derive::Serialize;
 
-use crate::analysis::findings::counted;
+use crate::analysis::findings::{amount, counted};
 use crate::analysis::gpu::Total;
 use crate::analysis::replay::saturated;
-use crate::analysis::summary::{Graph, Series, Summary};
+use crate::analysis::summary::{Graph, LabelledWork, Series, Summary};
 
 #[derive(Serialize)]
 pub struct Column {
@@ -18,11 +18,25 @@ pub struct Column {
     pub is_number: bool,
 }
 
+/// What a row is about. Names are printable.
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Target {
+    Pool { name: String, process: Option<u32> },
+    Moment { time_ns: u64, process: u32 },
+    Kernel { name: String },
+    Zone { name: String },
+    Lane { name: String },
+    Series { name: String },
+}
+
 #[derive(Serialize)]
 pub struct Table {
     pub title: &'static str,
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
+    /// One for each row.
+    pub targets: Vec<Option<Target>>,
     /// Rows that are left out.
     pub more: usize,
 }
@@ -48,8 +62,9 @@ pub fn headline(summary: &Summary) -> (String, String) {
     }
 }
 
+/// A row's target, and then its cells.
 macro_rules! cells {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+    ($target:expr => $($cell:expr),* $(,)?) => { (Option::from($target), vec![$($cell.to_string()),*]) };
 }
 
 struct Tables {
@@ -67,6 +82,7 @@ pub fn tables(summary: &Summary, most_rows: usize) -> Vec<Table> {
         has_several_processes,
     };
     tables.memory(summary);
+    tables.devices(summary);
     tables.gpu(summary);
     tables.timeline(summary);
     tables.list
@@ -90,24 +106,42 @@ fn measure(value: f64) -> String {
     }
 }
 
+fn printable(name: &str) -> String {
+    Printable(name).to_string()
+}
+
+fn unaccounted(memory: &DeviceMemory) -> String {
+    match memory.unaccounted() {
+        Some(bytes @ ..0) => format!(
+            "none: the driver's figure is {} short",
+            Size(bytes.saturating_neg())
+        ),
+        Some(bytes) => Size(bytes).to_string(),
+        None => "unavailable".into(),
+    }
+}
+
 impl Tables {
     /// A heading that begins with `#` is over numbers. The column `#process` is left out if there is one process.
     fn add(
         &mut self,
         title: &'static str,
         headings: &[&'static str],
-        rows: impl IntoIterator<Item = Vec<String>>,
+        rows: impl IntoIterator<Item = (Option<Target>, Vec<String>)>,
     ) {
         let column = |heading: &&'static str| Column {
             heading: heading.trim_start_matches('#'),
             is_number: heading.starts_with('#'),
         };
-        let mut rows = rows.into_iter();
+        let mut all = rows.into_iter();
+        let (targets, rows) = all.by_ref().take(self.most_rows).unzip();
+        let columns = headings.iter().map(column).collect();
         let mut table = Table {
             title,
-            columns: headings.iter().map(column).collect(),
-            rows: rows.by_ref().take(self.most_rows).collect(),
-            more: rows.count(),
+            columns,
+            rows,
+            targets,
+            more: all.count(),
         };
         if headings[0] == "#process" && !self.has_several_processes {
             table.columns.remove(0);
@@ -117,11 +151,18 @@ impl Tables {
     }
 
     fn memory(&mut self, summary: &Summary) {
-        let pools = summary.snapshot.pools.iter().map(|pool| {
-            let [peak, live, total] =
-                [pool.peak_bytes, pool.live_bytes, pool.total_bytes].map(Size);
-            let (blocks, evictions) = (Grouped(pool.live_blocks), Grouped(pool.evictions));
-            cells![Printable(pool.name), peak, live, blocks, total, evictions]
+        let mut pools: Vec<_> = summary.snapshot.pools.iter().collect();
+        if pools.len() > self.most_rows {
+            pools.sort_by_key(|pool| Reverse(pool.peak_bytes));
+        }
+        let pools = pools.into_iter().map(|pool| {
+            let [peak, live, total] = [pool.peak_bytes, pool.live_bytes, pool.total_bytes].map(|bytes| amount(pool, bytes));
+            let (name, evictions) = (printable(pool.name), Grouped(pool.evictions));
+            let blocks = match pool.is_estimated {
+                true => counted(pool.live_blocks, "sample"),
+                false => Grouped(pool.live_blocks).to_string(),
+            };
+            cells![Target::Pool { name: name.clone(), process: None } => name, peak, live, blocks, total, evictions]
         });
         self.add(
             "Pools",
@@ -136,19 +177,44 @@ impl Tables {
             pools,
         );
 
+        let pools = summary.snapshot.pools.iter().zip(&summary.answers);
+        let holders = pools
+            .flat_map(|(pool, answers)| answers.holder_peaks.iter().map(move |own| (pool, own)));
+        let mut holders: Vec<_> = holders.collect();
+        holders.sort_by_key(|(_, own)| Reverse(own.peak_bytes));
+        let holders = holders.into_iter().map(|(pool, own)| {
+            let [peak, live, total] = [own.peak_bytes, own.live_bytes, own.total_bytes].map(|bytes| amount(pool, bytes));
+            let (time_ns, process) = (own.peak_time_ns, own.process);
+            cells![Target::Moment { time_ns, process } => process, peak, Elapsed(time_ns), live, total, Printable(pool.name), own.owner]
+        });
+        self.add(
+            "Holders at their own peaks",
+            &[
+                "#process",
+                "#peak",
+                "#at",
+                "#live",
+                "#allocated",
+                "pool",
+                "holder",
+            ],
+            holders,
+        );
+
         let files = summary
             .recordings
             .iter()
             .filter(|_| summary.recordings.len() > 1);
         let shares = files.flat_map(|file| {
             file.pools.iter().map(move |pool| {
-                cells![
-                    file.process,
-                    Printable(pool.name),
-                    Size(pool.peak_bytes),
-                    Size(pool.live_bytes),
-                    file.file
-                ]
+                let target = Target::Pool {
+                    name: printable(pool.name),
+                    process: Some(file.process),
+                };
+                let mark = if pool.is_estimated { "~" } else { "" };
+                let [peak, live] = [pool.peak_bytes, pool.live_bytes]
+                    .map(|bytes| format!("{mark}{}", Size(bytes)));
+                cells![target => file.process, Printable(pool.name), peak, live, file.file]
             })
         });
         self.add(
@@ -156,24 +222,15 @@ impl Tables {
             &["#process", "pool", "#peak", "#live", "file"],
             shares,
         );
+    }
 
-        let splits = summary.device_memory.iter().map(|split| {
-            let when = (split.at_peak_of).map_or("the end".into(), |pool| {
-                format!("peak of {}", Printable(pool))
-            });
-            let known = |bytes: Option<i64>| {
-                bytes.map_or("unavailable".into(), |bytes| Size(bytes).to_string())
-            };
+    fn devices(&mut self, summary: &Summary) {
+        let splits = summary.device_memory.iter().filter(|split| split.memory.has_hooks).map(|split| {
+            let when = (split.at_peak_of).map_or("the end".into(), |pool| format!("peak of {}", Printable(pool)));
             let memory = &split.memory;
-            let (in_use, cached) = (Size(memory.in_use), Size(memory.cached));
-            cells![
-                Printable(memory.device),
-                when,
-                in_use,
-                cached,
-                known(memory.unaccounted()),
-                known(memory.driver)
-            ]
+            let driver = memory.driver.map_or("unavailable".into(), |bytes| Size(bytes).to_string());
+            let target = Target::Pool { name: printable(split.at_peak_of.unwrap_or(memory.device)), process: None };
+            cells![target => Printable(memory.device), when, Size(memory.in_use), Size(memory.cached), unaccounted(memory), driver]
         });
         self.add(
             "Device memory",
@@ -189,23 +246,30 @@ impl Tables {
         );
 
         let counters = summary.snapshot.counters.iter();
-        let counters = counters.map(|(counter, value)| cells![Grouped(value), counter.meaning()]);
+        let counters =
+            counters.map(|(counter, value)| cells![None => Grouped(value), counter.meaning()]);
         self.add("Counters", &["#value", "counter"], counters);
     }
 
-    fn times(&mut self, title: &'static str, subject: &'static str, rows: &[KernelStats]) {
+    fn times(
+        &mut self,
+        title: &'static str,
+        subject: &'static str,
+        rows: &[KernelStats],
+        target: fn(String) -> Target,
+    ) {
         let rows = rows.iter().map(|row| {
             let [total, p50, p99, max] =
                 [row.total_ns, row.p50_ns, row.p99_ns, row.max_ns].map(Elapsed);
-            let name: &dyn Display = match row.launches == row.count {
-                true => &Printable(row.name),
-                false => &format!(
+            let name = match row.launches == row.count {
+                true => ShortName(row.name).to_string(),
+                false => format!(
                     "{} (sampled from about {})",
-                    Printable(row.name),
+                    ShortName(row.name),
                     count(row.launches)
                 ),
             };
-            cells![count(row.count), total, p50, p99, max, name]
+            cells![target(printable(row.name)) => count(row.count), total, p50, p99, max, name]
         });
         self.add(
             title,
@@ -218,14 +282,8 @@ impl Tables {
         let rows = rows.iter().map(|row| {
             let [min, mean, max] = [row.min, row.mean, row.max].map(measure);
             let name = format!("{} {}", Printable(row.device), Printable(row.name));
-            cells![
-                row.process,
-                name.trim_start(),
-                count(row.count),
-                min,
-                mean,
-                max
-            ]
+            let name = name.trim_start();
+            cells![Target::Series { name: name.into() } => row.process, name, count(row.count), min, mean, max]
         });
         self.add(
             title,
@@ -234,24 +292,51 @@ impl Tables {
         );
     }
 
+    fn labelled_work(&mut self, summary: &Summary) {
+        let parts = |work: &LabelledWork| {
+            let target = Target::Kernel {
+                name: printable(work.name),
+            };
+            (
+                target,
+                count(work.total.count),
+                Elapsed(work.total.total_ns),
+                printable(work.label.unwrap_or("-")),
+            )
+        };
+        let kernels = summary.labelled_kernels.iter().map(|work| {
+            let (target, count, total, label) = parts(work);
+            cells![target => work.process, count, total, label, ShortName(work.name)]
+        });
+        self.add(
+            "Kernels by label",
+            &["#process", "#count", "#total", "label", "kernel"],
+            kernels,
+        );
+        let copies = summary.copies.iter().map(|work| {
+            let (target, count, total, label) = parts(work);
+            cells![target => work.process, count, Size(saturated(work.bytes)), total, label, Printable(work.name)]
+        });
+        self.add(
+            "Copies",
+            &["#process", "#count", "#bytes", "#total", "label", "copy"],
+            copies,
+        );
+    }
+
     fn gpu(&mut self, summary: &Summary) {
-        self.times("Kernels", "kernel", &summary.snapshot.kernels);
+        self.times("Kernels", "kernel", &summary.snapshot.kernels, |name| {
+            Target::Kernel { name }
+        });
+        self.labelled_work(summary);
         let lanes = summary.lanes.iter().map(|lane| {
             let [kernels, copies, graphs, brackets] =
-                [lane.kernels, lane.copies, lane.graphs, lane.brackets].map(
-                    |work: Total| match work.count {
-                        0 => "-".into(),
-                        _ => format!("{} in {}", count(work.count), Elapsed(work.total_ns)),
-                    },
-                );
-            cells![
-                lane.process,
-                Printable(lane.name),
-                kernels,
-                copies,
-                graphs,
-                brackets
-            ]
+                [lane.kernels, lane.copies, lane.graphs, lane.brackets].map(|work: Total| match work.count {
+                    0 => "-".into(),
+                    _ => format!("{} in {}", count(work.count), Elapsed(work.total_ns)),
+                });
+            let name = printable(lane.name);
+            cells![Target::Lane { name: name.clone() } => lane.process, name, kernels, copies, graphs, brackets]
         });
         self.add(
             "GPU lanes",
@@ -267,20 +352,11 @@ impl Tables {
         );
 
         let graphs = summary.graphs.iter().map(|graph: &Graph| {
-            let runs = graph
-                .kernels
-                .iter()
-                .map(|node| node.total.count)
-                .sum::<u64>();
-            let slowest = Printable(graph.kernels.first().map_or("", |node| node.name));
-            cells![
-                graph.process,
-                graph.id,
-                count(graph.launches),
-                count(runs),
-                Elapsed(graph.total_ns),
-                slowest
-            ]
+            let runs = graph.kernels.iter().map(|node| node.total.count).sum::<u64>();
+            let slowest = graph.kernels.first().map(|node| node.name);
+            let target = slowest.map(|name| Target::Kernel { name: printable(name) });
+            let (launches, total) = (count(graph.launches), Elapsed(graph.total_ns));
+            cells![target => graph.process, graph.id, launches, count(runs), total, ShortName(slowest.unwrap_or(""))]
         });
         self.add(
             "Graphs",
@@ -298,10 +374,12 @@ impl Tables {
     }
 
     fn timeline(&mut self, summary: &Summary) {
-        self.times("Zones", "zone", &summary.zones);
+        self.times("Zones", "zone", &summary.zones, |name| Target::Zone {
+            name,
+        });
+        let moment = |process, time_ns, name| cells![Target::Moment { time_ns, process } => process, Elapsed(time_ns), Printable(name)];
         let open = summary.unfinished_zones.iter();
-        let open =
-            open.map(|zone| cells![zone.process, Elapsed(zone.begin_ns), Printable(zone.name)]);
+        let open = open.map(|zone| moment(zone.process, zone.begin_ns, zone.name));
         self.add(
             "Zones open at the end",
             &["#process", "#since", "zone"],
@@ -309,8 +387,7 @@ impl Tables {
         );
         self.series("Plots", &summary.plots);
         let marks = summary.marks.iter();
-        let marks =
-            marks.map(|mark| cells![mark.process, Elapsed(mark.time_ns), Printable(mark.name)]);
+        let marks = marks.map(|mark| moment(mark.process, mark.time_ns, mark.name));
         self.add("Marks", &["#process", "#time", "mark"], marks);
     }
 }

@@ -3,30 +3,86 @@
 use std::io::{self, Write};
 
 use super::tables::{Table, headline, tables};
-use crate::analysis::findings::{counted, findings};
+use crate::analysis::findings::{Finding, counted, findings};
 use crate::analysis::summary::Summary;
 
 pub const MOST_CULPRITS: usize = 8;
+const FEWEST_CULPRITS: usize = 3;
 const MOST_ROWS: usize = 30;
 /// A longer cell pushes the rest of its own row along, not every row.
 const WIDEST_COLUMN: usize = 44;
 
+/// With the two lines that `accmon run` adds, and a prompt, a summary fits a screen of 24.
+const SUMMARY_LINES: usize = 21;
+const SCREEN_COLUMNS: usize = 120;
+
 pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    write_findings(out, summary)?;
+    write_headline(out, summary)?;
+    for finding in findings(summary, MOST_CULPRITS) {
+        write_finding(out, &finding)?;
+        writeln!(out)?;
+    }
     (tables(summary, MOST_ROWS).iter()).try_for_each(|table| write_table(out, table))
 }
 
+/// As many of the worst findings as fit one screen.
 pub fn write_findings(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    let (title, facts) = headline(summary);
-    writeln!(out, "{title}: {facts}\n")?;
-    for finding in findings(summary, MOST_CULPRITS) {
-        writeln!(out, "{}", finding.text)?;
-        for (amount, name) in &finding.rows {
-            writeln!(out, "  {amount:>10}  {name}")?;
-        }
-        writeln!(out)?;
+    let room = SUMMARY_LINES - 2;
+    let fits = |findings: &Vec<Finding>| findings.iter().map(height).sum::<usize>() <= room;
+    let full = Some(findings(summary, MOST_CULPRITS)).filter(fits);
+    let mut shown = full.unwrap_or_else(|| findings(summary, FEWEST_CULPRITS));
+    let all = shown.len();
+    if !fits(&shown) {
+        // Notes say how to read the rest, so they may take the room that is left.
+        let (mut left, mut is_full) = (room - 1, false);
+        shown.retain(|finding| {
+            let is_shown = height(finding) <= left && (!is_full || finding.rows.is_empty());
+            is_full |= !is_shown;
+            left -= if is_shown { height(finding) } else { 0 };
+            is_shown
+        });
     }
-    Ok(())
+    let is_roomy = shown
+        .iter()
+        .map(|finding| height(finding) + 1)
+        .sum::<usize>()
+        <= room
+        && shown.len() == all;
+    write_headline(out, summary)?;
+    for finding in &shown {
+        write_finding(out, finding)?;
+        if is_roomy {
+            writeln!(out)?;
+        }
+    }
+    match all - shown.len() {
+        0 => Ok(()),
+        more => writeln!(
+            out,
+            "The full report has {}.",
+            counted(more, "more finding")
+        ),
+    }
+}
+
+/// The lines that it takes on a screen. A very long name is not to crowd out its own finding.
+fn height(finding: &Finding) -> usize {
+    let lines = |columns: usize| columns.div_ceil(SCREEN_COLUMNS).min(3);
+    let rows = finding
+        .rows
+        .iter()
+        .map(|row| lines(14 + row.name.chars().count()));
+    lines(finding.text.chars().count()) + rows.sum::<usize>()
+}
+
+fn write_headline(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let (title, facts) = headline(summary);
+    writeln!(out, "{title}: {facts}\n")
+}
+
+fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    writeln!(out, "{}", finding.text)?;
+    (finding.rows.iter()).try_for_each(|row| writeln!(out, "  {:>10}  {}", row.amount, row.name))
 }
 
 fn write_table(out: &mut dyn Write, table: &Table) -> io::Result<()> {

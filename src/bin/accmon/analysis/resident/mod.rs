@@ -7,7 +7,7 @@ pub mod survival;
 use accmon::internal::model::Event;
 
 use crate::read::Names;
-pub use findings::{Explanation, Subject, Topic};
+pub use findings::{Subject, Topic};
 use parts::Parts;
 use survival::Survival;
 

@@ -1,18 +1,27 @@
 //! The answers, with names in place of ids and the processes added up. Every report starts here.
 
+mod failures;
+mod haskell;
+mod holdings;
 mod pools;
+mod trends;
 mod work;
 
-use accmon::internal::model::{Anomaly, KernelStats, Snapshot};
+use accmon::internal::model::{Anomaly, KernelStats, Snapshot, limits};
 use accmon::internal::views::recording::header::Stop;
 use serde_derive::Serialize;
 
+use super::misuse::Misuse;
 use super::process::{Inheritance, Process};
 use super::replay::saturated;
 use super::{Analysis, Recording};
-use crate::read::Ending;
-pub use pools::{DeviceSplit, Growth, OutOfMemory, PoolAnswers, Thrash};
-pub use work::{Graph, Lane, Series, UnfinishedZone};
+use crate::read::{Ending, Gap};
+pub use failures::{Aftermath, DeviceSplit, OutOfMemory};
+pub use haskell::{Account, ResidentSummary};
+pub use holdings::{OwnerName, Share, total};
+pub use pools::PoolAnswers;
+pub use trends::{Gain, Growth};
+pub use work::{Graph, LabelledWork, Lane, Series, UnfinishedZone};
 
 #[derive(Serialize)]
 pub struct FileSummary<'a> {
@@ -29,6 +38,12 @@ pub struct FileSummary<'a> {
     #[serde(serialize_with = "name_stop")]
     pub stopped: Option<Stop>,
     pub dropped_events: u64,
+    /// The middle that the size limit left out.
+    pub gap: Option<Gap>,
+    /// Why a process that this one forked is not among the recordings.
+    pub missing_child: Option<&'static str>,
+    /// Whether a limit of the monitor's kept a block out of the ledger.
+    pub passed_a_limit: bool,
     pub pools: Vec<OwnPool<'a>>,
 }
 
@@ -38,6 +53,8 @@ pub struct OwnPool<'a> {
     pub name: &'a str,
     pub live_bytes: i64,
     pub peak_bytes: i64,
+    #[serde(skip)]
+    pub is_estimated: bool,
 }
 
 #[derive(Serialize)]
@@ -59,6 +76,13 @@ pub struct Summary<'a> {
     pub duration_ns: u64,
     pub recordings: Vec<FileSummary<'a>>,
     pub device_memory: Vec<DeviceSplit<'a>>,
+    /// Of each process that was sampled.
+    pub resident: Vec<ResidentSummary>,
+    #[serde(skip)]
+    pub accounts: Vec<Account<'a>>,
+    pub misuses: &'a [Misuse],
+    pub copies: Vec<LabelledWork<'a>>,
+    pub labelled_kernels: Vec<LabelledWork<'a>>,
     pub lanes: Vec<Lane<'a>>,
     pub graphs: Vec<Graph<'a>>,
     pub samples: Vec<Series<'a>>,
@@ -68,6 +92,12 @@ pub struct Summary<'a> {
     pub marks: Vec<Mark<'a>>,
     /// Events that a table had no room for.
     pub omitted_from_tables: u64,
+    /// Holders and pools that held nothing any more, and were let go of to bound memory.
+    pub forgotten_holders: u64,
+    pub forgotten_pools: u64,
+    /// The most that one of those pools can have held.
+    #[serde(skip)]
+    pub forgotten_peak_bytes: i64,
 }
 
 fn name_ending<S: serde::Serializer>(ending: &Ending, to: S) -> Result<S::Ok, S::Error> {
@@ -94,17 +124,19 @@ impl FileSummary<'_> {
 
     /// Whether the process did things before its end that the file does not show.
     pub fn lacks_events(&self) -> bool {
-        self.stopped.is_some() || matches!(self.ending, Ending::CutOff | Ending::StillRunning)
+        self.stopped.is_some()
+            || self.passed_a_limit
+            || self.missing_child.is_some()
+            || matches!(self.ending, Ending::CutOff | Ending::StillRunning)
     }
 }
 
 impl Analysis {
     pub fn summary(&self) -> Summary<'_> {
-        let recordings: Vec<_> = self.each().map(describe_file).collect();
-        let (pools, answers) = self
-            .pools
-            .iter()
-            .map(|pool| self.describe_pool(pool))
+        let recordings: Vec<_> = self.each().map(|file| self.describe_file(file)).collect();
+        let (pools, answers) = (self.pools.list.iter().enumerate())
+            .filter(|(_, pool)| !pool.members.is_empty())
+            .map(|(number, pool)| self.describe_pool(number, pool))
             .unzip();
         let mut snapshot = Snapshot {
             pools,
@@ -115,11 +147,20 @@ impl Analysis {
         let (samples, plots) = self.series(&mut snapshot);
         let omitted =
             |process: &Process| process.gpu.omitted + process.zones.omitted + process.omitted_marks;
+        let forgotten = || self.processes.iter().map(|process| process.forgotten);
         Summary {
             complete: recordings.iter().all(FileSummary::is_complete),
             duration_ns: self.duration_ns(),
             recordings,
             device_memory: self.device_splits(&snapshot.pools),
+            resident: self.each().filter_map(haskell::resident).collect(),
+            accounts: self.accounts(),
+            misuses: &self.misuses,
+            copies: self.labelled_work(true),
+            labelled_kernels: self.labelled_work(false),
+            forgotten_holders: forgotten().map(|it| it.holders).sum(),
+            forgotten_pools: forgotten().map(|it| it.pools).sum(),
+            forgotten_peak_bytes: forgotten().fold(0, |sum, it| sum.saturating_add(it.peak_bytes)),
             lanes: self.each().flat_map(work::lanes).collect(),
             graphs: self.graphs(),
             samples,
@@ -137,16 +178,7 @@ impl Analysis {
 
     /// What would count twice, because the process's parent is among the recordings.
     fn double_counted(&self, index: usize) -> Option<&Inheritance> {
-        let parent = self.recordings[index].outcome.header.parent;
-        let mut processes = self
-            .recordings
-            .iter()
-            .map(|other| other.outcome.header.process);
-        let has_parent = processes.any(|process| process == parent);
-        self.processes[index]
-            .inheritance
-            .as_ref()
-            .filter(|_| has_parent)
+        self.parents[index].and(self.processes[index].inheritance.as_ref())
     }
 
     fn add_tallies(&self, sum: &mut Snapshot) {
@@ -165,35 +197,44 @@ impl Analysis {
             }
         }
     }
-}
 
-fn describe_file<'a>((recording, process): (&'a Recording, &Process)) -> FileSummary<'a> {
-    let (outcome, header) = (&recording.outcome, &recording.outcome.header);
-    let pools = process
-        .replay
-        .pools
-        .iter()
-        .enumerate()
-        .map(|(index, pool)| OwnPool {
-            name: outcome
-                .names
-                .pool(accmon::internal::model::PoolId::at(index)),
+    fn describe_file<'a>(
+        &self,
+        (recording, process): (&'a Recording, &Process),
+    ) -> FileSummary<'a> {
+        let (outcome, header) = (&recording.outcome, &recording.outcome.header);
+        let pools = process.replay.defined_pools().map(|(id, pool)| OwnPool {
+            name: outcome.names.pool(id),
             live_bytes: pool.level.now.bytes,
             peak_bytes: pool.peak_bytes,
+            is_estimated: pool.is_estimated,
         });
-    FileSummary {
-        file: &recording.name,
-        process: header.process,
-        parent: header.parent,
-        unix_start_ns: header.unix_start,
-        start_ns: process.offset_ns,
-        duration_ns: outcome.duration_ns,
-        records: outcome.records,
-        unverified_records: outcome.unverified,
-        ending: outcome.ending,
-        stopped: header.stop,
-        dropped_events: header.dropped,
-        pools: pools.collect(),
+        let pools: Vec<_> = pools.collect();
+        let processes = self
+            .recordings
+            .iter()
+            .map(|other| other.outcome.header.process);
+        // Passing another limit only costs a name.
+        let may_lack_blocks = process.has_unplaced_allocations
+            || pools.len() >= limits::POOLS
+            || outcome.gap.is_some();
+        FileSummary {
+            file: &recording.name,
+            process: header.process,
+            parent: header.parent,
+            unix_start_ns: header.unix_start,
+            start_ns: process.offset_ns,
+            duration_ns: outcome.duration_ns,
+            records: outcome.records,
+            unverified_records: outcome.unverified,
+            ending: outcome.ending,
+            stopped: header.stop,
+            dropped_events: header.dropped,
+            gap: outcome.gap,
+            missing_child: outcome.missing_child(processes),
+            passed_a_limit: may_lack_blocks && process.replay.anomalies[Anomaly::OverLimit] > 0,
+            pools,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use accmon::internal::model::resident::{GHC, RESIDENT};
 use accmon::internal::model::{Gauge, Snapshot, Unavailable};
 use serde_derive::Serialize;
 
@@ -26,6 +27,17 @@ pub struct Node<'a> {
     pub name: &'a str,
     #[serde(flatten)]
     pub total: Total,
+}
+
+/// The kernels or the copies of one name that ran under one label.
+#[derive(Serialize)]
+pub struct LabelledWork<'a> {
+    pub name: &'a str,
+    pub label: Option<&'a str>,
+    pub process: u32,
+    #[serde(flatten)]
+    pub total: Total,
+    pub bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -88,6 +100,23 @@ pub fn unfinished_zones<'a>(
 }
 
 impl Analysis {
+    /// The copies, or else the labelled kernels. Most time first.
+    pub(super) fn labelled_work(&self, copies: bool) -> Vec<LabelledWork<'_>> {
+        let mut rows = Vec::new();
+        for (Recording { outcome, .. }, process) in self.each() {
+            let wanted = (process.gpu.named_work.iter()).filter(|(work, _)| work.is_copy == copies);
+            rows.extend(wanted.map(|(work, &(total, bytes))| LabelledWork {
+                name: outcome.names.text(work.name),
+                label: Some(outcome.names.text(work.label)).filter(|label| !label.is_empty()),
+                process: outcome.header.process,
+                total,
+                bytes,
+            }));
+        }
+        rows.sort_by_key(|row| (Reverse(row.total.total_ns), row.name, row.label));
+        rows
+    }
+
     /// Most time first.
     pub(super) fn graphs(&self) -> Vec<Graph<'_>> {
         let mut graphs = Vec::new();
@@ -124,6 +153,11 @@ impl Analysis {
             for (&source, series) in &process.gpu.series {
                 let (list, device, name) = match source {
                     Source::Plot(name) => (&mut plots, "", text(name)),
+                    Source::Device { device, .. }
+                        if [RESIDENT, GHC].contains(&text(device)) && series.count > 0 =>
+                    {
+                        continue;
+                    }
                     Source::Device { device, counter } => {
                         let key = (text(device), text(counter));
                         latest.extend(series.latest.map(|reading| (key, reading.map_err(text))));

@@ -14,7 +14,7 @@ pub struct Destination {
     /// The value of `ACCMON_RECORD`.
     pub setting: OsString,
     pattern: FileName,
-    directory: PathBuf,
+    pub directory: PathBuf,
     /// What the first process's file is finally called, unless the user's name has `%p`.
     first: Option<PathBuf>,
     unix_start: u128,

@@ -2,6 +2,7 @@
 
 mod child;
 mod cuda;
+mod deaths;
 mod files;
 mod preload;
 mod shared_library;
@@ -70,7 +71,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let destination = Destination::prepare(&name.unwrap_or_else(|| default_name(program)))?;
     command.env("ACCMON_RECORD", &destination.setting);
 
+    // Without it, a check that needs to know when a killed process ended says that it cannot tell.
+    let deaths = deaths::DeathWatch::start(&destination.directory);
     let status = child::supervise(&mut command);
+    _ = deaths.and_then(deaths::DeathWatch::finish);
     drop(library);
     let status = match status {
         Ok(status) => status,

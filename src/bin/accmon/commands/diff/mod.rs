@@ -1,20 +1,22 @@
 //! `accmon diff`: what changed between two runs, or between two marks of one.
 
+mod marks;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use accmon::internal::model::text::Printable;
-use accmon::internal::model::{Event, Holding, PoolSnapshot, Snapshot};
+use accmon::internal::model::{Holding, PoolSnapshot, Snapshot};
 use accmon::internal::views::text::number::{Grouped, Size};
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::analysis::findings::{counted, owner, shortcoming};
-use crate::analysis::replay::Replay;
-use crate::analysis::summary::Summary;
+use crate::analysis::summary::{Share, Summary};
 use crate::commands::inputs::{Input, Inputs};
 use crate::commands::output::{self, say};
 use crate::read::Ending;
+pub use marks::replay_to_marks;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -73,7 +75,7 @@ fn between_runs(
     fn at_peak<'a>(summary: &Summary<'a>) -> Snapshot<'a> {
         let mut snapshot = summary.snapshot.clone();
         for (pool, answers) in snapshot.pools.iter_mut().zip(&summary.answers) {
-            pool.holders.clone_from(&answers.at_peak);
+            pool.holders = answers.at_peak.iter().map(Share::holding).collect();
         }
         snapshot
     }
@@ -94,96 +96,15 @@ fn between_runs(
     })
 }
 
-/// The search for one mark.
-struct Search<'a> {
-    wanted: &'a str,
-    /// Marks called exactly `wanted`, and the state at the first.
-    exact: (u64, Option<Replay>),
-    /// The same for `wanted` read as NAME#N.
-    numbered: (u64, Option<Replay>),
-}
-
-impl<'a> Search<'a> {
-    fn new(wanted: &'a str) -> Self {
-        Self {
-            wanted: wanted.trim(),
-            exact: (0, None),
-            numbered: (0, None),
-        }
-    }
-
-    fn see(&mut self, name: &str, replay: &Replay) {
-        let count = |(seen, state): &mut (u64, Option<Replay>), wanted: Option<u64>| {
-            *seen += 1;
-            if Some(*seen) == wanted {
-                *state = Some(replay.clone());
-            }
-        };
-        if name.trim() == self.wanted {
-            count(&mut self.exact, Some(1));
-        } else if let Some((stem, number)) = self.wanted.rsplit_once('#')
-            && stem.trim() == name.trim()
-        {
-            count(&mut self.numbered, number.trim().parse().ok());
-        }
-    }
-
-    fn result(self, known: &[String]) -> Result<Replay> {
-        let wanted = Printable(self.wanted);
-        match (self.exact, self.numbered) {
-            ((1, Some(state)), _) | ((0, _), (_, Some(state))) => Ok(state),
-            ((0, _), (0, _)) if known.is_empty() => {
-                bail!("the recording has no marks; accmon_mark makes them")
-            }
-            ((0, _), (0, _)) => bail!(
-                "no mark is called \"{wanted}\"; the first are {}",
-                known.join(", ")
-            ),
-            ((0, _), (seen, _)) => bail!(
-                "there is no {wanted}: that name has {}",
-                counted(seen, "mark")
-            ),
-            ((seen, _), _) => bail!(
-                "{seen} marks are called \"{wanted}\": choose from {wanted}#1 to {wanted}#{seen}"
-            ),
-        }
-    }
-}
-
 fn between_marks(options: &Options, show: impl Fn(Difference) -> Result<()>) -> Result<()> {
-    const MOST_LISTED: usize = 10;
     let input = Input::open(&options.file)?;
-    let mut searches = [&options.from, &options.to].map(|mark| mark.as_deref().map(Search::new));
-    let (mut replay, mut known) = (Replay::default(), Vec::new());
-    let outcome = input.reader()?.read_all(|_, time, event| {
-        replay.apply(time, &event)?;
-        if let Event::Mark { name } = event {
-            searches
-                .iter_mut()
-                .flatten()
-                .for_each(|search| search.see(name, &replay));
-            if known.len() < MOST_LISTED && !known.contains(&format!("{name:?}")) {
-                known.push(format!("{name:?}"));
-            }
-        }
-        Ok(())
-    });
-    let outcome = outcome.with_context(|| input.name.clone())?;
+    let (outcome, from, to) =
+        replay_to_marks(&input, options.from.as_deref(), options.to.as_deref())?;
     let is_whole = outcome.ending == Ending::Exited && outcome.header.stop.is_none();
     if !is_whole {
         say(format_args!("{} is incomplete", input.name));
     }
-    let [from, to] = searches.map(|search| search.map(|search| search.result(&known)).transpose());
-    let in_file = |error| anyhow!("{}: {error}", input.name);
-    let (from, to) = (
-        from.map_err(in_file)?.unwrap_or_default(),
-        to.map_err(in_file)?.unwrap_or(replay),
-    );
     let name = |mark: &Option<String>, end| Printable(mark.as_deref().unwrap_or(end)).to_string();
-    ensure!(
-        options.from != options.to,
-        "--from and --to name the same mark"
-    );
     show(Difference {
         from: name(&options.from, "the start"),
         to: name(&options.to, "the end"),
@@ -245,6 +166,7 @@ impl Difference<'_> {
             if *pool
                 == (PoolSnapshot {
                     name: pool.name,
+                    is_estimated: pool.is_estimated,
                     ..PoolSnapshot::default()
                 })
                 && at_peak.is_empty()
@@ -260,7 +182,12 @@ impl Difference<'_> {
             );
             writeln!(
                 out,
-                "\n{name}: live {live}, peak {peak}, allocated {total}, evictions {evictions}"
+                "\n{name}{}: live {live}, peak {peak}, allocated {total}, evictions {evictions}",
+                if pool.is_estimated {
+                    " (estimated)"
+                } else {
+                    ""
+                }
             )?;
             write_holders(out, "at the peak", at_peak)?;
             write_holders(out, "live", &pool.holders)?;

@@ -1,0 +1,140 @@
+//! One level's past, in bounded memory.
+//!
+//! It is sampled only at its own allocations, so freeing everything at shutdown leaves no trace. A
+//! stretch ends after a share of the allocations or of their bytes, whichever comes first, so that
+//! neither a burst of small blocks nor a few huge ones squeeze the rest out.
+
+use super::work::Stamp;
+
+const MOST_STRETCHES: usize = 64;
+const MOST_AFTER_MERGING: usize = 48;
+
+/// One allocation.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub bytes: i64,
+    /// The level that it was added to.
+    pub bytes_before: i64,
+    pub blocks_before: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    /// The lowest level before an allocation, and the blocks that made it up.
+    pub low: i64,
+    pub blocks_at_low: i64,
+    /// The highest level after one.
+    pub high: i64,
+    pub blocks_at_high: i64,
+    pub allocations: u64,
+    pub bytes: u64,
+    /// The time of its first allocation, and the moment of its last.
+    pub begin_ns: u64,
+    pub end: Stamp,
+}
+
+impl Stretch {
+    #[inline(always)]
+    fn absorb(&mut self, later: &Self) {
+        if later.low < self.low {
+            (self.low, self.blocks_at_low) = (later.low, later.blocks_at_low);
+        }
+        if later.high > self.high {
+            (self.high, self.blocks_at_high) = (later.high, later.blocks_at_high);
+        }
+        self.allocations += later.allocations;
+        self.bytes = self.bytes.saturating_add(later.bytes);
+        self.end = later.end;
+    }
+}
+
+pub struct History {
+    pub(super) start: Stamp,
+    stretches: Vec<Stretch>,
+    /// A stretch is full at this many allocations, or bytes.
+    full: (u64, u64),
+}
+
+impl History {
+    pub fn new(start: Stamp) -> Self {
+        Self {
+            start,
+            stretches: Vec::new(),
+            full: (1, 0),
+        }
+    }
+
+    pub(super) fn stretches(&self) -> &[Stretch] {
+        &self.stretches
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, step: Step, now: &Stamp) {
+        let stretch = Stretch {
+            low: step.bytes_before,
+            blocks_at_low: step.blocks_before,
+            high: step.bytes_before.saturating_add(step.bytes),
+            blocks_at_high: step.blocks_before.saturating_add(1),
+            allocations: 1,
+            bytes: step.bytes as u64,
+            begin_ns: now.time,
+            end: *now,
+        };
+        match self.stretches.last_mut() {
+            Some(open) if open.allocations < self.full.0 && open.bytes < self.full.1 => {
+                open.absorb(&stretch);
+            }
+            _ => self.push(stretch),
+        }
+    }
+
+    #[cold]
+    fn push(&mut self, stretch: Stretch) {
+        if self.stretches.len() == MOST_STRETCHES {
+            self.merge();
+        }
+        self.stretches.push(stretch);
+    }
+
+    fn merge(&mut self) {
+        let (allocations, bytes) = (self.stretches.iter()).fold((0, 0_u64), |sum, stretch| {
+            let bytes = sum.1.saturating_add(stretch.bytes);
+            (sum.0 + stretch.allocations, bytes)
+        });
+        self.full = (allocations / 32, (bytes / 32).max(1));
+        let mut shares = 24;
+        while self.stretches.len() > MOST_AFTER_MERGING {
+            self.stretches.dedup_by(|later, kept| {
+                let fits = kept.allocations + later.allocations <= allocations / shares
+                    && kept.bytes.saturating_add(later.bytes) <= bytes / shares;
+                if fits {
+                    kept.absorb(later);
+                }
+                fits
+            });
+            shares = (shares * 2 / 3).max(1);
+        }
+    }
+
+    /// The least that was held around the time.
+    pub fn low_at(&self, time: u64) -> i64 {
+        let begun = (self.stretches).partition_point(|stretch| stretch.begin_ns <= time);
+        (self.stretches.get(begun.saturating_sub(1))).map_or(0, |stretch| stretch.low)
+    }
+
+    /// How far the level was rising when the recording ended, if that was too soon to tell a trend.
+    pub fn unjudged_gain(&self, end: &Stamp) -> Option<i64> {
+        let [first, .., last] = &self.stretches[..] else {
+            return None;
+        };
+        let allocated =
+            |from: &Stamp, to: &Stamp| to.pool.allocated.since(&from.pool.allocated).bytes;
+        let step = allocated(&first.end, &last.end) / (self.stretches.len() - 1) as f64;
+        let is_unjudged = self.stretches.len() < super::climb::FEWEST_UNBROKEN as usize
+            && self
+                .stretches
+                .is_sorted_by(|earlier, later| earlier.low < later.low)
+            && allocated(&last.end, end) <= 1.5 * step;
+        is_unjudged.then_some(last.low - first.low)
+    }
+}

@@ -1,0 +1,193 @@
+//! Each owner's own peak, and what grows.
+
+use std::cmp::Reverse;
+
+use accmon::internal::model::HolderId;
+use rustc_hash::FxHashMap;
+use serde_derive::Serialize;
+
+use super::holdings::OwnerName;
+use super::pools::PoolAnswers;
+use crate::analysis::Analysis;
+use crate::analysis::growth::Rise;
+use crate::analysis::joint::{JointPool, Member};
+use crate::analysis::owners::Trend;
+use crate::analysis::process::Process;
+
+#[derive(Serialize)]
+pub struct HolderPeak<'a> {
+    #[serde(flatten)]
+    pub owner: OwnerName<'a>,
+    pub process: u32,
+    pub peak_bytes: i64,
+    pub peak_time_ns: u64,
+    pub live_bytes: i64,
+    pub total_bytes: i64,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Gain {
+    pub gained_bytes: i64,
+    /// The blocks that were gained.
+    pub steps: i64,
+    pub from_ns: u64,
+    pub to_ns: u64,
+    pub bytes_per_second: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Growth<'a> {
+    #[serde(flatten)]
+    pub owner: OwnerName<'a>,
+    pub process: u32,
+    pub highest_bytes: i64,
+    pub live_bytes: i64,
+    /// Evicted, and not seen since.
+    pub evicted_bytes: i64,
+    #[serde(flatten)]
+    pub gain: Gain,
+}
+
+/// All of a pool's growth, trifles included.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct PoolGrowth {
+    #[serde(flatten)]
+    pub gain: Gain,
+    /// Gained in too few steps to tell whether it would go on.
+    pub unjudged_bytes: i64,
+}
+
+impl Gain {
+    fn of(rise: &Rise, process: &Process) -> Self {
+        Self {
+            gained_bytes: rise.gained_bytes,
+            steps: rise.gained_blocks.max(0),
+            from_ns: process.offset_ns.saturating_add(rise.from_ns),
+            to_ns: process.offset_ns.saturating_add(rise.to_ns),
+            bytes_per_second: rise.bytes_per_second(),
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        let rates = [self.bytes_per_second, other.bytes_per_second];
+        match (self.gained_bytes, other.gained_bytes) {
+            (0, _) => other,
+            (_, 0) => self,
+            _ => Self {
+                gained_bytes: self.gained_bytes.saturating_add(other.gained_bytes),
+                steps: self.steps.saturating_add(other.steps),
+                from_ns: self.from_ns.min(other.from_ns),
+                to_ns: self.to_ns.max(other.to_ns),
+                bytes_per_second: rates.into_iter().sum(),
+            },
+        }
+    }
+}
+
+/// For each owner in the pool, the holder of its that had most.
+fn representatives(
+    process: &Process,
+    member: &Member,
+) -> impl Iterator<Item = (usize, HolderId)> + use<> {
+    let highest = |id: HolderId| process.replay.holders[id.index()].level.highest;
+    let mut chosen = FxHashMap::default();
+    for &id in &process.replay.pools[member.pool.index()].holders {
+        let best = chosen.entry(process.trends.owners.number(id)).or_insert(id);
+        if highest(id) > highest(*best) {
+            *best = id;
+        }
+    }
+    chosen.into_iter()
+}
+
+/// Whether the whole pool gained most of what one of its owners did.
+fn shows_in(pool: &Trend, rise: &Rise) -> bool {
+    let gain = pool.history.as_ref().map_or(0, |it| {
+        it.low_at(rise.to_ns)
+            .saturating_sub(it.low_at(rise.from_ns))
+    });
+    gain >= rise.gained_bytes / 3
+}
+
+impl Analysis {
+    pub(super) fn describe_trends<'a>(&'a self, joint: &JointPool, answers: &mut PoolAnswers<'a>) {
+        for member in &joint.members {
+            self.add_trends(member, answers);
+        }
+        answers
+            .growth
+            .sort_by_key(|growth| (Reverse(growth.gain.gained_bytes), growth.owner.key()));
+        answers
+            .holder_peaks
+            .sort_by_key(|peak| (Reverse(peak.peak_bytes), peak.owner.key()));
+    }
+
+    fn add_trends<'a>(&'a self, member: &Member, answers: &mut PoolAnswers<'a>) {
+        let (process, outcome) = (
+            &self.processes[member.process],
+            &self.recordings[member.process].outcome,
+        );
+        let (trends, pool, end) = (&process.trends, member.pool, outcome.duration_ns);
+        let highest = process.replay.pools[pool.index()].level.highest;
+        let (mut of_owners, mut unjudged) = (Gain::default(), 0_i64);
+        for (number, id) in representatives(process, member) {
+            let own = &trends.owners.list[number];
+            if own.peak_bytes == 0 {
+                continue;
+            }
+            let owner = OwnerName::of(&outcome.names, id);
+            answers.holder_peaks.push(HolderPeak {
+                owner,
+                process: outcome.header.process,
+                peak_bytes: own.peak_bytes,
+                peak_time_ns: process.offset_ns.saturating_add(own.peak_time),
+                live_bytes: own.trend.live.bytes,
+                total_bytes: own.total_bytes,
+            });
+            let Some(rise) = trends.rise(pool, &own.trend, end) else {
+                unjudged = unjudged
+                    .saturating_add(trends.unjudged_gain(pool, &own.trend, end).unwrap_or(0));
+                continue;
+            };
+            of_owners = of_owners.plus(Gain::of(&rise, process));
+            if !rise.is_trifle(highest) {
+                answers.grows |= shows_in(trends.of_pool(pool), &rise);
+                answers.growth.push(Growth {
+                    owner,
+                    process: outcome.header.process,
+                    highest_bytes: own.peak_bytes,
+                    live_bytes: own.trend.live.bytes,
+                    evicted_bytes: own.trend.away.bytes,
+                    gain: Gain::of(&rise, process),
+                });
+            }
+        }
+
+        // A pool that fills in one go and is emptied again has done one step of work.
+        let whole = trends.of_pool(pool);
+        let is_one_step = |rise: &Rise| {
+            rise.is_unbroken
+                && whole.live.bytes.saturating_add(whole.away.bytes) < rise.gained_bytes / 2
+        };
+        let rise = trends
+            .rise(pool, whole, end)
+            .filter(|rise| !is_one_step(rise));
+        answers.grows |= rise.is_some_and(|rise| !rise.is_trifle(highest));
+        let gain = match rise.map(|rise| Gain::of(&rise, process)) {
+            // The owners' figures leave out a load that the pool's cannot tell from what follows.
+            Some(gain)
+                if of_owners.gained_bytes == 0
+                    || !rise.is_some_and(|it| it.is_unbroken)
+                        && gain.gained_bytes > of_owners.gained_bytes =>
+            {
+                gain
+            }
+            _ => of_owners,
+        };
+        let sum = &mut answers.pool_growth;
+        sum.gain = sum.gain.plus(gain);
+        sum.unjudged_bytes = sum
+            .unjudged_bytes
+            .saturating_add(unjudged.max(trends.unjudged_gain(pool, whole, end).unwrap_or(0)));
+    }
+}
