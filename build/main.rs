@@ -1,6 +1,7 @@
 //! Compiles the little C and C++ in `cbits/`.
 
 mod command;
+mod early_start;
 mod tracy;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -13,6 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .try_compile("accmon_host")?;
     tracy::compile()?;
     if std::env::var_os("CARGO_FEATURE_COMMAND").is_some() {
+        early_start::compile()?;
         command::prepare()?;
     }
     Ok(())

@@ -32,7 +32,7 @@ impl LoadedImage {
         // SAFETY: a name that is not null is a C string, alive while its image is loaded.
         let name = (!image.dlpi_name.is_null()).then(|| unsafe { CStr::from_ptr(image.dlpi_name) });
         let name = name.map(CStr::to_bytes).filter(|name| !name.is_empty());
-        let file = Path::new(OsStr::from_bytes(name.unwrap_or(b"/proc/self/exe")));
+        let file = Path::new(OsStr::from_bytes(name.unwrap_or(b"/proc/thread-self/exe")));
         let path = file.canonicalize().unwrap_or_else(|_| file.into());
         // SAFETY: note segments are mapped and readable while the image is loaded.
         let bytes =

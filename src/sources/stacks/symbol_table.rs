@@ -21,7 +21,7 @@ impl SymbolTables {
     /// `None` if the file is not the one that was loaded.
     pub fn of(image: &LoadedImage) -> Option<Self> {
         let path = match image.is_program {
-            true => "/proc/self/exe",
+            true => "/proc/thread-self/exe",
             false => &image.path,
         };
         let file = File::open(path).ok()?;

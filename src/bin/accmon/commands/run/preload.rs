@@ -17,7 +17,12 @@ pub fn parse_mode(text: &str) -> Result<HeapMode, &'static str> {
     (HeapMode::parse(text).ok().flatten()).ok_or("expected sampled or exact")
 }
 
-pub fn follow_heap(command: &mut Command, library: &SharedLibrary, mode: HeapMode) {
+/// The result must be kept until the program has ended.
+pub fn follow_heap(
+    command: &mut Command,
+    runtime: &SharedLibrary,
+    mode: HeapMode,
+) -> anyhow::Result<SharedLibrary> {
     let program = command.get_program();
     if locate(program).is_some_and(|path| is_static(&path) == Some(true)) {
         say(format_args!(
@@ -25,10 +30,12 @@ pub fn follow_heap(command: &mut Command, library: &SharedLibrary, mode: HeapMod
         ));
     }
     command.env("ACCMON_HEAP", mode.name());
-    // Last, since AddressSanitizer's runtime, if it is there, insists on being first.
-    extend(command, "LD_PRELOAD", library.path.as_os_str());
-    // A program that links that runtime would otherwise refuse to start.
+    let starter = SharedLibrary::early_start()?;
+    let libraries = [starter.path.as_os_str(), runtime.path.as_os_str()].join(":".as_ref());
+    extend(command, "LD_PRELOAD", &libraries);
+    // AddressSanitizer would otherwise refuse to start, since it is not loaded first.
     extend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    Ok(starter)
 }
 
 fn extend(command: &mut Command, variable: &str, item: &OsStr) {

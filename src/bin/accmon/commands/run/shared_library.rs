@@ -1,4 +1,4 @@
-//! `libaccmon.so` as a file, to be loaded into a program that is not linked to it.
+//! Our libraries as files, to be loaded into a program that is not linked to them.
 
 use std::ffi::CString;
 use std::mem::MaybeUninit;
@@ -19,25 +19,25 @@ pub struct SharedLibrary {
 }
 
 impl SharedLibrary {
-    /// The one beside the command, or else a copy.
-    pub fn provide() -> anyhow::Result<Self> {
+    /// The runtime: the one beside the command, or else a copy.
+    pub fn runtime() -> anyhow::Result<Self> {
         let path = env::current_exe()?.with_file_name(LIBRARY);
         let is_ours = |carried| fs::read(&path).is_ok_and(|found| found == carried);
         if can_be_preloaded(&path) && carried().map_or(path.is_file(), is_ours) {
             let _unpacked = None;
             return Ok(Self { path, _unpacked });
         }
-        let folder = match carried() {
-            Some(carried) => unpack(carried)?,
-            None => {
-                let needs = || format!("a development build needs {path:?}");
-                unpack(&fs::read(&path).with_context(needs)?)?
-            }
-        };
-        Ok(Self {
-            path: folder.path().join(LIBRARY),
-            _unpacked: Some(folder),
-        })
+        let needs = || format!("a development build needs {path:?}");
+        match carried() {
+            Some(carried) => unpack(LIBRARY, carried),
+            None => unpack(LIBRARY, &fs::read(&path).with_context(needs)?),
+        }
+    }
+
+    /// cbits/early_start.c.
+    pub fn early_start() -> anyhow::Result<Self> {
+        let library = include_bytes!(concat!(env!("OUT_DIR"), "/early_start.so"));
+        unpack("libaccmon-start.so", library)
     }
 }
 
@@ -47,22 +47,24 @@ fn can_be_preloaded(path: &Path) -> bool {
 }
 
 /// Into a folder that only this user can write to.
-fn unpack(library: &[u8]) -> anyhow::Result<TempDir> {
+fn unpack(name: &str, library: &[u8]) -> anyhow::Result<SharedLibrary> {
     let parents = [Some(env::temp_dir()), env::home_dir(), Some("/tmp".into())];
     let parent = (parents.into_iter().flatten())
         .find(|parent| allows_code(parent) && can_be_preloaded(parent))
         .with_context(|| {
-            format!("cannot unpack {LIBRARY}: set TMPDIR to a folder that is not mounted noexec")
+            format!("cannot unpack {name}: set TMPDIR to a folder that is not mounted noexec")
         })?;
-    let write = || -> std::io::Result<TempDir> {
+    let write = || -> std::io::Result<SharedLibrary> {
         let folder = tempfile::Builder::new()
             .prefix("accmon-")
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(&parent)?;
-        fs::write(folder.path().join(LIBRARY), library)?;
-        Ok(folder)
+        let path = folder.path().join(name);
+        fs::write(&path, library)?;
+        let _unpacked = Some(folder);
+        Ok(SharedLibrary { path, _unpacked })
     };
-    write().with_context(|| format!("cannot unpack {LIBRARY} in {parent:?}"))
+    write().with_context(|| format!("cannot unpack {name} in {parent:?}"))
 }
 
 fn allows_code(folder: &Path) -> bool {
