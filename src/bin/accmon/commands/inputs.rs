@@ -111,6 +111,10 @@ impl Inputs {
         Ok(Self(inputs))
     }
 
+    pub fn only(&self) -> Option<&Input> {
+        self.0.first().filter(|_| self.0.len() == 1)
+    }
+
     pub fn analyse(&self) -> Result<Analysis> {
         let progress = progress_bar(self.0.iter().map(Input::length).sum());
         let readers =

@@ -36,7 +36,6 @@ pub(super) fn take<R: Read + Seek>(bytes: &mut Bytes<R>) -> Result<Vec<u8>> {
 }
 
 /// Replaces any earlier appendix.
-#[allow(dead_code)]
 pub fn append(path: &Path, appendix: &[u8]) -> Result<()> {
     let file = OpenOptions::new().read(true).write(true).open(path)?;
     ensure!(

@@ -6,14 +6,12 @@ mod id_table;
 mod live;
 mod names;
 mod reader;
-#[allow(dead_code, unused_imports)]
 pub mod symbols;
 mod version_1;
 mod version_2;
 
 use std::fmt;
 
-#[allow(unused_imports)]
 pub use appendix::append;
 #[allow(unused_imports)]
 pub use live::{stamp_death, steady, who_runs};

@@ -6,6 +6,7 @@ mod deaths;
 mod files;
 mod preload;
 mod shared_library;
+mod stored_names;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -55,13 +56,13 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
     let needs_library = options.cuda || options.heap.is_some();
-    let library = needs_library.then(SharedLibrary::provide).transpose()?;
+    let library = needs_library.then(SharedLibrary::runtime).transpose()?;
     if let (Some(library), true) = (&library, options.cuda) {
         cuda::inject(&mut command, library)?;
     }
-    if let (Some(library), Some(mode)) = (&library, options.heap) {
-        preload::follow_heap(&mut command, library, mode);
-    }
+    let starter = (library.as_ref().zip(options.heap))
+        .map(|(library, mode)| preload::follow_heap(&mut command, library, mode))
+        .transpose()?;
     options
         .html
         .as_deref()
@@ -75,7 +76,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let deaths = deaths::DeathWatch::start(&destination.directory);
     let status = child::supervise(&mut command);
     _ = deaths.and_then(deaths::DeathWatch::finish);
-    drop(library);
+    drop((library, starter));
     let status = match status {
         Ok(status) => status,
         Err(error) => {
@@ -105,6 +106,14 @@ fn summarise(options: &Options, files: &[PathBuf]) -> anyhow::Result<()> {
         !files.is_empty(),
         "nothing was recorded: it seems that {cause}"
     );
+    for file in files {
+        if let Err(error) = stored_names::store(file) {
+            say(format_args!(
+                "cannot store names in {}: {error:#}",
+                quoted(file)
+            ));
+        }
+    }
     if options.quiet && options.html.is_none() {
         return Ok(());
     }

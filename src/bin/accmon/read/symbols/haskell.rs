@@ -24,7 +24,7 @@ const BASIC_PACKAGES: [&str; 14] = [
 pub struct HaskellName {
     /// Such as `zlib-0.6.3.0-97jFk`. An executable's own modules have none.
     unit: Option<String>,
-    module: String,
+    pub module: String,
     name: String,
 }
 
@@ -118,6 +118,12 @@ fn z_decode(encoded: &str) -> Option<String> {
     Some(decoded)
 }
 
+/// `A.B`, of `A.B.f.go`.
+pub fn module_of(name: &str) -> &str {
+    let mut ends = name.rmatch_indices('.').map(|(end, _)| &name[..end]);
+    ends.find(|start| is_module(start)).unwrap_or_default()
+}
+
 /// The file and first line of `A.hs:3:1-9` or `A.hs:(3,1)-(4,9)`.
 pub fn start_of_span(span: &str) -> Option<(&str, u32)> {
     let (file, line) = match span.rsplit_once(":(") {
@@ -182,9 +188,10 @@ mod tests {
     }
 
     #[test]
-    fn spans_give_their_first_line() {
+    fn cost_centres_give_their_module_and_first_line() {
         assert_eq!(start_of_span("a/B.hs:3:1-9"), Some(("a/B.hs", 3)));
         assert_eq!(start_of_span("B.hs:(12,1)-(14,9)"), Some(("B.hs", 12)));
+        assert_eq!(module_of("A.B.f.go"), "A.B");
         assert_eq!(start_of_span("<entire-module>"), None);
     }
 

@@ -3,11 +3,10 @@
 mod advice;
 mod frame;
 mod haskell;
-mod image;
+mod image_file;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::rc::Rc;
 
 use accmon::internal::model::stack_text::{CodePlace, Shortfall, StackEntry};
@@ -18,7 +17,7 @@ use serde_derive::{Deserialize, Serialize};
 pub use advice::{NOTHING_REPORTED, advice};
 use frame::Author;
 pub use frame::{Frame, Language, Stack};
-use image::ImageFile;
+use image_file::ImageFile;
 
 /// A frame as it is found, and stored.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,8 +28,14 @@ struct Found {
     author: Author,
 }
 
-/// By an image's identity, and then by offset.
-type Stored = BTreeMap<String, BTreeMap<u64, Vec<Found>>>;
+/// All that has been learnt from files.
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    /// By an image's identity, and then by offset.
+    frames: BTreeMap<String, BTreeMap<u64, Vec<Found>>>,
+    /// Of the modules that cost centres are in.
+    authors: BTreeMap<String, Author>,
+}
 
 #[derive(Clone, Copy)]
 struct ImageName<'a> {
@@ -69,7 +74,12 @@ impl Symbols {
     /// The names of every address seen so far. `None` if there are none.
     pub fn to_stored(&self) -> Result<Option<Vec<u8>>> {
         let found = &self.resolver.borrow().found;
-        Ok(((!found.is_empty()).then(|| serde_json::to_vec(found))).transpose()?)
+        Ok(((!found.frames.is_empty()).then(|| serde_json::to_vec(found))).transpose()?)
+    }
+
+    /// Finds the names that a stack needs, only to store them.
+    pub fn learn(&self, text: &str) {
+        self.resolver.borrow_mut().stack(text);
     }
 
     pub fn stack(&self, text: &str) -> &'static Stack {
@@ -108,7 +118,9 @@ impl Resolver {
                     path,
                     number: self.number_of(identity),
                 }),
-                StackEntry::CostCentre { name, span } => centres.extend(self.centre(name, span)),
+                StackEntry::CostCentre { name, span } => {
+                    centres.extend(self.centre(name, span, &images))
+                }
                 StackEntry::Missing(Shortfall::Depth) => frames.push(LEFT_OUT),
                 StackEntry::Missing(other) => shortfall = Some(other),
             }
@@ -142,9 +154,10 @@ impl Resolver {
         language: Language,
     ) -> (&'static [Frame], bool) {
         let resolve = || {
-            let author = image::author_of_image(image.path, image.is_program);
+            let author = image_file::author_of_image(image.path, image.is_program);
             let stored = self
                 .found
+                .frames
                 .get(image.identity)
                 .and_then(|it| it.get(&offset));
             let found = match stored {
@@ -153,7 +166,7 @@ impl Resolver {
                 None if author == Author::Monitor => Some(vec![Found::unknown(author)]),
                 None => open(image).map(|file| {
                     let found = file.frames_at(offset, language);
-                    let of_image = self.found.entry(image.identity.into()).or_default();
+                    let of_image = self.found.frames.entry(image.identity.into()).or_default();
                     of_image.insert(offset, found.clone());
                     found
                 }),
@@ -170,16 +183,24 @@ impl Resolver {
     }
 
     /// `None` for the centres that GHC adds, such as `MAIN` and `CAF`.
-    fn centre(&mut self, name: &str, span: &str) -> Option<Frame> {
+    fn centre(&mut self, name: &str, span: &str, images: &[ImageName]) -> Option<Frame> {
         let (file, line) = haskell::start_of_span(span)?;
         let make = || {
-            // A package's spans are relative to a folder that is gone, and the user's to their own.
-            let is_own = name.starts_with("Main.") || Path::new(file).is_file();
+            let module = haskell::module_of(name);
+            let find = || {
+                let mut files = images.iter().filter_map(|&image| open(image));
+                let guess = if module == "Main" {
+                    Author::User
+                } else {
+                    Author::Library
+                };
+                (files.find_map(|file| file.author_of_module(module))).unwrap_or(guess)
+            };
             let found = Found {
                 function: Some(name.into()),
                 file: Some(file.into()),
                 line: Some(line),
-                author: [Author::Library, Author::User][usize::from(is_own)],
+                author: *self.found.authors.entry(module.into()).or_insert_with(find),
             };
             found.frame(Language::Haskell, String::new)
         };

@@ -1,7 +1,7 @@
 //! The names in one executable or library on disk.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -54,6 +54,7 @@ pub struct ImageFile {
     author: Author,
     built: Option<SystemTime>,
     projects: Vec<String>,
+    modules: OnceCell<HashMap<String, Author>>,
     sources: RefCell<HashMap<String, Option<String>>>,
 }
 
@@ -113,6 +114,7 @@ impl ImageFile {
             author,
             built: metadata.modified().ok(),
             projects: packages_around(path),
+            modules: OnceCell::new(),
             sources: RefCell::default(),
         })
     }
@@ -123,6 +125,16 @@ impl ImageFile {
         let symbol = &self.symbols[after.checked_sub(1)?];
         (offset - symbol.start < symbol.size)
             .then(|| (after - 1, String::from_utf8_lossy(symbol.name)))
+    }
+
+    /// A cost centre does not say which package its module is in, but the module's symbols do.
+    pub fn author_of_module(&self, module: &str) -> Option<Author> {
+        let list = || {
+            let names = (self.symbols.iter())
+                .filter_map(|symbol| HaskellName::decode(str::from_utf8(symbol.name).ok()?));
+            (names.map(|name| (name.module.clone(), name.author(&self.projects)))).collect()
+        };
+        self.modules.get_or_init(list).get(module).copied()
     }
 
     /// The frames at an address: several where calls were inlined, none for GHC's own.
