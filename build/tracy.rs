@@ -101,6 +101,7 @@ pub fn compile() -> Result<(), Box<dyn Error>> {
     (build.clone())
         .define("TRACY_MINOR_VERSION", version.minor)
         .flag("-fno-access-control")
+        .warnings_into_errors(cfg!(clippy))
         .file("cbits/tracy_queue.cpp")
         .try_compile("accmon_tracy_queue")?;
     if version.minor != DEFAULT.minor {

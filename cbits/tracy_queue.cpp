@@ -242,6 +242,14 @@ uint32_t tracy_queue_protocol() { return ProtocolVersion; }
 void tracy_queue_adopt_listener(int listener) { SetReservedListenSocket(listener); }
 #endif
 
+// On Tracy's thread, before it greets a viewer.
+void tracy_queue_prepare_greeting() {
+#if TRACY_MINOR_VERSION == 13 && !defined TRACY_HAS_CALLSTACK
+  // This version would wait for its symbol thread to clear this, though it has none.
+  GetProfiler().m_symbolsBusy.store(false);
+#endif
+}
+
 // Whether the Tracy that has started lays out its profiler as this file does. Other flags, or other
 // features of its crate, would have us write to the wrong fields.
 bool tracy_queue_layout_matches() {

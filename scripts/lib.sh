@@ -47,10 +47,10 @@ need_packages() {
     apt_get install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+promised_rust() { sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml"; }
+
 rust_is_recent() {
-    local wanted
-    wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
-    have cargo && printf '%s\n' "$wanted" "$(rustc --version | cut -d' ' -f2)" | sort -CV
+    have cargo && printf '%s\n' "$(promised_rust)" "$(rustc --version | cut -d' ' -f2)" | sort -CV
 }
 
 # A C++ compiler, and a Rust that is recent enough. In Debian's stable releases that is `rustc-web`.
@@ -76,3 +76,22 @@ need_wheel() {
     PIP_ROOT_USER_ACTION=ignore pip install --only-binary :all: --target "$home.$$" "${@:3}" "$1==$2"
     mv -T "$home.$$" "$home"
 }
+
+# commit_working_tree FOLDER: makes a repository whose one commit holds the files as they are now.
+commit_working_tree() {
+    mkdir "$1"
+    git -C "$ROOT" ls-files -z --cached --others --exclude-standard |
+        tar -C "$ROOT" --null --ignore-failed-read -T - -c | tar -C "$1" -x
+    git -C "$1" init -q
+    git -C "$1" add .
+    git -C "$1" -c user.name=test -c user.email=test@localhost commit -qm "The working tree"
+}
+
+# build_variant CARGO_ARGUMENT...: makes $VARIANT, a development build of the archive with other
+# features or flags. It has a folder of its own, so that the usual build stays current.
+export VARIANT=$ROOT/target/variant/debug/libaccmon.a
+build_variant() (
+    cd "$ROOT"
+    CARGO_INCREMENTAL=0 cargo rustc --quiet --locked --lib --crate-type staticlib --no-default-features \
+        --target-dir target/variant "$@"
+)

@@ -1,8 +1,15 @@
 #!/usr/bin/env bash
-# GHC's own warnings are errors wherever the tests compile Haskell.
+# hlint, on what hsc2hs makes too. GHC's own warnings are errors wherever the tests compile Haskell.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/../lib.sh"
 
 need hlint hlint
+need hsc2hs ghc
 cd "$ROOT"
-git ls-files -z '*.hs' | xargs -0 hlint --cpp-simple
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+while read -r file; do
+    hsc2hs -Iinclude -Ihaskell/cbits "$file" -o "$work/${file//\//-}.hs"
+done < <(git ls-files '*.hsc')
+git ls-files -z '*.hs' | xargs -0 hlint --cpp-simple "$work"

@@ -24,6 +24,7 @@ type Callback = extern "C" fn(*const c_void, RawFd) -> RawFd;
 
 unsafe extern "C" {
     safe fn tracy_queue_protocol() -> u32;
+    fn tracy_queue_prepare_greeting();
     fn tracy_socket_prepare(listener: RawFd, admit: Callback, context: *const c_void);
 }
 
@@ -89,6 +90,8 @@ impl Admission {
             explain_refusal(theirs, ours);
         }
         drop(self.hold_back_next_viewer());
+        // SAFETY: Tracy has started, since this is its thread.
+        unsafe { tracy_queue_prepare_greeting() };
         self.has_arrival.store(true, Ordering::Relaxed);
         self.wake_forwarder();
         // Tracy itself answers one of another version.
