@@ -64,11 +64,6 @@ typedef struct accmon_pool_stats_t {
 typedef struct accmon_snapshot_t accmon_snapshot_t;
 
 /**
- * An interned label, for the life of the process. 0 is no label.
- */
-typedef uint32_t accmon_label_t;
-
-/**
  * `ACCMON_OK`, or one of the `ACCMON_ERROR_` values. Timed GPU work has its own from 100, device
  * counters from 200, and tracing from 300.
  */
@@ -273,6 +268,11 @@ typedef uint64_t accmon_gpu_zone_t;
  * One of the `ACCMON_CUDA_TRACE_` values.
  */
 typedef int32_t accmon_cuda_trace_mode_t;
+
+/**
+ * An interned label, for the life of the process. 0 is no label.
+ */
+typedef uint32_t accmon_label_t;
 
 /**
  * An interned call site, for the life of the process. 0 is no site.
@@ -583,9 +583,9 @@ uint64_t accmon_accelerate_enter(uint32_t line, uint64_t task);
 uint64_t accmon_accelerate_switch(uint64_t scope, uint64_t task);
 
 /**
- * For `accmon init`: the label of a scope's kernels and copies.
+ * For `accmon init`: the label and site of a scope, as `accmon_thread_label` returns them.
  */
-accmon_label_t accmon_accelerate_label_of(uint64_t scope);
+uint64_t accmon_accelerate_label_of(uint64_t scope);
 
 /**
  * For `accmon init`: the origin of a new array of `count` scalars, or of an unknown number if that

@@ -7,13 +7,17 @@ use super::hooks::{
     accmon_out_of_memory, accmon_remote_memory_alloc_by, accmon_remote_memory_evict,
     accmon_remote_memory_free,
 };
-use super::labels::{accmon_label_t, origin};
+use super::labels::origin;
 use crate::ledger::Origin;
 use crate::model::limits;
 use crate::os::c_text::CText;
 use crate::runtime::boundary::with_monitor;
 use crate::runtime::services::accelerate::naming::Scope;
 use crate::runtime::services::accelerate::{self, with_naming, with_tables};
+
+fn pack(origin: Origin) -> u64 {
+    u64::from(origin.site.0) << 32 | u64::from(origin.label.0)
+}
 
 fn unpack(packed: u64) -> Origin {
     origin(packed as u32, (packed >> 32) as u32)
@@ -51,10 +55,10 @@ pub extern "C" fn accmon_accelerate_switch(scope: u64, task: u64) -> u64 {
     with_naming(|naming| naming.switch(task, Scope(scope)).0)
 }
 
-/// For `accmon init`: the label of a scope's kernels and copies.
+/// For `accmon init`: the label and site of a scope, as `accmon_thread_label` returns them.
 #[unsafe(no_mangle)]
-pub extern "C" fn accmon_accelerate_label_of(scope: u64) -> accmon_label_t {
-    with_naming(|naming| naming.label_of(Scope(scope)).0)
+pub extern "C" fn accmon_accelerate_label_of(scope: u64) -> u64 {
+    pack(with_naming(|naming| naming.origin_of(Scope(scope))))
 }
 
 /// For `accmon init`: the origin of a new array of `count` scalars, or of an unknown number if that
@@ -69,8 +73,9 @@ pub unsafe extern "C" fn accmon_accelerate_name(
     // SAFETY: the ABI's contract.
     let element = unsafe { CText::new(element) }.unwrap_or(CText::from(c"Array"));
     let (lanes, count) = (lanes.try_into().unwrap_or(0), count.try_into().ok());
-    let origin = with_naming(|naming| naming.name(task, element, lanes, count));
-    u64::from(origin.site.0) << 32 | u64::from(origin.label.0)
+    pack(with_naming(|naming| {
+        naming.name(task, element, lanes, count)
+    }))
 }
 
 /// For `accmon init`: an array has been given host memory.

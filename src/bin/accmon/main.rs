@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use commands::{check, diff, doctor, export, output, report, run, shell};
+use commands::{check, diff, doctor, export, init, output, report, run, shell};
 
 /// Tells the runtime that is linked into this command not to act on `ACCMON_*` settings.
 #[unsafe(export_name = "accmon_ignores_settings")]
@@ -23,6 +23,8 @@ const TROUBLE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "accmon", version)]
 enum Command {
+    /// Make a cabal project's Accelerate report to the monitor
+    Init(init::Options),
     /// Record a program and summarise the recording
     Run(run::Options),
     /// Report on recordings, as text, JSON or HTML
@@ -41,9 +43,10 @@ enum Command {
     Manual(shell::ManualOptions),
 }
 
-fn main() -> ExitCode {
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let succeed = |()| ExitCode::SUCCESS;
-    let result = match Command::parse() {
+    match command {
+        Command::Init(options) => init::run(&options).map(succeed),
         Command::Run(options) => run::run(&options),
         Command::Report(options) => report::run(&options).map(succeed),
         Command::Diff(options) => diff::run(&options).map(succeed),
@@ -54,6 +57,13 @@ fn main() -> ExitCode {
             shell::completions(&options, Command::command()).map(succeed)
         }
         Command::Manual(options) => shell::manual(&options, Command::command()).map(succeed),
+    }
+}
+
+fn main() -> ExitCode {
+    let result = match init::preprocessor::run_if_asked(&Vec::from_iter(std::env::args_os())) {
+        Some(result) => result.map(|()| ExitCode::SUCCESS),
+        None => execute(Command::parse()),
     };
     result.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));

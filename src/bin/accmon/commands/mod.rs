@@ -4,6 +4,7 @@ pub mod check;
 pub mod diff;
 pub mod doctor;
 pub mod export;
+pub mod init;
 mod inputs;
 pub mod output;
 pub mod report;

@@ -42,8 +42,6 @@ impl Scope {
 struct Line {
     place: Site,
     site: SiteId,
-    /// `FILE:LINE`, the label of kernels and copies that have no other.
-    text: TextId,
     runs: u32,
     kinds: usize,
 }
@@ -121,13 +119,9 @@ impl Naming {
             {
                 return 0;
             }
-            let mut text = [0; limits::NAME_BYTES];
-            let text = format_into(&mut text, format_args!("{}:{line}", Decoded(file)));
-            let (site, text) = (monitor.intern_site(place), monitor.intern(text.as_bytes()));
             self.lines.push(Line {
                 place,
-                site,
-                text,
+                site: monitor.intern_site(place),
                 runs: 0,
                 kinds: 0,
             });
@@ -181,11 +175,15 @@ impl Naming {
         old.unwrap_or_default()
     }
 
-    /// The label of the kernels and copies that run in `scope`.
-    pub fn label_of(&mut self, scope: Scope) -> TextId {
-        match (scope.label(), self.line_of(scope.line())) {
-            (TextId::NONE, Some(line)) => line.text,
-            (label, _) => label,
+    /// For the kernels and copies that run in `scope`.
+    pub fn origin_of(&mut self, scope: Scope) -> Origin {
+        let site = self
+            .line_of(scope.line())
+            .map_or(SiteId::NONE, |line| line.site);
+        Origin {
+            label: scope.label(),
+            site,
+            ..Origin::default()
         }
     }
 

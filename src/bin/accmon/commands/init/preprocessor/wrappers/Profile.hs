@@ -1,0 +1,308 @@
+{-# LANGUAGE GADTs, MagicHash, RankNTypes, TemplateHaskell, UnboxedTuples, UnliftedFFITypes #-}
+{-# OPTIONS_GHC -fobject-code #-}
+
+-- Takes the place of Accelerate's module, and so of its monitoring.c. It also holds what the
+-- wrappers in other modules share, since Accelerate cannot import the monitor's package.
+module Data.Array.Accelerate.Debug.Internal.Profile
+  ( local_memory_alloc, local_memory_free
+  , remote_memory_alloc, remote_memory_free, remote_memory_evict
+  , remote_memory_alloc_nursery, remote_memory_free_nursery
+  , memcpy_to_remote, memcpy_from_remote, emit_remote_gc
+
+  , AccmonLine, accmonCaller, accmonLineAt
+  , AccmonScope, accmonScope, accmonEnter, accmonSwitch
+  , accmonDuring, accmonLazily, accmonOnGpu, accmonSplice, AccmonAsync (..)
+
+  , accmonAllocate
+
+  , AccmonTable, accmonNewTable, accmonNameTable, accmonTableOf, accmonExclusively
+  , accmonInserted, accmonRemoved, accmonEvicted, accmonExhausted
+  , accmonCached, accmonSought, accmonPurged
+  ) where
+
+import Control.Concurrent
+import Control.Concurrent.Unique (Unique)
+import Control.Exception
+import Control.Monad
+import Data.Array.Accelerate.Array.Unique (UniqueArray (..))
+import Data.Array.Accelerate.Lifetime (addFinalizer)
+import Data.Array.Accelerate.Type
+  (FloatingType (..), IntegralType (..), NumType (..), ScalarType (..), SingleType (..), VectorType (..))
+import Data.Hashable (hash)
+import Data.IORef
+import qualified Data.IntMap.Strict as IntMap
+import Data.List (isPrefixOf)
+import Data.Maybe (isJust)
+import Data.Word (Word32, Word64)
+import Foreign.C (CString)
+import GHC.Exts (Ptr (..), ThreadId#, myThreadId#)
+import qualified GHC.Foreign as Foreign
+import GHC.IO (IO (..), unIO, unsafeDupablePerformIO, unsafePerformIO)
+import GHC.IO.Encoding.Failure (CodingFailureMode (TransliterateCodingFailure))
+import GHC.IO.Encoding.UTF8 (mkUTF8)
+import GHC.IORef (atomicSwapIORef)
+import GHC.Stack (CallStack, SrcLoc (..), getCallStack)
+import qualified Language.Haskell.TH.Syntax as TH
+import Prelude
+import System.Mem.Weak (Weak, deRefWeak)
+import Unsafe.Coerce (unsafeCoerce)
+
+-- The hooks that Accelerate declares.
+
+local_memory_alloc :: Ptr a -> Int -> IO ()
+local_memory_alloc pointer bytes = withThread (c_localAlloc pointer bytes)
+
+remote_memory_alloc :: CString -> Ptr a -> Int -> IO ()
+remote_memory_alloc pool pointer bytes = withThread (c_remoteAlloc pool pointer bytes)
+
+foreign import ccall unsafe "accmon_link_local_alloc" c_localAlloc :: Ptr a -> Int -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_local_free" local_memory_free :: Ptr a -> IO ()
+foreign import ccall unsafe "accmon_link_remote_alloc" c_remoteAlloc :: CString -> Ptr a -> Int -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_remote_free" remote_memory_free :: CString -> Ptr a -> IO ()
+foreign import ccall unsafe "accmon_link_remote_evict" remote_memory_evict :: CString -> Ptr a -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_nursery_alloc" remote_memory_alloc_nursery :: Ptr a -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_nursery_free" remote_memory_free_nursery :: Ptr a -> IO ()
+foreign import ccall unsafe "accmon_link_copy_to" memcpy_to_remote :: Int -> IO ()
+foreign import ccall unsafe "accmon_link_copy_from" memcpy_from_remote :: Int -> IO ()
+foreign import ccall unsafe "accmon_link_remote_gc" emit_remote_gc :: IO ()
+
+withThread :: (ThreadId# -> IO a) -> IO a
+withThread use = IO $ \before -> case myThreadId# before of
+  (# after, thread #) -> unIO (use thread) after
+{-# INLINE withThread #-}
+
+-- Scopes: the line and the label that name the arrays which a thread makes.
+
+newtype AccmonLine = AccmonLine Word32
+
+newtype AccmonScope = AccmonScope Word64
+
+-- The innermost call from outside Accelerate. Pure, so that GHC looks a constant stack up once.
+accmonCaller :: CallStack -> AccmonLine
+accmonCaller stack = case filter isUsers (map snd (getCallStack stack)) of
+  place : _ -> accmonLineAt (srcLocFile place) (srcLocStartLine place)
+  [] -> AccmonLine 0
+  where
+    isUsers = not . isPrefixOf "Data.Array.Accelerate." . srcLocModule
+{-# NOINLINE accmonCaller #-}
+
+accmonLineAt :: FilePath -> Int -> AccmonLine
+accmonLineAt file line = unsafeDupablePerformIO $
+  Foreign.withCString (mkUTF8 TransliterateCodingFailure) file (`c_line` fromIntegral line)
+{-# NOINLINE accmonLineAt #-}
+
+accmonScope :: IO AccmonScope
+accmonScope = withThread c_scope
+
+-- These two return the scope that they replace.
+accmonEnter :: AccmonLine -> IO AccmonScope
+accmonEnter line = withThread (c_enter line)
+
+accmonSwitch :: AccmonScope -> IO AccmonScope
+accmonSwitch scope = withThread (c_switch scope)
+
+accmonDuring :: IO AccmonScope -> IO a -> IO a
+accmonDuring open action = bracket open accmonSwitch (const action)
+
+-- An exception is passed on by throwTo, which suspends the value instead of becoming it. So a run
+-- that a timeout interrupted can still be forced again.
+accmonLazily :: IO AccmonScope -> a -> a
+accmonLazily open value = unsafePerformIO attempt
+  where
+    attempt = try (accmonDuring open (evaluate value)) >>= either suspend pure
+    suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> attempt
+{-# NOINLINE accmonLazily #-}
+
+-- For an action on a bound thread, whose kernels and copies get the scope's label too.
+accmonOnGpu :: AccmonScope -> IO a -> IO a
+accmonOnGpu (AccmonScope 0) action = action
+accmonOnGpu scope action =
+  accmonDuring (accmonSwitch scope) (bracket (c_threadLabel =<< c_labelOf scope) c_threadLabel (const action))
+
+-- From an expression that runs an action, to one that runs it in the scope of the splice's line.
+accmonSplice :: TH.Q TH.Exp -> TH.Q TH.Exp
+accmonSplice runner = do
+  place <- TH.location
+  let (file, line) = (TH.loc_filename place, fst (TH.loc_start place))
+  [| \action -> $runner (accmonDuring (accmonEnter (accmonLineAt file line)) action) |]
+
+-- Functions of any number of arrays that end in starting a thread.
+class AccmonAsync f where
+  accmonStarting :: AccmonLine -> f -> f
+
+instance AccmonAsync (IO a) where
+  accmonStarting line = accmonDuring (accmonEnter line)
+
+instance AccmonAsync b => AccmonAsync (a -> b) where
+  accmonStarting line function = function `seq` \argument -> accmonStarting line (function argument)
+
+foreign import ccall unsafe "accmon_link_line" c_line :: CString -> Word32 -> IO AccmonLine
+foreign import ccall unsafe "accmon_link_scope" c_scope :: ThreadId# -> IO AccmonScope
+foreign import ccall unsafe "accmon_link_enter" c_enter :: AccmonLine -> ThreadId# -> IO AccmonScope
+foreign import ccall unsafe "accmon_link_switch" c_switch :: AccmonScope -> ThreadId# -> IO AccmonScope
+foreign import ccall unsafe "accmon_link_label_of" c_labelOf :: AccmonScope -> IO Word64
+foreign import ccall unsafe "accmon_link_thread_label" c_threadLabel :: Word64 -> IO Word64
+
+-- Arrays.
+
+-- An array's identity, its key and its origin. Live arrays often share the hash of their Unique.
+data Name = Name !Unique !Word64 !Word64
+
+data Names = End | More !Name !Names
+
+names :: IORef (IntMap.IntMap Names)
+names = unsafePerformIO (newIORef IntMap.empty)
+{-# NOINLINE names #-}
+
+newName :: Maybe (ScalarType t) -> Int -> IO (Word64, Word64)
+newName element count = (,) <$> c_key <*> withThread (c_name text width count)
+  where
+    (text, width) = case element of
+      Just (SingleScalarType single) -> (elementName single, 0)
+      Just (VectorScalarType (VectorType lanes single)) -> (elementName single, lanes)
+      Nothing -> (Ptr "Array"#, 0)
+{-# INLINE newName #-}
+
+findName :: Unique -> IO (Maybe Name)
+findName unique = search . IntMap.findWithDefault End (hash unique) <$> readIORef names
+  where
+    search End = Nothing
+    search (More name@(Name other _ _) rest) = if other == unique then Just name else search rest
+
+-- Until the array dies. Its finalizers run newest first, so those of memory tables still find the name.
+remember :: UniqueArray e -> Word64 -> Word64 -> IO () -> IO ()
+remember (UniqueArray unique lifetime) key origin release = do
+  change (IntMap.alter (Just . More (Name unique key origin) . maybe End id) (hash unique))
+  addFinalizer lifetime (release >> change (IntMap.update (nonEmpty . without) (hash unique)))
+  where
+    change edit = atomicModifyIORef' names (\known -> (edit known, ()))
+    without End = End
+    without (More name@(Name _ other _) rest) = if other == key then rest else More name (without rest)
+    nonEmpty End = Nothing
+    nonEmpty rest = Just rest
+
+data Payload = Unforced | Forced | Dead deriving (Eq)
+
+-- Names an array now. Its host memory is reported if and when it is forced. The finalizer holds
+-- neither the array nor that memory, so nothing lives longer for being watched.
+accmonAllocate
+  :: Maybe (ScalarType t)
+  -> ((forall p. Ptr p -> IO ()) -> (forall p. Ptr p -> Int -> IO ()) -> Int -> IO (UniqueArray e))
+  -> Int
+  -> IO (UniqueArray e)
+accmonAllocate element allocate count = do
+  (key, origin) <- newName element count
+  payload <- newIORef Unforced
+  let become new rival = atomicSwapIORef payload new >>= \old -> when (old == rival) (c_hostFree key)
+  array <- allocate (\_ -> pure ()) (\_ bytes -> c_hostAlloc key origin bytes >> become Forced Dead) count
+  array <$ remember array key origin (become Dead Forced)
+
+elementName :: SingleType t -> CString
+elementName (NumSingleType (FloatingNumType floating)) = case floating of
+  TypeHalf -> Ptr "Half"#
+  TypeFloat -> Ptr "Float"#
+  TypeDouble -> Ptr "Double"#
+  _ -> Ptr "Floating"#
+elementName (NumSingleType (IntegralNumType integral)) = case integral of
+  TypeInt -> Ptr "Int"#
+  TypeInt8 -> Ptr "Int8"#
+  TypeInt16 -> Ptr "Int16"#
+  TypeInt32 -> Ptr "Int32"#
+  TypeInt64 -> Ptr "Int64"#
+  TypeWord -> Ptr "Word"#
+  TypeWord8 -> Ptr "Word8"#
+  TypeWord16 -> Ptr "Word16"#
+  TypeWord32 -> Ptr "Word32"#
+  TypeWord64 -> Ptr "Word64"#
+  _ -> Ptr "Integral"#
+
+foreign import ccall unsafe "accmon_link_key" c_key :: IO Word64
+foreign import ccall unsafe "accmon_link_name" c_name :: CString -> Int -> Int -> ThreadId# -> IO Word64
+foreign import ccall unsafe "accmon_link_host_alloc" c_hostAlloc :: Word64 -> Word64 -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_host_free" c_hostFree :: Word64 -> IO ()
+
+-- Memory tables, which are known by the MVar of their nursery.
+
+-- The runtime's number for it, and a lock that keeps the nursery and its pool in step.
+data AccmonTable = AccmonTable !Word32 !(MVar ())
+
+tables :: IORef [(Weak (MVar ()), AccmonTable)]
+tables = unsafePerformIO (newIORef [])
+{-# NOINLINE tables #-}
+
+-- Only to be compared.
+untyped :: MVar a -> MVar ()
+untyped = unsafeCoerce
+
+accmonNewTable :: MVar a -> IO ()
+accmonNewTable nursery = do
+  number <- withThread c_newTable
+  lock <- newMVar ()
+  let change edit = atomicModifyIORef' tables (\known -> let new = edit known in length new `seq` (new, ()))
+      isOther (_, AccmonTable _ other) = other /= lock
+  weak <- mkWeakMVar (untyped nursery) (c_dropTable number >> change (filter isOther))
+  change ((weak, AccmonTable number lock) :)
+
+-- Names the table that this thread has just made.
+accmonNameTable :: CString -> IO ()
+accmonNameTable name = withThread (c_nameTable name)
+
+-- Number 0, which the runtime ignores, once the nursery is being finalized.
+accmonTableOf :: MVar a -> IO AccmonTable
+accmonTableOf nursery = search =<< readIORef tables
+  where
+    search [] = AccmonTable 0 <$> newMVar ()
+    search ((weak, table) : rest) = do
+      known <- deRefWeak weak
+      if known == Just (untyped nursery) then pure table else search rest
+
+accmonExclusively :: MVar a -> (AccmonTable -> IO b) -> IO b
+accmonExclusively nursery action = do
+  table@(AccmonTable _ lock) <- accmonTableOf nursery
+  withMVarMasked lock (\() -> action table)
+
+-- An array whose memory came from outside Accelerate has no name until it goes to a device.
+accmonInserted :: SingleType t -> UniqueArray e -> Int -> AccmonTable -> IO ()
+accmonInserted element array bytes table@(AccmonTable number _) = do
+  known <- findName (uniqueArrayId array)
+  case known of
+    Just (Name _ key origin) -> c_insert number key origin bytes
+    Nothing -> do
+      withMVar adopting $ \() -> do
+        isNamed <- isJust <$> findName (uniqueArrayId array)
+        unless isNamed $ do
+          (key, origin) <- newName (Just (SingleScalarType element)) (-1)
+          remember array key origin (pure ())
+      accmonInserted element array bytes table
+
+adopting :: MVar ()
+adopting = unsafePerformIO (newMVar ())
+{-# NOINLINE adopting #-}
+
+accmonRemoved, accmonEvicted :: Unique -> AccmonTable -> IO ()
+accmonRemoved = leave False
+accmonEvicted = leave True
+
+leave :: Bool -> Unique -> AccmonTable -> IO ()
+leave isEviction unique (AccmonTable number _) =
+  findName unique >>= mapM_ (\(Name _ key _) -> c_remove number key isEviction)
+
+accmonCached :: Int -> AccmonTable -> IO ()
+accmonCached bytes (AccmonTable number _) = c_cached number bytes
+
+accmonSought :: Int -> Maybe block -> AccmonTable -> IO ()
+accmonSought bytes found (AccmonTable number _) = withThread (c_sought number bytes (isJust found))
+
+accmonPurged, accmonExhausted :: AccmonTable -> IO ()
+accmonPurged (AccmonTable number _) = c_purged number
+accmonExhausted (AccmonTable number _) = c_exhausted number
+
+foreign import ccall unsafe "accmon_link_new_table" c_newTable :: ThreadId# -> IO Word32
+foreign import ccall unsafe "accmon_link_name_table" c_nameTable :: CString -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_drop_table" c_dropTable :: Word32 -> IO ()
+foreign import ccall unsafe "accmon_link_insert" c_insert :: Word32 -> Word64 -> Word64 -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_remove" c_remove :: Word32 -> Word64 -> Bool -> IO ()
+foreign import ccall unsafe "accmon_link_cached" c_cached :: Word32 -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_sought" c_sought :: Word32 -> Int -> Bool -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_purged" c_purged :: Word32 -> IO ()
+foreign import ccall safe "accmon_link_exhausted" c_exhausted :: Word32 -> IO ()
