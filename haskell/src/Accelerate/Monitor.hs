@@ -1,11 +1,16 @@
 -- | An exact ledger of the memory that GHC's profiler cannot see. It needs no
 -- set-up, and any thread may call anything here.
 --
+-- > import Accelerate.Monitor
+-- > import Foreign (free, mallocBytes)
+-- >
+-- > main :: IO ()
 -- > main = do
--- >   gpu <- namedPool "gpu0"
--- >   (_, usage) <- measure gpu . withLabel "weights" $ do
--- >     ptr <- deviceMalloc 4096
--- >     recordAlloc gpu ptr 4096
+-- >   (_, usage) <- measure localPool . withLabel "weights" $ do
+-- >     block <- mallocBytes 4096
+-- >     recordAlloc localPool block 4096
+-- >     recordFree localPool block
+-- >     free block
 -- >   print (usagePeak usage)
 --
 -- The environment chooses the views: @ACCMON_STATS=1@ prints a table at exit,

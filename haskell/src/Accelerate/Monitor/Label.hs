@@ -12,6 +12,7 @@ import Accelerate.Monitor.Internal.Flag (hookOr, hooksEnabled)
 import Accelerate.Monitor.Internal.Site (siteOf)
 import Accelerate.Monitor.Internal.Task (currentTask)
 import Accelerate.Monitor.Internal.Text (withUtf8)
+import Control.Concurrent (isCurrentThreadBound)
 import Control.Exception (bracket, mask_)
 import Data.Bits (shiftL, shiftR, (.|.))
 import Data.String (IsString (..))
@@ -22,6 +23,7 @@ import System.IO.Unsafe (unsafeDupablePerformIO)
 
 foreign import ccall unsafe "accmon_label" c_label :: CString -> IO Word32
 foreign import ccall unsafe "accmon_task_label" c_taskLabel :: Word64 -> Word32 -> Word32 -> IO Word64
+foreign import ccall unsafe "accmon_thread_label" c_threadLabel :: Word32 -> Word32 -> IO Word64
 
 -- | The name of an array. Its text is encoded once, so keep a label that you use often.
 data Label = Label !Word32 !Word64
@@ -49,6 +51,7 @@ withKey (Label text _) = Label text
 -- | Attributes what this green thread allocates during the action to a label and
 -- to this call site, unless a block brings its own. That includes
 -- "Accelerate.Monitor.Profile", and so Accelerate. The innermost scope wins.
+-- On a bound thread, traced kernels and copies get the label too.
 --
 -- A lazy value allocates where it is forced, so force it inside:
 --
@@ -74,7 +77,13 @@ inheritLabel action = hookOr action . mask_ $ do
 type Scope = Word64
 
 inScope :: Scope -> IO a -> IO a
-inScope scope = bracket (swapScope scope) swapScope . const
+inScope scope action = bracket (swapScope scope) swapScope $ \_ -> do
+  -- GPU work is labelled by OS thread, and only a bound thread has one to itself.
+  isBound <- isCurrentThreadBound
+  if isBound then bracket (swapGpuScope scope) swapGpuScope (const action) else action
+
+swapGpuScope :: Scope -> IO Scope
+swapGpuScope scope = hookOr 0 (c_threadLabel (fromIntegral scope) (fromIntegral (scope `shiftR` 32)))
 
 swapScope :: Scope -> IO Scope
 swapScope scope = hookOr 0 $ do

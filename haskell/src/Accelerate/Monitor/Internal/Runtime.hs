@@ -14,5 +14,5 @@ import Language.Haskell.TH.Syntax
 do
   let embed language file = addDependentFile file >> addForeignFilePath language file
   embed RawObject ACCMON_RUNTIME_OBJECT
-  embed LangC "cbits/green_threads.c"
+  mapM_ (embed LangC) ["cbits/endings.c", "cbits/green_threads.c", "cbits/tracy_memory.c"]
   pure []

@@ -14,6 +14,8 @@ import Control.Exception (Exception, throwIO)
 import Foreign
 import Foreign.C (CSize)
 
+#include "accmon.h"
+
 -- | Why a call failed. Hooks, labels and zones never throw this.
 data MonitorError = MonitorError
   { errorKind :: !ErrorKind
@@ -51,34 +53,29 @@ checked call = attempt call >>= either throwIO pure
 {-# INLINE checked #-}
 
 attempt :: (Ptr CError -> IO Int32) -> IO (Either MonitorError ())
-attempt call = allocaBytes errorSize $ \failure -> do
-  pokeByteOff failure 0 (fromIntegral errorSize :: CSize)
-  pokeByteOff failure vendorCodeOffset (0 :: Int32)
-  pokeByteOff failure messageOffset (0 :: Word8)
+attempt call = allocaBytes #{size accmon_error_t} $ \failure -> do
+  #{poke accmon_error_t, size} failure (#{size accmon_error_t} :: CSize)
+  #{poke accmon_error_t, vendor_code} failure (0 :: Int32)
+  #{poke accmon_error_t, message} failure (0 :: Word8)
   status <- call failure
-  if status == 0 then pure (Right ()) else Left <$> peekError status failure
+  if status == #{const ACCMON_OK} then pure (Right ()) else Left <$> peekError status failure
 {-# INLINE attempt #-}
 
 peekError :: Int32 -> Ptr CError -> IO MonitorError
 peekError status failure = do
-  vendorCode <- peekByteOff failure vendorCodeOffset
-  message <- peekUtf8 (failure `plusPtr` messageOffset)
+  vendorCode <- #{peek accmon_error_t, vendor_code} failure
+  message <- peekUtf8 (#{ptr accmon_error_t, message} failure)
   pure (MonitorError kind vendorCode (if null message then show kind else message))
   where
     kind = case status of
-      1 -> BadArgument
-      2 -> Unavailable
-      3 -> VendorError
-      4 -> OverLimit
-      5 -> NoMemory
-      6 -> TimedOut
-      7 -> InternalError
+      #{const ACCMON_ERROR_BAD_ARGUMENT} -> BadArgument
+      #{const ACCMON_ERROR_UNAVAILABLE} -> Unavailable
+      #{const ACCMON_ERROR_VENDOR} -> VendorError
+      #{const ACCMON_ERROR_OVER_LIMIT} -> OverLimit
+      #{const ACCMON_ERROR_NO_MEMORY} -> NoMemory
+      #{const ACCMON_ERROR_TIMEOUT} -> TimedOut
+      #{const ACCMON_ERROR_INTERNAL} -> InternalError
       _ -> OtherStatus status
-
-vendorCodeOffset, messageOffset, errorSize :: Int
-vendorCodeOffset = sizeOf (0 :: CSize) + 4
-messageOffset = vendorCodeOffset + 4
-errorSize = messageOffset + 496
 
 failWith :: ErrorKind -> String -> IO a
 failWith kind = throwIO . MonitorError kind 0

@@ -1,0 +1,1 @@
+#error "A second Tracy client must not be built."
