@@ -26,7 +26,7 @@ struct CHeap {
 
 /// `latest` is GHC's most recent collection, if one has been heard.
 pub fn measure(latest: Option<Collection>) -> Result<Split, &'static str> {
-    let pages = ResidentPages::read().ok_or("/proc/self/smaps cannot be read")?;
+    let pages = ResidentPages::read().ok_or("/proc/thread-self/smaps cannot be read")?;
     Ok(split(pages, c_heap(), latest))
 }
 

@@ -107,7 +107,7 @@ impl SmapsParser {
 impl ResidentPages {
     pub fn read() -> Option<Self> {
         let mut parser = SmapsParser::default();
-        for_each_line(c"/proc/self/smaps", |line| _ = parser.line(line))?;
+        for_each_line(c"/proc/thread-self/smaps", |line| _ = parser.line(line))?;
         parser.close();
         Some(parser.sums).filter(|sums| sums.total > 0)
     }

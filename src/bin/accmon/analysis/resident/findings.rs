@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use accmon::internal::model::text::Printable;
 use accmon::internal::model::{HolderId, PoolId, ResidentPart};
-use accmon::internal::views::text::number::{Elapsed, Grouped, Size};
+use accmon::internal::views::text::number::{Elapsed, Size};
 
 use super::Resident;
 use super::parts::Breakdown;
@@ -105,8 +105,8 @@ const COLLECT_OR_RELEASE: &str = "Foreign memory does not make GHC collect: rele
     (bracket, finalizeForeignPtr), or collect at a limit (withWatermark POOL BYTES performGC).";
 
 fn garbage(pool: Printable, whole: &History, holders: &Holders) -> Option<Explanation> {
-    let (size, rows) = shares(holders, whole.most_waited.bytes, |history| {
-        let waited = history.most_waited;
+    let (size, rows) = shares(holders, whole.most_garbage().bytes, |history| {
+        let waited = history.most_garbage();
         let is_most_of_it = waited.bytes
             >= history
                 .most_survived
@@ -114,15 +114,11 @@ fn garbage(pool: Printable, whole: &History, holders: &Holders) -> Option<Explan
                 .max(history.never_collected.bytes / 4);
         is_most_of_it.then_some(waited)
     })?;
-    let times = match whole.collections_that_freed {
-        1 => "once".into(),
-        count => format!("{} times", Grouped(count.into())),
-    };
     Some(Explanation {
         topic: Topic::Garbage,
         text: format!(
-            "Up to {size} in {pool} was garbage that only waited for a finalizer: it went as soon \
-             as a major GC came ({times}). {COLLECT_OR_RELEASE}"
+            "At least {size} in {pool} at a time was garbage that only waited for a finalizer: \
+             nothing referred to it when a collection came. {COLLECT_OR_RELEASE}"
         ),
         rows,
     })
@@ -162,7 +158,7 @@ fn growth(first: &Breakdown, peak: &Breakdown) -> Option<Explanation> {
     (total >= NOTABLE_BYTES).then(|| Explanation {
         topic: Topic::Resident,
         text: format!(
-            "Resident memory grew from {from} to {to} by {}, most of all in {} By part, estimated:",
+            "Resident memory grew from {from} to {to} in {}, most of all in {} By part, estimated:",
             Elapsed(peak.time),
             advice(parts[0], peak)
         ),
@@ -182,9 +178,7 @@ fn advice(part: ResidentPart, peak: &Breakdown) -> &'static str {
             "GHC's own heap, as slack: the nursery, room to copy live data, and fragments. Try a \
              smaller +RTS -A or -F, or -c; freed pages still count without --disable-delayed-os-memory-return."
         }
-        ResidentPart::CInUse => {
-            "C blocks in use. With accmon run --heap, the pool malloc says whose."
-        }
+        ResidentPart::CInUse => "C blocks in use. The pool malloc (accmon run --heap) says whose.",
         ResidentPart::CSlack => {
             "the C allocator's slack: memory that was freed and not given back. Try malloc_trim(0), \
              or MALLOC_ARENA_MAX=2."

@@ -20,7 +20,7 @@ pub struct Resident {
     major_gcs: Vec<u64>,
     /// One collection in two to this power is kept.
     halvings: u32,
-    exit_time: Option<u64>,
+    is_exiting: bool,
 }
 
 impl Resident {
@@ -37,8 +37,8 @@ impl Resident {
             Event::Sample { .. } | Event::Unavailable { .. } => {
                 self.parts.apply(names, time, event)
             }
-            Event::MajorGc { .. } if self.exit_time.is_none() => self.note_major_gc(time),
-            Event::HaskellExit {} => self.exit_time = Some(time),
+            Event::MajorGc { .. } if !self.is_exiting => self.note_major_gc(time),
+            Event::HaskellExit {} => self.is_exiting = true,
             _ => {}
         }
         self.survival.apply(names, event);
@@ -57,10 +57,5 @@ impl Resident {
     /// The times of the program's major collections, evenly thinned if there are thousands.
     pub fn major_gcs(&self) -> &[u64] {
         &self.major_gcs
-    }
-
-    /// When GHC's runtime began to shut down. Later frees are not the program's own.
-    pub fn exit_time(&self) -> Option<u64> {
-        self.exit_time
     }
 }

@@ -66,7 +66,9 @@ pub(super) struct History {
     pub most_survived: Amount,
     /// The most that went in one wake, at the first collection that it met.
     pub most_waited: Amount,
-    /// The wakes in which something did.
+    /// The most that was known to be dead at once, with its Haskell finalizers yet to run.
+    pub most_unreachable: Amount,
+    /// The wakes in which something went.
     pub collections_that_freed: u32,
     /// All that went in a wake or at shutdown.
     pub finalized_bytes: i64,
@@ -82,6 +84,11 @@ pub(super) struct History {
 }
 
 impl History {
+    /// Garbage that was seen to pile up. There may have been more.
+    pub fn most_garbage(&self) -> Amount {
+        std::cmp::max_by_key(self.most_waited, self.most_unreachable, |it| it.bytes)
+    }
+
     fn catch_up(&mut self, now: Clock) {
         let then = std::mem::replace(&mut self.clock, now);
         if then.wakes_ended() < then.major_gcs && then.major_gcs <= now.wakes_ended() {
@@ -280,6 +287,9 @@ impl Survival {
         };
         for history in self.histories(pool, block.holder) {
             add(&mut history.at_exit.still_live, amount, 1);
+            if history.clock.phase != Phase::Finalizing {
+                raise(&mut history.most_unreachable, history.at_exit.still_live);
+            }
         }
     }
 
@@ -312,7 +322,10 @@ impl Survival {
     /// Whether a finding or a gate may yet name this holder, though it holds nothing.
     pub fn needs(&self, holder: HolderId) -> bool {
         self.holders.get(&holder).is_some_and(|history| {
-            let most = history.most_survived.bytes.max(history.most_waited.bytes);
+            let most = history
+                .most_survived
+                .bytes
+                .max(history.most_garbage().bytes);
             most >= 1 << 20 || history.at_exit != AtExit::default()
         })
     }

@@ -1,6 +1,6 @@
 """Compares what the monitor saw of loop.py with PyTorch's own figures.
 
-Usage: check.py DEVICE FIGURES REPORT
+Usage: compare.py DEVICE FIGURES REPORT
 """
 
 import json
