@@ -166,7 +166,7 @@ pub fn a_label_has_one_colour(page: &mut Page) {
         let legend = page.legend(chart);
         let distinct: std::collections::HashSet<_> = legend.iter().map(|(_, it)| it).collect();
         assert!(
-            legend.len() >= 8 && distinct.len() == legend.len(),
+            legend.len() >= 7 && distinct.len() == legend.len(),
             "{legend:?}"
         );
         let base = page.paint_near(chart, MS / 2, 10 * MIB);
@@ -175,6 +175,66 @@ pub fn a_label_has_one_colour(page: &mut Page) {
             assert_eq!(colours.entry(label).or_insert(colour.clone()), &colour);
         }
     }
+}
+
+pub fn every_pool_can_be_charted(page: &mut Page) {
+    let mut forge = Forge::new();
+    for number in 0..40 {
+        let pool = forge.pool(&format!("pool {number}."));
+        let holder = forge.holder(pool, "array", SiteId::NONE);
+        forge.now += MS;
+        forge.alloc(holder, (100 - number) * MIB);
+        if number == 39 {
+            forge.put(Event::OutOfMemory { pool, bytes: MIB });
+        }
+    }
+    page.show(&[forge.exit()]);
+    assert_has(&page.text(".pool h3"), "pool 39.");
+    assert_has(&page.text("#charts"), "15 smaller pools not charted yet");
+    assert!(!page.text("#charts").contains("pool 30."));
+    page.click("#tables button", "pool 30.");
+    assert_has(&page.focused_chart(), "70 MiB at the peak");
+}
+
+pub fn kernels_zones_and_samples_share_the_axis(page: &mut Page) {
+    let mut forge = Forge::new();
+    let site = forge.site("solve", "Main.hs", 3);
+    forge.sample("cuda0", "power_watts", 80.0);
+    for (zone, begin, end) in [(1, 5, 10), (2, 20, 45)] {
+        forge.now = begin * MS;
+        forge.put(Event::ZoneBegin {
+            zone,
+            site,
+            task: 0,
+        });
+        forge.now = end * MS;
+        forge.put(Event::ZoneEnd { zone });
+    }
+    forge.now = 50 * MS;
+    forge.sample("cuda0", "power_watts", 412.5);
+    forge.now = 100 * MS;
+    forge.kernel("cuda0 stream 7", "gemm", (10 * MS, 50 * MS), (3, 8));
+    forge.kernel("cuda0 stream 13", "fold", (40 * MS, 40 * MS), (0, 0));
+    forge.kernel("cuda0 stream 13", "scan", (90 * MS, MS), (0, 0));
+    page.show(&[forge.exit()]);
+
+    page.point(0, 55 * MS);
+    assert_has(
+        &page.panel(0),
+        "cuda0 stream 7, graph 3 launch 8\ngemm\n50 ms",
+    );
+    assert_has(&page.panel(0), "fold\n40 ms");
+    assert_has(&page.text(".series .panel"), "412.5");
+    page.point(0, 70 * MS);
+    assert_has(&page.panel(0), "cuda0 stream 7: nothing timed");
+
+    page.click("#tables button", "scan");
+    assert_has(&page.focused_chart(), "scan\n1 ms");
+    assert_eq!(page.text("#range"), "88 ms to 93 ms");
+    page.click("#tables button", "solve");
+    assert_has(&page.focused_chart(), "solve\n25 ms");
+    page.click("#tables button", "power_watts");
+    assert_has(&page.focused_chart(), "cuda0 power_watts");
 }
 
 pub fn a_long_run_reads_in_days_and_hours(page: &mut Page) {

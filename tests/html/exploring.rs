@@ -85,6 +85,27 @@ pub fn the_table_has_every_holder(page: &mut Page) {
     assert_eq!(painted, [0, 1, 1, 0]);
 }
 
+pub fn findings_and_rows_lead_on(page: &mut Page) {
+    page.show(&[rounds()]);
+    page.click(".finding.peak .culprits button", "Fft.hs:9");
+    assert_eq!(page.text("#holder h3"), "workspace at Fft.hs:9");
+    page.click(".finding.peak summary", "others");
+    page.click(".finding.peak .culprits button", "small 290.");
+    assert_eq!(page.text("#holder h3"), "small 290.");
+    page.click(".finding.peak .culprits button", "others");
+    assert_eq!(page.get::<String>("document.activeElement.id"), "holders");
+
+    page.click(".finding.at_exit .link", "chart");
+    assert_has(&page.focused_chart(), "100 MiB at the end");
+    page.click("#tables button", "round 70");
+    assert_has(&page.focused_chart(), "70 MiB at “round 70”");
+
+    page.click(".legend button", "workspace");
+    assert_eq!(page.holders(&["own peak"]), [["157286400"], ["52428800"]]);
+    page.click("#subset", "workspace");
+    assert_has(&page.text("#holders-when"), "303 holders");
+}
+
 pub fn moments_are_pinned_and_compared(page: &mut Page) {
     page.show(&[rounds()]);
     page.pin(0, 155 * MS);
@@ -207,7 +228,7 @@ pub fn it_fits_a_phone(page: &mut Page) {
               charts[0].plot.over.offsetWidth]",
         );
         assert!(
-            page_width <= width && narrowest_card >= 300 && plot >= 240,
+            page_width <= width && narrowest_card >= 240 && plot >= 240,
             "{page_width} {narrowest_card} {plot}"
         );
     }

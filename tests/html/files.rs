@@ -1,7 +1,6 @@
 //! Several recordings on one page.
 
 use accmon::internal::model::{Event, SiteId};
-use accmon::internal::views::recording::header::Header;
 
 use crate::command_support::assert_has;
 use crate::command_support::forge::Forge;
@@ -10,10 +9,8 @@ use crate::page::{MIB, MS, Page};
 /// Holds `weights` from 10 ms to its end at 100 ms, and `batch` from 20 to 60.
 fn run(process: u32, start_ms: u64, batch: u64) -> Vec<u8> {
     let mut forge = Forge::new();
-    let mut header = Header::parse(&forge.bytes).unwrap();
-    (header.process, header.unix_start) = (process, header.unix_start + start_ms * MS);
-    let header = header.to_bytes();
-    forge.bytes[..header.len()].copy_from_slice(&header);
+    forge.header.process = process;
+    forge.header.unix_start += start_ms * MS;
     let (gpu, host) = (forge.pool("gpu0"), forge.pool("local"));
     let holders = [(gpu, "weights"), (gpu, "batch"), (host, "staging")];
     let [weights, batches, staging] =

@@ -117,6 +117,14 @@ impl Page {
         ))
     }
 
+    /// The text of the chart that has the focus, which must be in sight.
+    pub fn focused_chart(&mut self) -> String {
+        self.get(
+            "const { top, bottom } = document.activeElement.getBoundingClientRect();
+             top >= 0 && bottom <= innerHeight ? document.activeElement.closest('.chart').innerText : 'out of sight'",
+        )
+    }
+
     /// The names and colours of a chart's layers, from the bottom up.
     pub fn legend(&mut self, chart: usize) -> Vec<(String, String)> {
         self.get(&format!(

@@ -3,12 +3,13 @@
 use std::fmt::Display;
 use std::hash::Hash;
 
-use accmon::internal::model::HolderId;
 use accmon::internal::model::text::{Printable, UNLABELLED};
+use accmon::internal::model::{CallSite, HolderId, Holding, TextId};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
 use crate::read::Names;
+use crate::read::symbols::Frame;
 
 /// Distinct items, numbered from 0.
 pub struct Numbered<T>(FxHashMap<T, u32>);
@@ -57,8 +58,10 @@ pub struct Catalogue {
     branches: Numbered<[u32; 2]>,
     /// An outer stack and one more frame.
     stacks: Numbered<Option<[u32; 2]>>,
-    /// A function and a place.
-    frames: Numbered<[u32; 2]>,
+    /// A function, a place, and 1 if it is the user's own code.
+    frames: Numbered<[u32; 3]>,
+    #[serde(skip)]
+    known_frames: FxHashMap<Frame, u32>,
 }
 
 impl Catalogue {
@@ -69,6 +72,7 @@ impl Catalogue {
             branches: Numbered::default(),
             stacks: Numbered([(None, EMPTY)].into_iter().collect()),
             frames: Numbered::default(),
+            known_frames: FxHashMap::default(),
         }
     }
 
@@ -80,18 +84,66 @@ impl Catalogue {
         self.strings.number(text.to_string())
     }
 
+    /// Of holders and branches.
+    pub fn rows(&self) -> usize {
+        self.holders.0.len() + self.branches.0.len()
+    }
+
     /// `pool` is the number of the pool's name.
     pub fn identify(&mut self, pool: u32, names: &Names, id: HolderId) -> Identity {
-        let holding = names.holding(id, 0, 0);
-        let site = holding.site.map_or(EMPTY, |site| self.printable(site));
-        let label = match holding.label {
+        let Holding { label, site, .. } = names.holding(id, 0, 0);
+        let site = site.map_or(EMPTY, |site| match site.function == label {
+            true => self.printable(CallSite {
+                function: "",
+                ..site
+            }),
+            false => self.printable(site),
+        });
+        let label = match label {
             UNLABELLED if site != EMPTY => EMPTY,
             label => self.text(label),
         };
+        let holder = self.holders.number([pool, label, site]);
+        let stack = match names.holder(id).stack {
+            TextId::NONE => EMPTY,
+            _ => self.stack(&names.stack(id).frames),
+        };
         Identity {
-            holder: self.holders.number([pool, label, site]),
+            holder,
             layer: if label == EMPTY { site } else { label },
+            branch: (stack != EMPTY).then(|| self.branches.number([holder, stack])),
+        }
+    }
+
+    /// Stands for the holders of a pool that have no row of their own.
+    pub fn remainder(&mut self, pool: u32) -> Identity {
+        let label = self.text("(holders that came and went, past the page's limit)");
+        Identity {
+            holder: self.holders.number([pool, label, EMPTY]),
+            layer: label,
             branch: None,
         }
+    }
+
+    fn stack(&mut self, innermost_first: &[Frame]) -> u32 {
+        innermost_first.iter().rev().fold(EMPTY, |outer, frame| {
+            let frame = self.frame(frame);
+            self.stacks.number(Some([outer, frame]))
+        })
+    }
+
+    fn frame(&mut self, frame: &Frame) -> u32 {
+        if let Some(&number) = self.known_frames.get(frame) {
+            return number;
+        }
+        let place = match (frame.file, frame.line) {
+            (Some(file), Some(line)) => self.printable(format_args!("{}:{line}", Printable(file))),
+            (file, _) => self.text(file.unwrap_or_default()),
+        };
+        let name = self.text(frame.name());
+        let place = if place == name { EMPTY } else { place };
+        let number = self.frames.number([name, place, frame.is_users.into()]);
+        self.known_frames.insert(*frame, number);
+        number
     }
 }

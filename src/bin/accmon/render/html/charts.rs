@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use accmon::internal::model::Event;
 use anyhow::Result;
 use serde_derive::Serialize;
 
@@ -9,8 +10,10 @@ use super::catalogue::Catalogue;
 use super::memory::{Happenings, MemorySketch};
 use super::plan::Plan;
 use super::pool_chart::PoolChart;
+use super::resident::ResidentChart;
 use super::work::WorkCharts;
 use crate::analysis::Analysis;
+use crate::analysis::arrays::Arrays;
 use crate::analysis::findings::Finding;
 use crate::analysis::summary::Summary;
 use crate::read::Reader;
@@ -24,6 +27,9 @@ struct FileChart<'a> {
     end: u64,
     /// The begin and end of what the recording leaves out.
     gaps: Vec<(u64, u64)>,
+    resident: Option<ResidentChart>,
+    major_gcs: &'a [u64],
+    are_major_gcs_thinned: bool,
     #[serde(flatten)]
     happenings: Happenings,
 }
@@ -54,10 +60,23 @@ impl<'a> Charts<'a> {
             let mut memory =
                 MemorySketch::new(&plan, file, (&outcome.names, process), &mut catalogue);
             let mut work_sketch = work.sketch(analysis, file);
-            reread(file)?.read_all(|names, time, event| {
-                if !memory.apply_block(names, time, &event) {
-                    memory.apply_other(time, &event, &mut catalogue);
-                    work_sketch.apply(names, time, &event);
+            let mut arrays = (process.arrays.renamed > 0).then(Arrays::default);
+            reread(file)?.read_all(|names, time, mut event| {
+                if let Some(arrays) = &mut arrays {
+                    event = arrays.rename(names, time, event);
+                }
+                if memory.apply_block(names, time, &event) {
+                    return Ok(());
+                }
+                match event {
+                    Event::IdleHolder { holder }
+                        if arrays.as_ref().is_some_and(|it| it.needs(holder)) => {}
+                    Event::IdleHolder { holder } => names.release_holder(holder),
+                    Event::IdlePool { pool } => names.release_pool(pool),
+                    _ => {
+                        memory.apply_other(names, time, &event, &mut catalogue);
+                        work_sketch.apply(names, time, &event);
+                    }
                 }
                 Ok(())
             })?;
@@ -69,7 +88,11 @@ impl<'a> Charts<'a> {
                 process: outcome.header.process,
                 offset: process.offset_ns,
                 end: process.end_ns,
-                gaps: Vec::new(),
+                gaps: Vec::from_iter(outcome.gap.map(|gap| (gap.from_ns, gap.to_ns))),
+                resident: ResidentChart::of(&process.resident),
+                major_gcs: process.resident.major_gcs(),
+                are_major_gcs_thinned: process.resident.survival.major_gcs()
+                    > process.resident.major_gcs().len() as u64 + 1,
                 happenings,
             });
         }

@@ -145,14 +145,10 @@ impl History {
     }
 
     pub fn clear(&mut self, at: Position) {
-        let less = |held: Amount| Amount {
-            bytes: held.bytes.wrapping_neg(),
-            blocks: held.blocks.wrapping_neg(),
-        };
         self.change(at, &[], Amount::default());
         self.level = 0;
         for number in std::mem::take(&mut self.touched) {
-            self.change_track(at.time, number, less(self.tracks[number as usize].now));
+            self.change_track(at.time, number, -self.tracks[number as usize].now);
             self.tracks[number as usize].is_touched = false;
         }
         self.settle();

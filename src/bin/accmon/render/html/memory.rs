@@ -1,6 +1,6 @@
 //! One file's pools, marks and out-of-memory, while it is read a second time.
 
-use accmon::internal::model::{Counter, Event, HolderId, PoolId};
+use accmon::internal::model::{Address, Counter, Event, HolderId, PoolId};
 use serde_derive::Serialize;
 
 use super::catalogue::{Catalogue, EMPTY};
@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::pool_chart::{PoolChart, PoolSketch, Route};
 use super::spans::{Occurrence, Span, Spans};
 use crate::analysis::process::Process;
-use crate::analysis::replay::{Amount, is_half_of_a_level, saturated};
+use crate::analysis::replay::{Amount, is_half_of_a_level, saturated, slot};
 use crate::read::Names;
 
 /// Of marks, and of out-of-memory, this many are landmarks before any is left out.
@@ -17,6 +17,8 @@ const FIRST_LANDMARKS: u64 = 500;
 const MOST_LATER_MARKS: u64 = 2000;
 /// A landmark can add points to every pool.
 const MARKS_TIMES_POOLS: u64 = 100_000;
+/// Holders that the first reading forgot get rows of their own until the page has this many.
+const MOST_ROWS: usize = 200_000;
 const SPAN_SHARES: u64 = 2500;
 
 #[derive(Clone, Copy, Serialize)]
@@ -40,6 +42,8 @@ pub struct Happenings {
 
 pub struct MemorySketch<'a> {
     plan: &'a Plan<'a>,
+    /// Those of the first reading.
+    earlier: &'a Names,
     offset_ns: u64,
     /// By `PoolId`.
     pools: Vec<Option<PoolSketch>>,
@@ -58,7 +62,7 @@ impl<'a> MemorySketch<'a> {
     pub fn new(
         plan: &'a Plan,
         file: usize,
-        (names, process): (&Names, &Process),
+        (names, process): (&'a Names, &Process),
         catalogue: &mut Catalogue,
     ) -> Self {
         let marks = process.marks.len() as u64 + process.omitted_marks;
@@ -66,6 +70,7 @@ impl<'a> MemorySketch<'a> {
         let collections = process.replay.counters[Counter::RemoteGcs] as u64;
         let mut sketch = Self {
             plan,
+            earlier: names,
             offset_ns: process.offset_ns,
             pools: process.replay.pools.iter().map(|_| None).collect(),
             routes: vec![None; process.replay.holders.len()],
@@ -81,11 +86,12 @@ impl<'a> MemorySketch<'a> {
             let holders = &process.replay.pools[pool.index()].holders;
             let weigh = |&id: &HolderId| {
                 let identity = catalogue.identify(pool_sketch.facts.name, names, id);
-                let highest = process.replay.holders[id.index()].level.highest;
-                (identity, plan.weight(names, id, highest))
+                (identity, process.replay.holders[id.index()].level.highest)
             };
             let weights: Vec<_> = holders.iter().map(weigh).collect();
-            pool_sketch.favour(&weights);
+            let culprits = plan.culprits_in(names.pool(pool)).iter();
+            let culprits: Vec<_> = culprits.map(|label| catalogue.text(label)).collect();
+            pool_sketch.favour(&weights, &culprits);
             for (id, (identity, _)) in holders.iter().zip(weights) {
                 sketch.routes[id.index()] = Some((pool, pool_sketch.route(identity)));
             }
@@ -97,10 +103,10 @@ impl<'a> MemorySketch<'a> {
     /// Says whether the event was a block's, and so concerns nothing else.
     #[inline(always)]
     pub fn apply_block(&mut self, names: &Names, time: u64, event: &Event) -> bool {
-        let (holder, bytes, blocks) = match *event {
-            Event::Alloc { holder, bytes, .. } => (holder, bytes, 1),
+        let (holder, bytes, change) = match *event {
+            Event::Alloc { holder, bytes, .. } => (holder, bytes, Amount::block(saturated(bytes))),
             Event::Free { holder, bytes, .. } | Event::Evict { holder, bytes, .. } => {
-                (holder, bytes, -1)
+                (holder, bytes, -Amount::block(saturated(bytes)))
             }
             _ => return false,
         };
@@ -109,10 +115,18 @@ impl<'a> MemorySketch<'a> {
             return true;
         };
         if let Some(pool) = &mut self.pools[pool.index()] {
-            let change = Amount {
-                bytes: blocks * saturated(bytes),
-                blocks,
-            };
+            // A level is set by a free and an allocation at address 0, with nothing between them.
+            if !pool.history.is_settled()
+                && !matches!(
+                    event,
+                    Event::Alloc {
+                        address: Address(0),
+                        ..
+                    }
+                )
+            {
+                pool.history.settle();
+            }
             pool.change(at, route, change);
             match event {
                 Event::Alloc { .. } => pool.allocated(route, bytes),
@@ -139,6 +153,7 @@ impl<'a> MemorySketch<'a> {
 
     pub fn apply_other(
         &mut self,
+        names: &Names,
         time: u64,
         event: &Event,
         catalogue: &mut Catalogue,
@@ -147,6 +162,28 @@ impl<'a> MemorySketch<'a> {
             Event::Clear { pool } => {
                 let at = self.advance(time);
                 self.pool(pool)?.clear(at);
+            }
+            Event::Held {
+                holder,
+                bytes,
+                blocks,
+            } => {
+                let (pool, route) = (*self.routes.get(holder.index())?)?;
+                let (at, [bytes, blocks]) = (self.advance(time), [bytes, blocks].map(saturated));
+                // The blocks of one summary arrive together, so this is not settled yet.
+                self.pool(pool)?
+                    .change(at, &route, Amount { bytes, blocks });
+            }
+            Event::Gap { .. } | Event::GapEnd {} => self.cut_all(),
+            Event::Holder { id, pool, .. } if !self.earlier.has_holder(id) => {
+                *slot(&mut self.routes, id.index()) = None;
+                let sketch = self.pool(pool)?;
+                let identity = match catalogue.rows() < MOST_ROWS {
+                    true => catalogue.identify(sketch.facts.name, names, id),
+                    false => catalogue.remainder(sketch.facts.name),
+                };
+                let route = sketch.route(identity);
+                self.routes[id.index()] = Some((pool, route));
             }
             Event::Mark { name } => self.mark(time, name, catalogue),
             Event::OutOfMemory { pool, bytes } => self.run_out(time, pool, bytes)?,
@@ -159,10 +196,14 @@ impl<'a> MemorySketch<'a> {
         Some(())
     }
 
-    fn add_landmark(&mut self, kind: LandmarkKind, time: u64, name: u32, bytes: u64) {
+    fn cut_all(&mut self) {
         for pool in self.pools.iter_mut().flatten() {
             pool.history.cut(Need::Landmark);
         }
+    }
+
+    fn add_landmark(&mut self, kind: LandmarkKind, time: u64, name: u32, bytes: u64) {
+        self.cut_all();
         self.landmarks
             .push(Landmark(kind, time, Some(self.order), name, bytes));
     }

@@ -8,6 +8,7 @@ mod history;
 mod memory;
 mod plan;
 mod pool_chart;
+mod resident;
 mod script;
 mod spans;
 mod track;
@@ -15,23 +16,49 @@ mod work;
 
 use std::io::{Read, Write};
 
+use accmon::internal::model::text::Printable;
 use anyhow::Result;
 use serde_derive::Serialize;
 
 use super::tables::{Table, headline, tables};
 use crate::analysis::Analysis;
-use crate::analysis::findings::{Finding, findings};
+use crate::analysis::findings::{Finding, Kind, Row, findings};
 use crate::read::Reader;
 use charts::Charts;
 
 const MOST_CULPRITS: usize = 50;
 const MOST_ROWS: usize = 500;
+/// The page's own table of holders has all of it.
+const SUPERSEDED_TABLE: &str = "Holders at their own peaks";
+
+#[derive(Serialize)]
+struct PageFinding<'a> {
+    kind: Kind,
+    is_problem: bool,
+    text: &'a str,
+    rows: &'a [Row],
+    pool: Option<String>,
+    time_ns: Option<u64>,
+}
+
+impl<'a> PageFinding<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        Self {
+            kind: finding.kind,
+            is_problem: finding.kind.is_problem(),
+            text: &finding.text,
+            rows: &finding.rows,
+            pool: (finding.pool.as_deref()).map(|pool| Printable(pool).to_string()),
+            time_ns: finding.time_ns,
+        }
+    }
+}
 
 #[derive(Serialize)]
 struct PageData<'a> {
     title: String,
     facts: String,
-    findings: &'a [Finding],
+    findings: Vec<PageFinding<'a>>,
     most_culprits: usize,
     tables: Vec<Table>,
     #[serde(flatten)]
@@ -51,12 +78,14 @@ impl Page {
         let summary = analysis.summary();
         let (title, facts) = headline(&summary);
         let findings = findings(&summary, MOST_CULPRITS);
+        let mut tables = tables(&summary, MOST_ROWS);
+        tables.retain(|table| table.title != SUPERSEDED_TABLE);
         let json = serde_json::to_vec(&PageData {
             title,
             facts,
-            findings: &findings,
+            findings: findings.iter().map(PageFinding::of).collect(),
             most_culprits: MOST_CULPRITS,
-            tables: tables(&summary, MOST_ROWS),
+            tables,
             charts: Charts::of(analysis, &summary, &findings, reread)?,
         })?;
         Ok(Self { json })

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use accmon::internal::model::{HolderId, PoolId, PoolRole};
+use accmon::internal::model::{PoolId, PoolRole};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalogue::Catalogue;
@@ -11,9 +11,10 @@ use super::pool_chart::{PoolFacts, PoolSketch};
 use crate::analysis::Analysis;
 use crate::analysis::findings::{Finding, prominence};
 use crate::analysis::summary::Summary;
-use crate::read::Names;
 
-/// Besides the pools that have a problem.
+/// Of each problem, this many get a layer however small they are.
+const FEATURED_CULPRITS: usize = 2;
+/// Besides the pools that have a problem or a finding.
 const MOST_CHARTS: usize = 24;
 /// The pools with fewest changes keep them all, while these last.
 const UNTHINNED_POINTS: u64 = 120_000;
@@ -38,36 +39,55 @@ pub struct Share<'a> {
 
 /// What the report says of the pools of one name.
 #[derive(Default)]
-struct Said {
+struct Said<'a> {
     peak_time: u64,
     peak_bytes: i64,
     has_problem: bool,
     is_estimate: bool,
+    first_finding: Option<usize>,
     times: Vec<u64>,
+    /// The labels that its problems lead with.
+    culprits: Vec<&'a str>,
 }
 
 pub struct Plan<'a> {
     analysis: &'a Analysis,
     /// In the order of their charts.
     pub pools: Vec<Share<'a>>,
-    said: FxHashMap<&'a str, Said>,
+    said: FxHashMap<&'a str, Said<'a>>,
     times: FxHashSet<u64>,
     samples_per_change: f64,
 }
 
-fn said_in<'a>(summary: &Summary<'a>, _findings: &[Finding]) -> FxHashMap<&'a str, Said> {
-    let pools = summary.snapshot.pools.iter().zip(&summary.answers);
-    let said = pools.map(|(pool, answers)| {
+fn said_in<'a>(summary: &Summary<'a>, findings: &'a [Finding]) -> FxHashMap<&'a str, Said<'a>> {
+    let mut all = FxHashMap::default();
+    for (pool, answers) in summary.snapshot.pools.iter().zip(&summary.answers) {
         let said = Said {
             peak_time: answers.peak_time_ns.unwrap_or(0),
             peak_bytes: answers.highest_bytes(pool),
-            has_problem: answers.out_of_memory.is_some(),
+            // Only the first few such pools get a finding in words.
+            has_problem: answers.out_of_memory.is_some()
+                || answers.grows
+                || !answers.thrash.is_empty(),
             is_estimate: pool.is_estimated,
             times: answers.out_of_memory.iter().map(|it| it.time_ns).collect(),
+            ..Said::default()
         };
-        (pool.name, said)
-    });
-    said.collect()
+        all.insert(pool.name, said);
+    }
+    for (rank, finding) in findings.iter().enumerate() {
+        let Some(said) = (finding.pool.as_deref()).and_then(|pool| all.get_mut(pool)) else {
+            continue;
+        };
+        said.times.extend(finding.time_ns);
+        said.first_finding.get_or_insert(rank);
+        if finding.kind.is_problem() {
+            let labels = finding.rows.iter().filter_map(|row| row.label.as_deref());
+            said.culprits.extend(labels.take(FEATURED_CULPRITS));
+            said.has_problem = true;
+        }
+    }
+    all
 }
 
 fn thin(pools: &mut [Share]) {
@@ -89,7 +109,7 @@ fn thin(pools: &mut [Share]) {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(analysis: &'a Analysis, summary: &Summary<'a>, findings: &[Finding]) -> Self {
+    pub fn new(analysis: &'a Analysis, summary: &Summary<'a>, findings: &'a [Finding]) -> Self {
         let said = said_in(summary, findings);
         let mut names: Vec<_> = said.keys().copied().collect();
         names.sort_by_key(|name| (Reverse(said[name].peak_bytes), *name));
@@ -99,19 +119,33 @@ impl<'a> Plan<'a> {
             for (index, totals) in process.replay.pools.iter().enumerate() {
                 let pool = PoolId::at(index);
                 let name = recording.outcome.names.pool(pool);
-                pools.extend(said.get(name).map(|said| Share {
-                    file,
-                    pool,
-                    name,
-                    changes: totals.changes,
-                    is_charted: said.has_problem || largest.contains(name),
-                    shares: None,
-                }));
+                pools.extend(
+                    said.get(name)
+                        .filter(|_| totals.is_defined)
+                        .map(|said| Share {
+                            file,
+                            pool,
+                            name,
+                            changes: totals.changes,
+                            is_charted: said.has_problem
+                                || said.first_finding.is_some()
+                                || largest.contains(name),
+                            shares: None,
+                        }),
+                );
             }
         }
         pools.sort_by_key(|&Share { name, file, .. }| {
-            let (is_fine, peak) = (!said[name].has_problem, said[name].peak_bytes);
-            (is_fine, prominence(name), Reverse(peak), name, file)
+            let said = &said[name];
+            let problem = said.first_finding.filter(|_| said.has_problem);
+            let urgency = (!said.has_problem, problem.unwrap_or(usize::MAX));
+            (
+                urgency,
+                prominence(name),
+                Reverse(said.peak_bytes),
+                name,
+                file,
+            )
         });
         thin(&mut pools);
         let changes: u64 = pools.iter().map(|pool| pool.changes).sum();
@@ -133,8 +167,8 @@ impl<'a> Plan<'a> {
         self.times.contains(&joint_time)
     }
 
-    pub fn weight(&self, _names: &Names, _id: HolderId, highest: i64) -> i64 {
-        highest
+    pub fn culprits_in(&self, pool: &str) -> &[&str] {
+        &self.said[pool].culprits
     }
 
     pub fn sketches(&self, file: usize, catalogue: &mut Catalogue) -> Vec<(PoolId, PoolSketch)> {
@@ -151,6 +185,7 @@ impl<'a> Plan<'a> {
                 is_estimate: said.is_estimate,
                 is_charted: share.is_charted,
                 joint_peak_time: said.peak_time,
+                joint_peak_bytes: said.peak_bytes,
             };
             let allowance = Allowance {
                 changes: share.changes,

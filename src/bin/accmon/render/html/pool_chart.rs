@@ -54,6 +54,7 @@ pub struct PoolFacts {
     pub is_charted: bool,
     /// Of the pools of its name in all files, on their joint axis.
     pub joint_peak_time: u64,
+    pub joint_peak_bytes: i64,
 }
 
 /// Its holder, layer, whether it is followed, peak, time of that, bytes allocated, allocations and evictions.
@@ -139,14 +140,17 @@ impl PoolSketch {
         }
     }
 
-    /// Gives the weightiest holders their layers, and follows them. It comes before any `route`.
-    pub fn favour(&mut self, weights: &[(Identity, i64)]) {
+    /// Gives layers to the `culprits` and the weightiest labels, and follows the weightiest holders.
+    /// It comes before any `route`.
+    pub fn favour(&mut self, weights: &[(Identity, i64)], culprits: &[u32]) {
         let top = |key: fn(&Identity) -> Option<u32>, most| {
             let keyed = weights.iter();
             let keyed = keyed.filter_map(|(identity, weight)| Some((key(identity)?, *weight)));
             weightiest(keyed, most)
         };
-        for name in top(|identity| Some(identity.layer), MOST_LAYERS) {
+        let mut layers = top(|identity| Some(identity.layer), usize::MAX);
+        layers.sort_by_key(|name| !culprits.contains(name));
+        for name in layers.into_iter().take(MOST_LAYERS) {
             self.layers.push((name, self.history.add_track(true)));
         }
         let holders = top(|identity| Some(identity.holder), MOST_FOLLOWED);

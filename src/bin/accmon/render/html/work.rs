@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use accmon::internal::model::resident::{GHC, RESIDENT};
 use accmon::internal::model::text::{Printable, ShortName};
 use accmon::internal::model::{Event, KernelStats, TextId};
 use rustc_hash::FxHashMap;
@@ -19,7 +20,7 @@ use crate::read::Names;
 
 /// Of lanes, and of series.
 const MOST_OF_A_KIND: usize = 24;
-const MOST_ZONES: usize = 6;
+const MOST_ZONES: usize = 8;
 /// Divided among the charts of a kind, this keeps the page at a few megabytes.
 const ALL_SHARES: u64 = 8000;
 const MOST_SHARES: u64 = 2000;
@@ -74,10 +75,12 @@ struct Choice<T> {
 }
 
 impl<T: Copy> Choice<T> {
-    fn among(analysis: &Analysis, count: impl Fn(&Process) -> Vec<(u64, T)>) -> Self {
+    fn among(analysis: &Analysis, count: impl Fn(&Names, &Process) -> Vec<(u64, T)>) -> Self {
         let mut chosen = Vec::new();
-        for (file, process) in analysis.processes.iter().enumerate() {
-            let counted = count(process).into_iter().filter(|&(count, _)| count > 0);
+        for (file, (recording, process)) in analysis.each().enumerate() {
+            let counted = count(&recording.outcome.names, process)
+                .into_iter()
+                .filter(|&(count, _)| count > 0);
             chosen.extend(counted.map(|(count, it)| (count, file, it)));
         }
         chosen.sort_by_key(|&(count, ..)| Reverse(count));
@@ -119,14 +122,16 @@ pub struct WorkSketch<'a> {
 
 impl<'a> WorkCharts<'a> {
     pub fn new(analysis: &Analysis, zones: &'a [KernelStats<'a>]) -> Self {
-        let chosen_lanes = Choice::among(analysis, |process| {
+        let chosen_lanes = Choice::among(analysis, |_, process| {
             let lanes = process.gpu.lanes.iter();
             lanes
                 .map(|(&id, lane)| (lane.work.iter().map(|work| work.count).sum(), id))
                 .collect()
         });
-        let chosen_series = Choice::among(analysis, |process| {
+        let chosen_series = Choice::among(analysis, |names, process| {
+            let has_other_chart = |source: Source| matches!(source, Source::Device { device, .. } if [RESIDENT, GHC].contains(&names.text(device)));
             (process.gpu.series.iter())
+                .filter(|&(&source, _)| !has_other_chart(source))
                 .map(|(&source, series)| (series.count, source))
                 .collect()
         });
@@ -183,11 +188,10 @@ impl<'a> WorkCharts<'a> {
                 spans,
             }));
         };
-        let mut kernel = |id| catalogue.printable(ShortName(names.text(TextId(id))));
         for (name, Longest(begin, end)) in sketch.kernels {
             (self.longest).push(LongestRun(
                 LaneKind::Lanes,
-                kernel(name.0),
+                catalogue.text(names.text(name)),
                 file,
                 begin,
                 end,
@@ -223,7 +227,11 @@ impl<'a> WorkCharts<'a> {
 
 impl WorkSketch<'_> {
     pub fn apply(&mut self, names: &Names, time: u64, event: &Event) -> Option<()> {
-        if let Some(zone) = self.open_zones.apply(time, event) {
+        if let Event::Gap { .. } = event {
+            for zone in Vec::from_iter(self.open_zones.abandon()) {
+                self.add_zone(names, &zone, time);
+            }
+        } else if let Some(zone) = self.open_zones.apply(time, event) {
             self.add_zone(names, &zone, time);
         } else if let Event::GpuWork {
             lane,

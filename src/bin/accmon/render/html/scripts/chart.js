@@ -8,6 +8,8 @@ import { view, watch } from "./view.js";
 
 export const FONT = "12px system-ui, sans-serif";
 const AXIS_WIDTH = 68;
+/** With the padding above the plot. */
+export const AXIS_HEIGHT = 34;
 const decimalSteps = (unit, powers) => {
   return Array.from({ length: powers }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power * unit)).flat();
 };
@@ -36,11 +38,11 @@ function hatchGaps(file, { ctx, place, width, height }) {
     ctx.clip();
     ctx.strokeStyle = theme("danger");
     ctx.beginPath();
-    for (let x = left - height; x < right; x += 9) {
+    for (let x = left - height; x < right; x += 12) {
       ctx.moveTo(x, height);
       ctx.lineTo(x + height, 0);
     }
-    ctx.globalAlpha = 0.45;
+    Object.assign(ctx, { globalAlpha: 0.45, lineWidth: 2 });
     ctx.stroke();
     ctx.restore();
   }
@@ -77,7 +79,10 @@ function makePlot(chart, parent) {
     legend: { show: false },
     cursor: { show: false },
     scales: { x: { time: false, ...view.range }, y: { auto: false, ...chart.valueRange() } },
-    axes: [axis({ size: 26, space, incrs: TIME_STEPS, values: timeLabels }), axis({ size: AXIS_WIDTH, ...chart.axis })],
+    axes: [
+      axis({ size: AXIS_HEIGHT - 8, space, incrs: TIME_STEPS, values: timeLabels }),
+      axis({ size: AXIS_WIDTH, ...chart.axis }),
+    ],
     series: [{}, { points: { show: false }, ...(chart.line ?? { paths: () => null }) }],
     hooks: { draw: [(plot) => paint(chart, plot)] },
   };
@@ -118,7 +123,7 @@ function describe(chart) {
 
 /**
  * `chart` has a `kind`, `title`, `file`, `height`, `axis`, `valueRange()` and `describe()`. It may have a `pool`, a
- * `legend`, `draw()` or `data` with a `line`, and `snap()`, which picks a moment near a time.
+ * `legend`, the most `rows` of its panel, `draw()` or `data` with a `line`, and `snap()`, which picks a moment near a time.
  */
 export function addChart(parent, chart) {
   const [area, panel] = [element("div", "plot"), element("div", "panel")];
@@ -127,6 +132,7 @@ export function addChart(parent, chart) {
   const heading = element("div", "legend", element("h3", "", chart.title), ...(chart.legend ?? []), ...gap);
   const body = element("div", "body", element("div", "", heading, area), element("div", "aside", panel));
   chart.card = parent.appendChild(element("article", `card chart ${chart.kind}`, body));
+  chart.card.style.setProperty("--rows", chart.rows ?? 1);
   chart.plot = makePlot(chart, area);
   addGestures(chart);
   // Only the chart that has the keyboard reads its panel aloud.

@@ -30,14 +30,12 @@ export function assignColours(lists) {
     for (const name of names) neighbours.set(name, (neighbours.get(name) ?? new Set()).add(names));
   }
   const uses = new Map(PALETTE.map((colour) => [colour, 0]));
-  for (let rank = 0; rank < PALETTE.length; rank += 1) {
-    for (const name of lists.flatMap((names) => names.slice(rank, rank + 1))) {
-      if (colours.has(name)) continue;
-      const taken = [...neighbours.get(name)].flatMap((names) => names.map((other) => colours.get(other)));
-      const [colour = GREY] = PALETTE.filter((one) => !taken.includes(one)).sort((a, b) => uses.get(a) - uses.get(b));
-      colours.set(name, colour);
-      uses.set(colour, uses.get(colour) + 1);
-    }
+  const leaders = lists.flatMap((names) => names.slice(0, PALETTE.length / 2));
+  for (const name of new Set([...leaders, ...neighbours.keys()])) {
+    const taken = new Set([...neighbours.get(name)].flat().map((other) => colours.get(other)));
+    const [colour = GREY] = PALETTE.filter((one) => !taken.has(one)).sort((a, b) => uses.get(a) - uses.get(b));
+    colours.set(name, colour);
+    uses.set(colour, uses.get(colour) + 1);
   }
 }
 

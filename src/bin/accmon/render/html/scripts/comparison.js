@@ -4,7 +4,17 @@ import { poolsByName } from "./data.js";
 import { button, element } from "./dom.js";
 import { elapsed } from "./format.js";
 import { greatest, total } from "./lists.js";
-import { covers, figuresAt, fullMomentName, isExact, isUnrecorded, momentOfPoint, pointAt } from "./moments.js";
+import {
+  covers,
+  coversAll,
+  figuresAt,
+  fullMomentName,
+  isExact,
+  isUnrecorded,
+  momentOfPoint,
+  pointAt,
+  WHOLE_RUN,
+} from "./moments.js";
 import { change, view, watch } from "./view.js";
 
 export const MOMENT_FIELDS = ["pinned", "baseline", "isAligned"];
@@ -58,8 +68,12 @@ function caveatOf(field, names) {
   return [`Thinned: the figures of ${thinned.name} are of ${kept}, the last state kept before the chosen moment.`];
 }
 
-/** What thinning has done to the figures of the named pools. */
+/** What the reader must know about the figures of the named pools. */
 export function caveats(names) {
   const notes = ["baseline", "pinned"].filter((field) => view[field]).map((field) => caveatOf(field, names));
+  const isShared = (name) => totalAt(name, WHOLE_RUN.peaks) > poolsByName.get(name)[0].joint_peak_bytes;
+  const shared = !WHOLE_RUN.peaks.file && coversAll(view.pinned) && names.find(isShared);
+  if (shared)
+    notes.push([`Blocks of ${shared} that forked processes share count in each here, and once in the findings.`]);
   return notes.filter((note) => note.length > 0).map((note) => element("p", "caveat", ...note));
 }

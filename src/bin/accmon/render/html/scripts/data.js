@@ -5,8 +5,6 @@ import { countWhile, groupBy } from "./lists.js";
 
 export const report = JSON.parse(byId("data").textContent);
 export const { strings } = report;
-for (const finding of report.findings) finding.rows = finding.rows.map(([amount, name]) => ({ amount, name }));
-for (const table of report.tables) table.targets = [];
 
 export function spansOf(rows) {
   return rows.map(([begin, end, count, amount, name, graph, launch]) => {
@@ -37,7 +35,11 @@ export function inFile(title, file) {
   return files.length > 1 ? `${title} in ${file.name}` : title;
 }
 
-export const frames = report.frames.map(([label, place]) => ({ label: strings[label], place: strings[place] }));
+export const frames = report.frames.map(([label, place, isUsers]) => ({
+  label: strings[label],
+  place: strings[place],
+  isUsers,
+}));
 
 /** The numbers of a stack's frames, outermost first. Stack 0 is empty, and each other adds a frame to an earlier one. */
 export function framesOf(stack) {

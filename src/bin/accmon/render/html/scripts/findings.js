@@ -4,7 +4,7 @@ import { holders, nameOf, poolsByName, report } from "./data.js";
 import { button, byId, element } from "./dom.js";
 import { counted, number } from "./format.js";
 import { listHolders, showHolder } from "./links.js";
-import { greatest, groupBy } from "./lists.js";
+import { greatest, groupBy, total } from "./lists.js";
 import { WHOLE_RUN } from "./moments.js";
 import { momentOfReport, showKind, showPool } from "./timeline.js";
 import { change } from "./view.js";
@@ -15,6 +15,7 @@ const FINDING_TITLES = {
   device: "Device memory",
   resident: "Resident memory",
   gpu: "GPU time",
+  finalizers: "GHC's finalizers",
   anomaly: "Anomalies",
   note: "Notes",
 };
@@ -29,7 +30,7 @@ function momentOfFinding({ kind, pool, time_ns }) {
 }
 
 /** Opens the holder that a row names, or else lists those that it may mean. */
-function followCulprit(finding, { name, label }) {
+function followCulprit(finding, name) {
   change({ pinned: momentOfFinding(finding), flamePool: finding.pool });
   const inPool = holders.filter((holder) => holder.pool === finding.pool);
   const isNamed = (own) => name.startsWith(own) && /^($|[ ,:])/.test(name.slice(own.length));
@@ -37,18 +38,17 @@ function followCulprit(finding, { name, label }) {
     inPool.filter((holder) => isNamed(nameOf(holder))),
     nameOf,
   );
-  const found =
-    named.get(greatest([...named.keys()], (own) => own.length)) ?? inPool.filter((holder) => holder.label === label);
+  const found = named.get(greatest([...named.keys()], (own) => own.length)) ?? [];
   if (found.length === 1) showHolder(found[0]);
   else if (found.length > 1) listHolders({ name, holders: found });
   else listHolders(null, finding.pool);
 }
 
 function culpritGrid(finding, rows) {
-  const cells = ({ amount, name, label }) => [
+  const cells = ([amount, name]) => [
     element("b", "", amount),
     poolsByName.has(finding.pool)
-      ? button("plain", () => followCulprit(finding, { name, label }), name)
+      ? button("plain", () => followCulprit(finding, name), name)
       : element("span", "", name),
   ];
   return element("div", "culprits", ...rows.flatMap(cells));
@@ -93,6 +93,7 @@ function findingCard([kind, findings]) {
   }
   const title = element("h3", "", FINDING_TITLES[kind] ?? kind.replaceAll("_", " "));
   const card = element("article", `card finding ${kind}`, title, ...findings.slice(0, open).map(findingNode));
+  card.classList.toggle("brief", total(findings, ({ text, rows }) => text.length + 100 * rows.length) < 70);
   card.classList.toggle("problem", findings[0].is_problem);
   if (open < findings.length) {
     card.append(folded(`${number(findings.length - open)} more`, ...findings.slice(open).map(findingNode)));

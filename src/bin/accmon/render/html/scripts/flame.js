@@ -12,6 +12,7 @@ import { bindSearch, matcherFor } from "./search.js";
 import { change, view, watch } from "./view.js";
 
 const CELL_HEIGHT = 24;
+const BOLD_WIDENING = 1.17;
 /** Narrower cells are merged into one. */
 const LEAST_CELL_PIXELS = 4;
 
@@ -92,10 +93,12 @@ function amountOf(node) {
 
 /** The fullest text that fits. A name may be cut short, but a file and line is shown whole or not at all. */
 function captionOf(node, pixels) {
-  const { label, place } = node.frame;
+  const { label, place, isUsers } = node.frame;
   const brief = nameOf({ label, place: place.slice(place.lastIndexOf("/") + 1) });
   const texts = [nameOf(node.frame), brief].flatMap((text) => [`${text} · ${amountOf(node)}`, text]);
-  return pixels < 24 ? "" : (texts.find((text) => ruler.measureText(text).width + 12 <= pixels) ?? label);
+  return pixels < 24
+    ? ""
+    : (texts.find((text) => ruler.measureText(text).width * (isUsers ? BOLD_WIDENING : 1) + 12 <= pixels) ?? label);
 }
 
 function colourOfNode({ shares, bytes }) {
@@ -137,6 +140,7 @@ function makeCell(node, left, share, { root, focus, pixels }) {
   const cell = button("cell", action, captionOf(node, share * pixels));
   Object.assign(cell.style, { left: `${100 * left}%`, width: `${100 * share}%`, top: `${node.depth * CELL_HEIGHT}px` });
   cell.style.setProperty("--tone", colourOfNode(node));
+  cell.classList.toggle("users", Boolean(node.frame.isUsers));
   cell.title = `${nameOf(node.frame)}: ${amountOf(node)}`;
   cell.setAttribute("aria-label", cell.title);
   cell.tabIndex = node === focus ? 0 : -1;

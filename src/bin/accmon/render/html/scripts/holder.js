@@ -5,13 +5,15 @@ import { colourOfHolder } from "./colours.js";
 import { frames, framesOf, heldAt, inFile, nameOf, SAMPLE_BLOCKS, SAMPLE_BYTES, SAMPLE_LENGTH } from "./data.js";
 import { button, byId, element } from "./dom.js";
 import { counted, elapsed, estimated, size } from "./format.js";
-import { drawHappenings, happeningsLegend, landmarkNear, marksOf } from "./happenings.js";
+import { drawHappenings, happeningsLegend, headroomFor, landmarkNear, marksOf } from "./happenings.js";
 import { greatest, lastUpTo } from "./lists.js";
 import { isExact, momentAt, momentName, pointAt } from "./moments.js";
 import { badgesOf } from "./pool.js";
 import { BYTE_AXIS, byteRange, drawStacked, highestBetween } from "./stacked.js";
 import { showPool } from "./timeline.js";
 import { change, reveal, view, watch } from "./view.js";
+
+const OWN_HEIGHT = 150;
 
 function ownCurve({ pool, holder, samples, peak, peakTime }) {
   const [times, totals, orders] = [[0], [0], [0]];
@@ -38,7 +40,7 @@ function describeTrack(track, curve, { moment, reach }) {
   const bytes = isOwnPeak && moment.order === undefined ? track.peak : heldAt(track, point);
   const kept = isOwnPeak || isExact(pool, moment) ? moment : momentAt(pool.file, pool.times[point]);
   const when = moment.kind === "peaks" ? `the peak of ${pool.name}` : momentName(kept, reach);
-  const blocks = isOwnPeak ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
+  const blocks = isOwnPeak || pool.is_estimate ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
   const pinPeak = () => {
     reveal(pool.file.shift + peakTime);
     change({ pinned: momentAt(pool.file, peakTime, curve.orders[curve.totals.indexOf(track.peak)]) });
@@ -50,7 +52,11 @@ function describeTrack(track, curve, { moment, reach }) {
       : panelHeading(figure(bytes), `${blocks > 1 ? `in ${counted(blocks, "block")} ` : ""}at ${when}`),
     panelRow("transparent", ownPeak, figure(track.peak)),
     panelRow("transparent", "at the end", figure(heldAt(track, pool.times.length - 1))),
-    panelRow("transparent", counted(track.allocations, "allocation"), figure(track.allocated)),
+    panelRow(
+      "transparent",
+      counted(track.allocations, pool.is_estimate ? "sampled allocation" : "allocation"),
+      figure(track.allocated),
+    ),
     ...(track.evictions > 0 ? [panelRow("transparent", counted(track.evictions, "eviction"), "")] : []),
   ];
 }
@@ -65,9 +71,10 @@ function addTrackChart(parent, track, curve, curves) {
     file: pool.file,
     pool,
     legend: [toPool, ...badgesOf(pool), ...happeningsLegend(happenings)],
-    height: 140,
+    height: OWN_HEIGHT,
+    rows: 6,
     axis: BYTE_AXIS,
-    valueRange: () => byteRange(curves, 1.15),
+    valueRange: () => byteRange(curves, headroomFor(happenings, OWN_HEIGHT)),
     draw(canvas) {
       drawStacked(curve, canvas);
       drawHappenings(happenings, canvas);
@@ -83,8 +90,8 @@ function addTrackChart(parent, track, curve, curves) {
 
 function stackCard(holder) {
   const branch = view.branch ?? greatest(holder.branches, ({ peak }) => peak);
-  const line = ({ label, place }) => {
-    return element("li", label === holder.label ? "leading" : "", label, " ", element("span", "faint", place));
+  const line = ({ label, place, isUsers }) => {
+    return element("li", isUsers ? "users" : "", label, " ", element("span", "faint", place));
   };
   const lines = framesOf(branch.stack).map((frame) => line(frames[frame]));
   const which = `${view.branch ? "One" : "The largest"} of its ${counted(holder.branches.length, "stack")}`;

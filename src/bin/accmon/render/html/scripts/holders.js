@@ -37,7 +37,7 @@ function holderColumns() {
     ? [
         bytes("before", held(baseline), true),
         bytes("after", held(pinned)),
-        { key: "change", value: difference, show: sizeChange },
+        { key: "change", value: difference, rank: (holder) => Math.abs(difference(holder)), show: sizeChange },
       ]
     : [bytes("held", held(pinned)), count("blocks", (holder) => pinned.blocks[holder.index])];
   return [
@@ -54,7 +54,7 @@ function holderColumns() {
 
 /** Names ascend, figures descend, and what is unknown comes last. */
 function sorted(list, column) {
-  const rows = list.map((holder) => ({ holder, value: column.value(holder) }));
+  const rows = list.map((holder) => ({ holder, value: (column.rank ?? column.value)(holder) }));
   const sign = sorting.isReversed ? -1 : 1;
   const byText = (a, b) => sign * byName(a.value, b.value);
   const byFigure = (a, b) => Number.isNaN(a.value) - Number.isNaN(b.value) || sign * (b.value - a.value) || 0;
@@ -77,13 +77,16 @@ function headingCell(column, active) {
   return cell;
 }
 
+function figureOf(column, value, isSampled) {
+  if (!isSampled || value === 0) return column.show(value);
+  return column.show === number ? `${number(value)} sampled` : estimated(true, column.show(value));
+}
+
 function holderRow(holder, columns) {
   const cell = (column) => {
     const value = column.value(holder);
     if (!column.show) return element("td", cellClass(column), value);
-    const text = Number.isNaN(value)
-      ? "thinned"
-      : estimated(value !== 0 && isEstimate(holder.pool), column.show(value));
+    const text = Number.isNaN(value) ? "thinned" : figureOf(column, value, isEstimate(holder.pool));
     const made = element("td", `${cellClass(column)} ${value ? "" : "faint"}`, text);
     if (value) made.title = number(value);
     return made;

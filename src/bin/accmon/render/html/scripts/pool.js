@@ -15,7 +15,8 @@ import {
   happeningsNear,
   landmarkNear,
   marksOf,
-  STRIP_HEIGHT,
+  headroomFor,
+  majorCollectionsOf,
 } from "./happenings.js";
 import { holderName, listHolders, showHolder } from "./links.js";
 import { lastUpTo, total } from "./lists.js";
@@ -23,8 +24,7 @@ import { covers, isExact, momentName, momentOfPoint, pointAt } from "./moments.j
 import { BYTE_AXIS, byteRange, drawStacked, highestBetween } from "./stacked.js";
 import { view } from "./view.js";
 
-const POOL_HEIGHT = 220;
-const HEADROOM = (POOL_HEIGHT - 34) / (POOL_HEIGHT - 34 - STRIP_HEIGHT);
+const POOL_HEIGHT = 230;
 const MOST_PANEL_ROWS = 8;
 
 function curveOf(pool) {
@@ -86,7 +86,7 @@ function holderRows(pool, point, before) {
   const figure = (bytes) => estimated(pool.is_estimate, isChange ? sizeChange(bytes) : size(bytes));
   const { largest, count } = largestTracks(pool, (track) => heldAt(track, point) - heldAt(track, before ?? 0));
   const rows = largest.map(({ track, bytes }) => {
-    const blocks = isChange ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
+    const blocks = isChange || pool.is_estimate ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
     const name = button("plain", () => showHolder(track.holder), ...holderName(track.holder));
     if (blocks > 1) name.append(element("span", "faint", ` ×${number(blocks)}`));
     return panelRow(colourOfTrack(track), name, figure(bytes));
@@ -135,11 +135,19 @@ function snapInPool(pool, time, reach) {
   return isCrowded && landmark?.kind === "mark" ? (spike ?? landmark) : (landmark ?? spike);
 }
 
+function happeningsOf(pool) {
+  const { file } = pool;
+  const isRemote = pool.is_device && file.collections.length > 0;
+  const collections = isRemote ? collectionsOf("remote GC", file.collections) : majorCollectionsOf(file);
+  return [marksOf(file), evictionsOf(pool), collections, failuresOf(pool)];
+}
+
 export function addPoolChart(parent, pool) {
   const { file } = pool;
   const curve = curveOf(pool);
-  const collections = collectionsOf("remote GC", pool.is_device ? file.collections : []);
-  const happenings = [marksOf(file), evictionsOf(pool), collections, failuresOf(pool)];
+  const happenings = happeningsOf(pool);
+  const namesakes = poolsByName.get(pool.name);
+  const headroom = Math.max(...namesakes.map((one) => headroomFor(happeningsOf(one), POOL_HEIGHT)));
   return addChart(parent, {
     kind: "pool",
     title: inFile(pool.name, file),
@@ -147,8 +155,9 @@ export function addPoolChart(parent, pool) {
     pool,
     legend: [...badgesOf(pool), ...poolLegend(pool, curve), ...happeningsLegend(happenings)],
     height: POOL_HEIGHT,
+    rows: 3 + Math.min(pool.tracks.length, MOST_PANEL_ROWS),
     axis: BYTE_AXIS,
-    valueRange: () => byteRange(poolsByName.get(pool.name), HEADROOM),
+    valueRange: () => byteRange(namesakes, headroom),
     draw(canvas) {
       drawStacked(curve, canvas);
       drawHappenings(happenings, canvas);

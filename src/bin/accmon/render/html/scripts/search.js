@@ -15,7 +15,7 @@ export function matcherFor(search) {
     const inStack = new Uint8Array(report.stacks.length);
     for (let stack = 1; stack < inStack.length; stack += 1) {
       const [outer, frame] = report.stacks[stack];
-      inStack[stack] = inStack[outer] || report.frames[frame].some((text) => inText[text]);
+      inStack[stack] = inStack[outer] || inText[report.frames[frame][0]] || inText[report.frames[frame][1]];
     }
     // So that a name can be pasted whole: "weights at Main.hs:12".
     const isFiller = word === "at" && words.length > 1;

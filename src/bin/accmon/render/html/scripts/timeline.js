@@ -31,7 +31,8 @@ function layOutCharts() {
     const known = files.filter((file) => file.resident);
     addRows(known, () => "resident", addResidentChart);
   };
-  const leadsWithResident = report.findings[0]?.kind === "resident";
+  const leadsWithResident =
+    report.findings.find((finding) => finding.kind === "resident" || finding.pool)?.kind === "resident";
   if (leadsWithResident) resident();
   const [shown, hidden] = [true, false].map((has) => pools.filter((pool) => charted.has(pool) === has));
   addRows(shown, (pool) => pool.name, addPoolChart);
@@ -43,7 +44,7 @@ function layOutCharts() {
   addRows(laneGroups, (group) => group.kind, addLanesChart);
   addRows(report.series, (series) => series.name, addSeriesChart);
   if (report.uncharted > 0) {
-    const text = `Only the tables have the ${number(report.uncharted)} other lanes, zones and series.`;
+    const text = `Lanes, zones or series that are only in the tables: ${number(report.uncharted)}.`;
     parent.append(element("p", "more faint", text));
   }
   byId("timeline").hidden = charts.length === 0;
@@ -79,7 +80,7 @@ export function showPool(name, moment, process) {
   goTo(charts.find((chart) => chart.kind === "pool" && chart.pool === pool));
 }
 
-export function showMoment(moment) {
+function showMoment(moment) {
   reveal(axisTime(moment));
   change({ pinned: moment });
   goTo(charts.find((chart) => chart.file === moment.file));

@@ -8,6 +8,7 @@ import { byName, elapsed, number } from "./format.js";
 import { landmarkNear } from "./happenings.js";
 import { greatest, groupBy, lastUpTo, overlapping, total } from "./lists.js";
 import { momentName } from "./moments.js";
+import { view } from "./view.js";
 
 const LANE_HEIGHT = 36;
 const BAR_HEIGHT = 16;
@@ -81,6 +82,7 @@ export function addLanesChart(parent, group) {
       ...(isMerged ? [element("span", "badge", "neighbours merged")] : []),
       ...named.map((name) => Object.assign(element("span", "clipped", swatch(colourOf(name)), name), { title: name })),
     ],
+    rows: 1 + 2 * Math.min(group.lanes.length, 4),
     height: group.lanes.length * LANE_HEIGHT + 36,
     axis: { values: () => [], grid: { show: false }, ticks: { show: false } },
     valueRange: () => ({ min: 0, max: 1 }),
@@ -119,7 +121,7 @@ export function addSeriesChart(parent, series) {
     snap: (time, reach) => landmarkNear(file, null, time, reach),
     describe({ moment, time, reach }) {
       if (moment.kind === "peaks") return [panelHeading(whole(highest), "at its highest")];
-      const latest = lastUpTo(times, moment.kind === "time" ? time + reach : time);
+      const latest = lastUpTo(times, moment === view.pointed && moment.kind === "time" ? time + reach : time);
       if (latest < 0) return [panelHeading("", "no value yet")];
       return [panelHeading(whole(values[latest]), `at ${elapsed(file.shift + times[latest], reach)}`)];
     },
