@@ -343,6 +343,41 @@ fn a_child_that_outlives_its_parent_does_not_keep_the_port() {
 }
 
 #[test]
+#[ignore = "start-up does not yet call services::start_in_child"]
+fn a_daemon_takes_over_the_endpoint() {
+    let port = free_port();
+    let mut program = spawn(&mut case("becomes_a_daemon", port));
+    let expected = "accmon_pool_live_bytes{pool=\"local\"} 1001\n";
+    wait_for("the daemon's page", || {
+        exchange(port, SCRAPE).is_ok_and(|page| page.contains(expected))
+    });
+    program.resume();
+    wait_for("the daemon to exit", || connect(port).is_err());
+    assert_eq!(program.finish().ok().stderr, "");
+}
+
+#[test]
+fn many_pools_have_a_bounded_number_of_series_and_the_largest_keep_theirs() {
+    for (holding, listed, unlisted_bytes) in [(3, 103, 0), (1002, 1000, 1998 + 1999)] {
+        let port = free_port();
+        let _program = spawn_until(case("many_pools", port).arg(holding.to_string()), "filled");
+        let page = scrape(port);
+        for family in ["accmon_pool_peak_bytes{", "state=\"in_use\""] {
+            assert_eq!(page.matches(family).count(), listed, "{family}");
+        }
+        assert_eq!(
+            value(&page, r#"accmon_pool_live_bytes{pool="request 2999"}"#),
+            2999
+        );
+        assert_eq!(
+            value(&page, "accmon_unlisted_pool_live_bytes"),
+            unlisted_bytes
+        );
+        assert!(value(&page, "accmon_unlisted_pools") > 0);
+    }
+}
+
+#[test]
 fn a_host_that_reuses_our_descriptor_keeps_its_own_clients() {
     let (port, own_port) = (free_port(), free_port());
     let mut program = spawn_until(

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use portable_atomic::{AtomicBool, AtomicPtr, Ordering};
+use portable_atomic::{AtomicPtr, Ordering};
 
 use crate::config::Setting;
 use crate::os::lock::Lock;
@@ -26,8 +26,8 @@ const PORT_PATIENCE: Duration = Duration::from_secs(5);
 /// Leaked. Whoever clears this is the last to use the endpoint from outside its thread.
 static ENDPOINT: AtomicPtr<Endpoint> = AtomicPtr::new(ptr::null_mut());
 static THREAD: Lock<Option<JoinHandle<()>>> = Lock::new(None);
-/// Where the first process serves, and whether any child that it forked has said that it does not.
-static FAMILY: OnceLock<(SocketAddr, &AtomicBool)> = OnceLock::new();
+/// Where the first process serves.
+static ADDRESS: OnceLock<SocketAddr> = OnceLock::new();
 
 pub fn start_if_asked() {
     let Some(setting) = Setting::read("ACCMON_METRICS") else {
@@ -48,15 +48,13 @@ pub fn start_if_asked() {
 fn start(address: SocketAddr) -> io::Result<SocketAddr> {
     let endpoint = publish(Endpoint::bind(address)?);
     spawn(|| serve(endpoint)).inspect_err(|_| stop())?;
-    if let Some(flag) = shared_flag() {
-        FAMILY.get_or_init(|| (endpoint.address(), flag));
-    }
+    ADDRESS.get_or_init(|| endpoint.address());
     outputs::view_turned_on();
     Ok(endpoint.address())
 }
 
-pub fn start_in_child(is_daemon: bool) {
-    let Some(&(address, has_told)) = FAMILY.get() else {
+pub fn start_in_daemon() {
+    let Some(&address) = ADDRESS.get() else {
         return;
     };
     let refuse = move |error: io::Error| {
@@ -65,41 +63,15 @@ pub fn start_in_child(is_daemon: bool) {
             "ACCMON_METRICS: this daemon cannot serve {address}: {cause}"
         ));
     };
-    if is_daemon {
-        let take_over = move || {
-            let mut bound = Endpoint::bind(address);
-            thread::wait_until(PORT_PATIENCE, || {
-                bound.is_ok() || {
-                    bound = Endpoint::bind(address);
-                    false
-                }
-            });
-            bound.map(publish).map_or_else(refuse, serve);
-        };
-        spawn(take_over).unwrap_or_else(refuse);
-    } else if !has_told.swap(true, Ordering::Relaxed) {
-        say(format_args!(
-            "ACCMON_METRICS: forked child {} is not on the page at {address}, nor are others like it",
-            std::process::id()
-        ));
-    }
-}
-
-/// A flag that forked children share with their parent.
-fn shared_flag() -> Option<&'static AtomicBool> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: the kernel picks the address of a zeroed page, which is never unmapped.
-    unsafe {
-        let page = libc::mmap(
-            ptr::null_mut(),
-            1,
-            access,
-            libc::MAP_SHARED | libc::MAP_ANONYMOUS,
-            -1,
-            0,
-        );
-        (page != libc::MAP_FAILED).then(|| AtomicBool::from_ptr(page.cast()))
-    }
+    let take_over = move || {
+        let mut bound = Err(io::ErrorKind::AddrInUse.into());
+        thread::wait_until(PORT_PATIENCE, || {
+            bound = Endpoint::bind(address);
+            bound.is_ok()
+        });
+        bound.map(publish).map_or_else(refuse, serve);
+    };
+    spawn(take_over).unwrap_or_else(refuse);
 }
 
 fn publish(endpoint: Endpoint) -> &'static Endpoint {
@@ -118,7 +90,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 fn serve(endpoint: &Endpoint) {
-    endpoint.serve(|| page(&snapshot(Detail::Totals)?));
+    endpoint.serve(|| page(&mut snapshot(Detail::Totals)?));
     if take_endpoint().is_some() {
         say(format_args!(
             "ACCMON_METRICS: the program closed the endpoint's socket"

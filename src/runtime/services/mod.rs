@@ -39,7 +39,9 @@ pub fn start_in_child() {
     let is_daemon = recording::ancestry::is_daemon();
     recording::ancestry::note_use();
     recording::start_in_child(is_daemon);
-    metrics::start_in_child(is_daemon);
+    if is_daemon {
+        metrics::start_in_daemon();
+    }
 }
 
 /// In a forked child, where their threads are gone and their locks may be held for ever.

@@ -5,6 +5,7 @@ mod connection;
 mod exposition;
 mod http;
 mod page;
+mod selection;
 mod server;
 
 pub(crate) use address::parse_address;

@@ -98,3 +98,21 @@ CASE(memory_cap) {
   CHECK(setrlimit(RLIMIT_AS, &before) == 0);
   pause_at("relieved");
 }
+
+/* HOLDING: of 3,000 pools, the last HOLDING keep a block, each larger than the one before. */
+CASE(many_pools) {
+  for (int i = 0; i < 3000; i++) {
+    char name[32];
+    snprintf(name, sizeof name, "request %d", i);
+    accmon_remote_memory_alloc(name, AT(1), i);
+    if (i < 3000 - atoi(arguments[0])) accmon_remote_memory_free(name, AT(1));
+  }
+  pause_at("filled");
+}
+
+CASE(becomes_a_daemon) {
+  accmon_local_memory_alloc(AT(1), 1);
+  CHECK(daemon(1, 1) == 0);
+  accmon_local_memory_alloc(AT(2), 1000);
+  pause_at("serving");
+}
