@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use accmon::internal::config::FileName;
-use accmon::internal::views::recording::header::Header;
+use accmon::internal::views::recording::{header::Header, predecessors};
 use anyhow::{Context, anyhow, ensure};
 
 pub struct Destination {
@@ -34,7 +35,11 @@ impl Destination {
             if let Ok(old) = fs::symlink_metadata(path) {
                 ensure!(old.is_file(), "--output {path:?} is not a regular file");
                 // Else a check that follows a failed run would read the run before it.
-                fs::remove_file(path).with_context(|| format!("cannot replace {path:?}"))?;
+                match File::open(path).is_ok_and(|old| predecessors::is_worth_keeping(&old)) {
+                    true => predecessors::move_aside(path),
+                    false => fs::remove_file(path),
+                }
+                .with_context(|| format!("cannot replace {path:?}"))?;
             }
             setting.push(".%p");
         }
@@ -69,11 +74,13 @@ impl Destination {
     fn start_of(&self, path: &Path) -> Option<u64> {
         let name = path.to_string_lossy();
         let numbers = name.split(|c: char| !c.is_ascii_digit());
-        // The id may follow other digits, and a second copy of the runtime adds a suffix.
+        // The id may follow other digits. A second copy of the runtime and each `exec` add a number.
         let endings = numbers.flat_map(|digits| (0..digits.len()).map(|from| &digits[from..]));
         let is_named_for = |id| {
             let own = self.pattern.for_process(id);
-            own == path || own.as_os_str() == path.with_extension("")
+            let added = (path.as_os_str().as_bytes()).strip_prefix(own.as_os_str().as_bytes());
+            let is_numbers = |rest: &[u8]| rest.iter().all(|&it| it == b'.' || it.is_ascii_digit());
+            added.is_some_and(|added| matches!(added, [] | [b'.', ..]) && is_numbers(added))
         };
         endings
             .filter_map(|id| id.parse().ok())
@@ -81,6 +88,32 @@ impl Destination {
         let start = Header::of_file(&File::open(path).ok()?)?.unix_start;
         (u128::from(start) >= self.unix_start).then_some(start)
     }
+}
+
+/// Refuses an output that is the program, or a script or other file that is handed to it.
+pub fn ensure_spared(output: &Path, command: &[OsString]) -> anyhow::Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let expanded = FileName::new(output.as_os_str()).map(|name| name.for_process(0));
+    let Some(target) = identity(output).or_else(|| identity(&expanded.ok()?)) else {
+        return Ok(());
+    };
+    let program = Path::new(&command[0]);
+    let search = std::env::var_os("PATH").filter(|_| !command[0].as_bytes().contains(&b'/'));
+    let mut places = search.iter().flat_map(std::env::split_paths);
+    ensure!(
+        identity(program) != Some(target)
+            && !places.any(|place| identity(&place.join(program)) == Some(target)),
+        "{output:?} is the program itself: write to another file"
+    );
+    let is_recording = || File::open(output).is_ok_and(|file| Header::of_file(&file).is_some());
+    let mut arguments = command[1..].iter().map(Path::new);
+    ensure!(
+        !output.is_file()
+            || is_recording()
+            || arguments.all(|argument| identity(argument) != Some(target)),
+        "{output:?} is one of the program's arguments: write to another file"
+    );
+    Ok(())
 }
 
 /// Fails now, not after a long run, if the file could not be made. Returns its directory.

@@ -68,6 +68,9 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
         .as_deref()
         .map(files::ensure_writable)
         .transpose()?;
+    for output in options.output.iter().chain(&options.html) {
+        files::ensure_spared(output, &options.command)?;
+    }
     let name = options.output.clone();
     let destination = Destination::prepare(&name.unwrap_or_else(|| default_name(program)))?;
     command.env("ACCMON_RECORD", &destination.setting);
