@@ -13,9 +13,11 @@ mod command {
 
 use command::{analysis, read, render};
 
+use std::io::Cursor;
+
 use accmon::internal::views::recording::header::MAGIC;
 use analysis::Analysis;
-use read::Reader;
+use read::{Reader, Running};
 
 /// A second header begins a second process's file.
 fn files(bytes: &[u8]) -> Vec<&[u8]> {
@@ -23,8 +25,12 @@ fn files(bytes: &[u8]) -> Vec<&[u8]> {
     second.map_or(vec![bytes], |at| vec![&bytes[..at], &bytes[at..]])
 }
 
+fn open(file: &[u8]) -> anyhow::Result<Reader<Cursor<&[u8]>>> {
+    Reader::new(Cursor::new(file), Running::Nobody)
+}
+
 fn analyse(files: &[&[u8]]) -> anyhow::Result<Analysis> {
-    let readers = (files.iter()).map(|&file| Ok((String::new(), Reader::new(file, false)?)));
+    let readers = (files.iter()).map(|&file| Ok((String::new(), open(file)?)));
     Analysis::of(readers.collect::<anyhow::Result<_>>()?)
 }
 
@@ -33,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(analysis) = analyse(&files) else {
         return;
     };
-    let reread = |index: usize| Reader::new(files[index], false);
+    let reread = |index: usize| open(files[index])?.repeat(&analysis.recordings[index].outcome);
     let summary = analysis.summary();
 
     let mut text = Vec::new();

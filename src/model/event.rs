@@ -199,6 +199,10 @@ events! {
     60 Gap { events: u64, out_of_memory: u64, pools: u64 }
     /// In a summary: blocks enter their holder's pool together, and no counter moves.
     61 Held { holder: HolderId, bytes: u64, blocks: u64 }
+    /// Likewise for the smallest holders together, if a summary has no room to name them.
+    65 HeldByOthers { pool: PoolId, bytes: u64, blocks: u64 }
+    /// Those of them that have blocks, with ids from `first` up to the next such record's, are `pool`'s.
+    66 OthersFrom { first: u32, pool: PoolId }
     62 GapEnd {}
     /// Never stored. A reader offers to forget a holder that its file no longer refers to.
     63 IdleHolder { holder: HolderId }

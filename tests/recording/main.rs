@@ -3,10 +3,12 @@
 #[path = "../command_support/mod.rs"]
 mod command_support;
 mod damage;
+mod gap;
+mod hosts;
+mod limit;
 #[path = "../command_support/records.rs"]
 mod records;
 mod replay;
-#[allow(dead_code)]
 mod script;
 #[path = "../support/mod.rs"]
 mod support;

@@ -83,6 +83,14 @@ impl<T: Clone + Eq + Hash> IdTable<T> {
         if place + 1 >= MOST_IDS {
             return Err(Damage("an id is higher than the runtime ever uses"));
         }
+        let (id, is_new) = self.add(value);
+        self.of_file.resize(self.of_file.len().max(place + 1), 0);
+        self.of_file[place] = id;
+        Ok(is_new.then_some(id))
+    }
+
+    /// Returns the value's id, and whether this reading has not had it before.
+    pub fn add(&mut self, value: T) -> (u32, bool) {
         let id = match self.ids.entry(value) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
@@ -98,10 +106,11 @@ impl<T: Clone + Eq + Hash> IdTable<T> {
                 *new.insert(id)
             }
         };
-        self.of_file.resize(self.of_file.len().max(place + 1), 0);
-        self.of_file[place] = id;
         let meaning = self.meanings[index(id)].as_mut();
-        Ok(meaning.and_then(|it| (!std::mem::replace(&mut it.is_announced, true)).then_some(id)))
+        (
+            id,
+            meaning.is_some_and(|it| !std::mem::replace(&mut it.is_announced, true)),
+        )
     }
 
     /// Keeps `id` for good and returns it, or returns 0 if that would take `used` past `most`.

@@ -31,7 +31,6 @@ pub fn who_runs(file: &File) -> Running {
 }
 
 /// Notes when the file's process died, unless it runs, exited normally or has been noted.
-#[allow(dead_code)]
 pub fn stamp_death(path: &Path, time: u64) -> io::Result<()> {
     let file = File::open(path)?;
     let wants_stamp =

@@ -7,16 +7,15 @@ mod live;
 mod names;
 mod reader;
 pub mod symbols;
+mod unnamed;
 mod version_1;
 mod version_2;
 
 use std::fmt;
 
 pub use appendix::append;
-#[allow(unused_imports)]
 pub use live::{stamp_death, steady, who_runs};
 pub use names::Names;
-#[allow(unused_imports)]
 pub use reader::{Ending, Gap, Outcome, Reader, Running, parse_header};
 
 /// Something that the runtime never writes. The reader adds where in the file it is.

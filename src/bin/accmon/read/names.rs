@@ -21,6 +21,8 @@ const TEXT_UNIT: usize = 128;
 /// Of the texts and sites that stay for good, counted likewise. Later ones read as none.
 const MOST_PINNED: usize = 4 * limits::NAMES + 2 * limits::ALL_NAME_BYTES / TEXT_UNIT;
 
+const UNNAMED: &str = "(small holders whose names were lost at the size limit)";
+
 const UNDEFINED: Damage = Damage("a record uses an id that was never defined");
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -169,6 +171,29 @@ impl Names {
         Ok(news)
     }
 
+    /// The holder that stands for those that a summary did not name, and its definition if it is new.
+    pub(super) fn others(&mut self, pool: PoolId) -> (HolderId, Option<Event<'static>>) {
+        let label = TextId(self.texts.add(UNNAMED.into()).0);
+        let (site, stack) = (SiteId::NONE, TextId::NONE);
+        let (id, is_new) = self.holders.add(Holder {
+            pool,
+            label,
+            site,
+            stack,
+        });
+        let id = HolderId(self.holders.pin(id, 0, &mut 0, 0));
+        (
+            id,
+            is_new.then_some(Event::Holder {
+                id,
+                pool,
+                label,
+                site,
+                stack,
+            }),
+        )
+    }
+
     pub(super) fn is_due_for_sweep(&self) -> bool {
         self.added > SWEEP_AFTER.max(self.survivors.unwrap_or(0))
     }
@@ -207,25 +232,17 @@ impl Names {
     }
 
     /// Accepts an `IdleHolder` offer. Call it while visiting that event.
-    #[allow(dead_code)]
     pub fn release_holder(&self, id: HolderId) {
         self.released.set(Some(Id::Holder(id)));
     }
 
     /// Accepts an `IdlePool` offer. Call it while visiting that event.
-    #[allow(dead_code)]
     pub fn release_pool(&self, id: PoolId) {
         self.released.set(Some(Id::Pool(id)));
     }
 
-    #[allow(dead_code)]
     pub fn has_holder(&self, id: HolderId) -> bool {
         self.holders.get(id.0).is_some()
-    }
-
-    #[allow(dead_code)]
-    pub fn has_pool(&self, id: PoolId) -> bool {
-        self.pools.get(id.0).is_some()
     }
 
     /// Those that have been defined in this reading, and not released.

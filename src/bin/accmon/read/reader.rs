@@ -2,13 +2,14 @@
 
 use std::io::{Read, Seek};
 
-use accmon::internal::model::Event;
+use accmon::internal::model::{Event, HolderId, PoolId};
 use accmon::internal::views::recording::codec::Codec;
 use accmon::internal::views::recording::decoder::WindowDecoder;
 use accmon::internal::views::recording::header::{self, Header, HeaderError};
 use anyhow::{Result, anyhow};
 
 use super::framing::{Bytes, Framing, Next};
+use super::unnamed::UnnamedBlocks;
 use super::{Damage, Names, appendix, version_1, version_2};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct Gap {
     pub out_of_memory: u64,
     /// Pools that gave way, whose peaks are lost.
     pub pools: u64,
+    /// Whether there was no room to name the smallest holders, which then count as one in each pool.
+    pub lost_names: bool,
 }
 
 /// What is known of a recording once it has been read.
@@ -50,17 +53,14 @@ pub struct Outcome {
     /// Records after the last checksum.
     pub unverified: u64,
     pub duration_ns: u64,
-    #[allow(dead_code)]
     pub gap: Option<Gap>,
     /// When the process died, if `accmon run` saw that.
-    #[allow(dead_code)]
     pub died_ns: Option<u64>,
     running: Running,
 }
 
 impl Outcome {
     /// Why the process's work may go on outside the recordings of `processes`, if it may.
-    #[allow(dead_code)]
     pub fn missing_child(&self, processes: impl IntoIterator<Item = u32>) -> Option<&'static str> {
         let mut daemons = self.header.daemons.to_vec();
         for process in processes.into_iter().chain([0]) {
@@ -84,6 +84,7 @@ pub struct Reader<R> {
     header: Header,
     running: Running,
     names: Names,
+    unnamed: UnnamedBlocks,
     window: Vec<u8>,
     decoder: WindowDecoder,
     /// Where in the file the window begins, and whether a checksum covers all of it.
@@ -117,6 +118,7 @@ impl<R: Read + Seek> Reader<R> {
             header,
             running,
             names,
+            unnamed: UnnamedBlocks::default(),
             window: Vec::new(),
             decoder: WindowDecoder::new(Codec::starting_at(header.start)),
             offset: 0,
@@ -190,6 +192,10 @@ impl<R> Reader<R> {
             self.records += 1;
             if is_for_the_reader(&event) {
                 self.handle(event, visit)?;
+            } else if self.unnamed.may_exist()
+                && let Some(pool) = self.unnamed.follow(&event)
+            {
+                self.visit_as_others(pool, event, visit)?;
             } else {
                 self.names.translate(&mut event)?;
                 visit(&self.names, self.time, event)?;
@@ -201,10 +207,13 @@ impl<R> Reader<R> {
     #[inline(never)]
     fn handle(
         &mut self,
-        event: Event,
+        mut event: Event,
         visit: &mut dyn FnMut(&Names, u64, Event) -> Result<()>,
     ) -> Result<()> {
         let time = self.time;
+        if let Event::HeldByOthers { .. } | Event::OthersFrom { .. } = event {
+            self.names.translate(&mut event)?;
+        }
         match (event, &mut self.gap) {
             // The framing has checked it.
             (Event::Checksum { .. }, _) => self.verified = self.records,
@@ -223,11 +232,33 @@ impl<R> Reader<R> {
                     events,
                     out_of_memory,
                     pools,
+                    lost_names: false,
                 });
                 visit(&self.names, time, event)?;
                 for pool in self.names.pools() {
                     visit(&self.names, time, Event::Clear { pool })?;
                 }
+            }
+            (Event::OthersFrom { first, pool }, Some(_)) => self.unnamed.add_run(first, pool),
+            (
+                Event::HeldByOthers {
+                    pool,
+                    bytes,
+                    blocks,
+                },
+                Some(gap),
+            ) => {
+                gap.lost_names = true;
+                let holder = HolderId::NONE;
+                self.visit_as_others(
+                    pool,
+                    Event::Held {
+                        holder,
+                        bytes,
+                        blocks,
+                    },
+                    visit,
+                )?;
             }
             (Event::GapEnd {}, Some(gap)) => {
                 gap.to_ns = time;
@@ -244,6 +275,20 @@ impl<R> Reader<R> {
             _ => return Err(Damage("a record is out of place").into()),
         }
         Ok(())
+    }
+
+    /// Visits an event whose only id is a holder's, as that of the pool's unnamed holders.
+    #[inline(never)]
+    fn visit_as_others(
+        &mut self,
+        pool: PoolId,
+        mut event: Event,
+        visit: &mut dyn FnMut(&Names, u64, Event) -> Result<()>,
+    ) -> Result<()> {
+        let (holder, definition) = self.names.others(pool);
+        event.map_ids(|_| Some(holder.0));
+        (definition.into_iter().chain([event]))
+            .try_for_each(|event| visit(&self.names, self.time, event))
     }
 
     fn next_window(&mut self) -> Result<()> {
@@ -317,7 +362,7 @@ impl<R> Reader<R> {
 
 #[inline(always)]
 fn is_for_the_reader(event: &Event) -> bool {
-    use Event::{Checksum, Exit, Gap, GapEnd, IdleHolder, IdlePool};
+    use Event::{Checksum, Exit, Gap, GapEnd, HeldByOthers, IdleHolder, IdlePool, OthersFrom};
     event.defines().is_some()
         || matches!(
             event,
@@ -327,6 +372,8 @@ fn is_for_the_reader(event: &Event) -> bool {
                 | GapEnd {}
                 | IdleHolder { .. }
                 | IdlePool { .. }
+                | HeldByOthers { .. }
+                | OthersFrom { .. }
         )
 }
 

@@ -17,7 +17,7 @@ pub struct Balance {
 #[derive(Clone, Copy, Default)]
 pub struct HolderDigest {
     pub balance: Balance,
-    pool: PoolId,
+    pub pool: PoolId,
     /// Where it is among its pool's members, while it has blocks.
     place: u32,
     /// The serial number of the event that last changed it.
@@ -90,6 +90,12 @@ pub struct Digest {
 }
 
 impl Digest {
+    /// About how many steps a draft takes.
+    pub fn size(&self) -> usize {
+        let of_pool = |pool: &PoolDigest| 2 * pool.members.len() + pool.peak.changed.len();
+        self.pools.iter().map(of_pool).sum::<usize>() + self.holders.len()
+    }
+
     pub fn begin_gap(&mut self) {
         (self.gap_start, self.gap_serial) = (self.time, self.serial);
         self.left_out = LeftOut::default();

@@ -10,16 +10,29 @@ use super::digest::{Balance, Digest, PoolDigest, PoolMoment};
 use crate::model::{Event, Id, PoolId};
 use crate::views::recording::codec::{Codec, MAX_PLAIN_RECORD};
 
+/// A holder's size class is the number of bits in its bytes.
+pub const SIZE_CLASSES: usize = 64;
+
+fn size_class(balance: Balance) -> usize {
+    (u64::BITS - balance.bytes.leading_zeros()).min(63) as usize
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Definition,
     EarlierPeak,
     Peak,
     OutOfMemory,
+    /// Says which pools the holders are in that are live and not named.
+    Others,
     Live,
 }
 
 pub struct Draft {
+    /// Holders of a smaller size class are added up.
+    pub smallest_named: usize,
+    /// That sum, so far in the present stage.
+    others: Balance,
     /// What is left to write, last first.
     stages: Vec<((u8, u64), Stage, PoolId)>,
     /// How many holders of the present stage have been looked at.
@@ -38,14 +51,14 @@ fn moment(pool: &PoolDigest, stage: Stage) -> Option<&PoolMoment> {
         Stage::EarlierPeak => Some(&pool.earlier_peak),
         Stage::Peak => Some(&pool.peak),
         Stage::OutOfMemory => Some(&pool.out_of_memory),
-        Stage::Definition | Stage::Live => None,
+        Stage::Definition | Stage::Others | Stage::Live => None,
     }
 }
 
 impl Draft {
-    pub fn new(digest: &Digest) -> Option<Self> {
+    pub fn new(digest: &Digest, smallest_named: usize) -> Option<Self> {
         let mut stages = Vec::new();
-        stages.try_reserve(5 * digest.pools.len()).ok()?;
+        stages.try_reserve(5 * digest.pools.len() + 1).ok()?;
         for (number, pool) in (0..)
             .zip(&digest.pools)
             .filter(|(_, pool)| pool.defined != 0)
@@ -62,8 +75,13 @@ impl Draft {
             }
             stages.push(((2, pool.defined), Stage::Live, id));
         }
+        if smallest_named > 0 {
+            stages.push(((2, 0), Stage::Others, PoolId::NONE));
+        }
         stages.sort_unstable_by(|a, b| b.cmp(a));
         let mut draft = Self {
+            smallest_named,
+            others: Balance::default(),
             stages,
             visited: 0,
             is_finished: false,
@@ -85,23 +103,55 @@ impl Draft {
     pub fn next_part(&mut self, digest: &Digest, room: usize) -> Option<(&[u8], bool)> {
         self.bytes.drain(..self.taken);
         while self.bytes.len() < room && !self.is_finished {
-            match self.stages.last() {
-                Some(&(_, stage, pool)) => self.step(digest, stage, pool)?,
-                None => self.finish(digest)?,
-            }
+            self.step(digest)?;
         }
         self.taken = room.min(self.bytes.len());
         let is_last = self.is_finished && self.taken == self.bytes.len();
         Some((&self.bytes[..self.taken], is_last))
     }
 
-    /// Writes one holder of the stage, or ends the stage.
-    fn step(&mut self, digest: &Digest, stage: Stage, id: PoolId) -> Option<()> {
-        let pool = digest.pools.get(id.0 as usize)?;
-        if stage == Stage::Definition {
-            self.stages.pop();
-            return self.define(digest.gap_start, digest.dictionary.get(Id::Pool(id))?);
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// Forgets the bytes so far, and returns how many there were.
+    pub fn discard(&mut self) -> usize {
+        self.bytes.drain(..).len()
+    }
+
+    /// Writes a little more. Returns the size class of the holder that it named, or `SIZE_CLASSES`.
+    pub fn step(&mut self, digest: &Digest) -> Option<usize> {
+        match self.stages.last() {
+            None => self.finish(digest)?,
+            Some(&(_, Stage::Definition, pool)) => {
+                self.stages.pop();
+                self.define(digest.gap_start, digest.dictionary.get(Id::Pool(pool))?)?;
+            }
+            Some((_, Stage::Others, _)) => self.place_next_other(digest)?,
+            Some(&(_, stage, pool)) => return self.list_next_holder(digest, stage, pool),
         }
+        Some(SIZE_CLASSES)
+    }
+
+    fn place_next_other(&mut self, digest: &Digest) -> Option<()> {
+        let first = self.visited as u32;
+        let Some(holder) = digest.holders.get(self.visited) else {
+            self.visited = 0;
+            return self.stages.pop().map(|_| ());
+        };
+        self.visited += 1;
+        let (pool, (_, _, pool_of_run)) = (holder.pool, self.stages.last_mut()?);
+        let is_other =
+            holder.balance.blocks != 0 && size_class(holder.balance) < self.smallest_named;
+        if is_other && std::mem::replace(pool_of_run, pool) != pool {
+            self.put(digest.time, Event::OthersFrom { first, pool })?;
+        }
+        Some(())
+    }
+
+    /// Or ends the stage.
+    fn list_next_holder(&mut self, digest: &Digest, stage: Stage, id: PoolId) -> Option<usize> {
+        let pool = digest.pools.get(id.0 as usize)?;
         let (serial, time, changed) = match moment(pool, stage) {
             Some(moment) => (moment.serial, moment.time, &moment.changed[..]),
             None => (u64::MAX, digest.time, &[][..]),
@@ -113,14 +163,35 @@ impl Draft {
         }
         if let Some(&member) = pool.members.get(index - changed.len()) {
             let holder = digest.holders.get(member.0 as usize)?;
-            if holder.changed <= serial {
-                let definition = digest.dictionary.get(Id::Holder(member))?;
-                self.put_held(time, definition, holder.balance)?;
-            }
-            return Some(());
+            return match holder.changed <= serial {
+                true => self.put_held(
+                    time,
+                    digest.dictionary.get(Id::Holder(member))?,
+                    holder.balance,
+                ),
+                false => Some(SIZE_CLASSES),
+            };
         }
+        self.end_stage(time, stage, id, pool).map(|()| SIZE_CLASSES)
+    }
+
+    fn end_stage(&mut self, time: u64, stage: Stage, id: PoolId, pool: &PoolDigest) -> Option<()> {
         self.stages.pop();
         self.visited = 0;
+        if let Balance {
+            bytes,
+            blocks: blocks @ 1..,
+        } = std::mem::take(&mut self.others)
+        {
+            self.put(
+                time,
+                Event::HeldByOthers {
+                    pool: id,
+                    bytes,
+                    blocks,
+                },
+            )?;
+        }
         match stage {
             Stage::Live => return self.put_totals(time, id, pool),
             Stage::Peak if pool.was_reset => self.put(time, Event::ResetPeak { pool: id })?,
@@ -168,7 +239,17 @@ impl Draft {
         self.put(time, Event::GapEnd {})
     }
 
-    fn put_held(&mut self, time: u64, definition: &Rc<KeptRecord>, balance: Balance) -> Option<()> {
+    fn put_held(
+        &mut self,
+        time: u64,
+        definition: &Rc<KeptRecord>,
+        balance: Balance,
+    ) -> Option<usize> {
+        if size_class(balance) < self.smallest_named {
+            self.others.bytes += balance.bytes;
+            self.others.blocks += balance.blocks;
+            return Some(SIZE_CLASSES);
+        }
         let Id::Holder(holder) = definition.event()?.defines()? else {
             return None;
         };
@@ -179,7 +260,7 @@ impl Draft {
             bytes,
             blocks,
         };
-        self.put(time, held)
+        self.put(time, held).map(|()| size_class(balance))
     }
 
     /// A holder at a peak may have had an id that means something else by now.

@@ -7,6 +7,7 @@
 mod definition;
 mod digest;
 mod draft;
+mod trial;
 
 use super::codec::Codec;
 use super::decoder::WindowDecoder;
@@ -15,9 +16,12 @@ use super::slots::Slots;
 use crate::os::memory::{Pages, has_headroom};
 use digest::Digest;
 use draft::Draft;
+use trial::Trial;
 
 /// Slots folded or written for each window of events. All but one go to catching up.
 const STEPS: usize = 3;
+/// Holders that a trial looks at in one step, unless the file would run out of slots meanwhile.
+const TRIAL_STEP: usize = 1 << 14;
 /// Folding a slot allocates at most this many times its size, in small pieces that cannot fail.
 const GROWTH: usize = 32;
 
@@ -37,7 +41,8 @@ pub struct Summariser {
 
 struct State {
     digest: Digest,
-    /// While there is one, the digest does not change.
+    /// While there is either, the digest does not change.
+    trial: Option<Trial>,
     draft: Option<Draft>,
     buffer: Pages<u8>,
 }
@@ -89,7 +94,7 @@ impl Summariser {
         if self.layout.reused() == 0 {
             "it has reached its limit (ACCMON_RECORD_LIMIT), and only one of 16KiB or more keeps the newest events"
         } else if !self.has_failed && !self.lacks_memory {
-            "it has reached its limit (ACCMON_RECORD_LIMIT), which is too small to list all that is live"
+            "it has reached its limit (ACCMON_RECORD_LIMIT), which is too small for a summary of so many pools"
         } else {
             "it has reached its limit (ACCMON_RECORD_LIMIT), and its middle could not be summarised for lack of memory or disk"
         }
@@ -101,6 +106,7 @@ impl Summariser {
             Some(state) => state,
             none => none.insert(Box::leak(Box::new(State {
                 digest: Digest::default(),
+                trial: None,
                 draft: None,
                 buffer: Pages::lazily_zeroed(slot_bytes)?,
             }))),
@@ -133,12 +139,22 @@ impl State {
 
     /// Returns whether that was the last part.
     fn write_part(&mut self, slots: &mut Slots, resumes: u64) -> Option<bool> {
+        let (digest, room) = (&self.digest, self.buffer.len() - SlotHeader::SIZE);
         let is_first = self.draft.is_none();
         let draft = match &mut self.draft {
             Some(draft) => draft,
-            none => none.insert(Draft::new(&self.digest)?),
+            none => {
+                // Two summaries and the events beside them must fit in the file at once.
+                let most_slots = slots.layout.reused() as usize / 4;
+                let mut trial = self.trial.take().or_else(|| Trial::new(digest, 0))?;
+                let steps = TRIAL_STEP.max(2 * digest.size() / most_slots);
+                let Some(smallest_named) = trial.advance(digest, most_slots * room, steps)? else {
+                    self.trial = Some(trial);
+                    return Some(false);
+                };
+                none.insert(Draft::new(digest, smallest_named)?)
+            }
         };
-        let room = self.buffer.len() - SlotHeader::SIZE;
         let (part, is_last) = draft.next_part(&self.digest, room)?;
         let header = SlotHeader {
             number: 0,
