@@ -28,12 +28,16 @@ wheel_headers() {
 level_zero_loader() {
     local destination=$TOOLS/level-zero
     [[ -e $destination/lib/libze_validation_layer.so.1 ]] && return
-    if ! have micromamba; then
-        echo "no micromamba, so the Level Zero tests use Debian's loader, whose validation layer checks less" >&2
-        return
-    fi
-    echo "fetching the Level Zero loader" >&2
-    micromamba create --quiet --yes --prefix "$destination" --channel conda-forge level-zero=1.33 >/dev/null
+    need_wheel py-rattler 0.28.0
+    echo "fetching the Level Zero loader from conda-forge" >&2
+    PYTHONPATH=$TOOLS/py-rattler-0.28.0 python3 - "$destination" <<'PYTHON'
+import asyncio, sys, rattler
+async def main() -> None:
+    machine = rattler.VirtualPackage.detect()
+    packages = await rattler.solve(["conda-forge"], ["level-zero=1.33"], virtual_packages=machine)
+    await rattler.install(packages, sys.argv[1], show_progress=False)
+asyncio.run(main())
+PYTHON
 }
 
 mkdir -p "$TOOLS"

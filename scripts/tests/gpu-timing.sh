@@ -33,6 +33,7 @@ for runtime in "" -threaded; do
         LD_LIBRARY_PATH=$work/$vendor:$loader timeout 300 "$HASKELL_BUILD/gpu-timing" --hide-successes
         LD_LIBRARY_PATH=$work/$vendor:$loader timeout 300 "$HASKELL_BUILD/gpu-timing" exit
     done
+    LD_LIBRARY_PATH=$work/cuda "$HASKELL_BUILD/gpu-timing" descriptors
 done
 
 scripts/gpu-timing --build-only --output "$work/bundle"

@@ -7,6 +7,7 @@ mod functions;
 mod exit_hook;
 mod failure;
 mod loader;
+mod privilege;
 mod sink;
 pub(crate) mod thread_label;
 

@@ -57,6 +57,7 @@ impl Machine {
     fn hosting(&self, mut command: Command) -> Command {
         command
             .env("ACCMON_SYSFS", self.0.path())
+            .env("ACCMON_HSA_LIBRARY", rocprofiler())
             .env("ACCMON_ROCPROFILER_LIBRARY", rocprofiler());
         command
     }
@@ -89,6 +90,10 @@ fn devices_have_the_numbers_that_hip_gives_them() {
     };
     assert_eq!(minor(&[("HIP_VISIBLE_DEVICES", "1")]), "129");
     assert_eq!(
+        minor(&[("ROCR_VISIBLE_DEVICES", " gpu-0000000000000081")]),
+        "129"
+    );
+    assert_eq!(
         minor(&[("ROCR_VISIBLE_DEVICES", "GPU-0000000000000081")]),
         "129"
     );
@@ -117,14 +122,61 @@ fn a_child_forked_during_a_read_can_exit() {
 }
 
 #[test]
-fn rocprofiler_without_permission_is_unavailable() {
+fn a_later_rocprofiler_joins_after_hsa() {
+    run(Machine::new()
+        .case("counts_waves")
+        .arg("late")
+        .env("FAKE", "joins_late"))
+    .ok();
+}
+
+#[test]
+fn rocprofiler_may_be_another_tools() {
+    run(Machine::new()
+        .case("rocprofiler_is_another_tools")
+        .env("FAKE", "another_tool"))
+    .ok();
+}
+
+#[test]
+fn counts_made_without_the_privilege_are_said_to_be_doubtful() {
     let machine = Machine::new();
-    let (_, snapshot) = run_with_snapshot(
-        machine
-            .case("rocprofiler_without_permission")
-            .env("FAKE", "roc_forbidden"),
+    assert_eq!(run(&mut machine.case("counts_waves")).ok().stderr, "");
+    let (finished, snapshot) =
+        run_with_snapshot(machine.case("counts_waves").env("FAKE", "unprivileged"));
+    assert_says(&finished.stderr, "hip0: without CAP_PERFMON");
+    assert_says(
+        cause(&snapshot, "hip0", "exact hardware counters"),
+        "CAP_PERFMON",
     );
-    assert_says(cause(&snapshot, "hip0", "SQ_WAVES"), "CAP_PERFMON");
+    let mut accmon = machine.hosting(accmon());
+    accmon
+        .env("LD_PRELOAD", rocprofiler())
+        .env("FAKE", "unprivileged");
+    assert_says(&doctor(&mut accmon, "rocprofiler"), "without CAP_PERFMON");
+}
+
+#[test]
+fn a_hidden_gpu_is_not_locked() {
+    let machine = Machine::new();
+    for (visible, agents) in [("0,1", "6"), ("0", "4"), ("1", "2")] {
+        let mut case = machine.case("which_are_locked");
+        assert_eq!(
+            run(case.env("HIP_VISIBLE_DEVICES", visible)).ok().stdout,
+            agents
+        );
+    }
+}
+
+#[test]
+fn a_suspended_gpu_is_not_lost() {
+    let (_, snapshot) = run_with_snapshot(&mut Machine::new().case("a_suspended_gpu_is_not_lost"));
+    assert_eq!(snapshot["anomalies"]["lost_samples"], 0);
+}
+
+#[test]
+fn each_instance_has_a_record() {
+    run(&mut Machine::new().case("each_instance_has_a_record")).ok();
 }
 
 #[test]
@@ -144,5 +196,5 @@ fn doctor_tries_both() {
     let machine = Machine::new();
     let says = |back_end| doctor(&mut machine.hosting(accmon()), back_end);
     assert_eq!(says("AMD sysfs"), "usable: Fake Instinct, gfx90a");
-    assert_says(&says("rocprofiler"), "usable: 4 counters on renderD129");
+    assert_says(&says("rocprofiler"), "usable: 5 counters on renderD129");
 }

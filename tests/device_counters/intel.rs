@@ -34,25 +34,38 @@ fn an_old_loader_works_through_the_core_if_the_user_enables_it() {
 }
 
 #[test]
+fn the_core_is_used_only_if_sysman_cannot_start_alone() {
+    for card in ["newer_card", "core_came_first"] {
+        let settings = [("ZES_ENABLE_SYSMAN", "1"), ("FAKE", card)];
+        run(case("tiles_are_added_up", &loader()).envs(settings)).ok();
+    }
+}
+
+#[test]
+fn memory_that_is_all_free_is_believed_only_with_the_privilege() {
+    let used = |kernel| {
+        run(case("print_used", &loader()).env("FAKE", kernel))
+            .ok()
+            .stdout
+    };
+    assert_eq!(used("all_free"), "0 ");
+    assert_says(&used("unprivileged"), "nan permission denied");
+}
+
+#[test]
 fn the_real_loader_without_a_driver_says_so() {
     let mut command = case("no_device", &loader());
     command
         .env_remove(LIBRARY)
         .env("LD_LIBRARY_PATH", tools_dir().join("level-zero/lib"));
     let finished = run(command.env("ZE_ENABLE_ALT_DRIVERS", "/nonexistent/driver.so")).ok();
-    // Debian's own loader, which is the fallback, predates zesInit.
-    let causes = ["zesInit gave", "this loader has no zesInit"];
-    assert!(
-        causes.iter().any(|it| finished.stdout.contains(it)),
-        "{}",
-        finished.stdout
-    );
+    assert_says(&finished.stdout, "zesInit gave");
 }
 
 #[test]
 fn doctor_names_the_devices() {
     assert_eq!(
         doctor(accmon().env(LIBRARY, loader()), "Sysman"),
-        "usable: Fake Max, Fake Iris"
+        "usable: Fake Max, Fake Iris (memory: an integrated GPU has no memory of its own)"
     );
 }

@@ -20,6 +20,12 @@ macro_rules! cases {
             assert_no_leak(&run(&mut $rig.case(stringify!($case))).ok());
         }
     )*};
+    ($rig:expr, which leave events to the exit; $($case:ident)*) => {$(
+        #[test]
+        fn $case() {
+            run(&mut $rig.case(stringify!($case))).ok();
+        }
+    )*};
 }
 
 macro_rules! every_vendor {
@@ -38,6 +44,7 @@ macro_rules! every_vendor {
             past_the_cap_kernels_run_untimed
             unwatched_work_makes_no_events
             starts_are_on_the_hosts_clock
+            queued_kernels_keep_their_distances
             zones_nest_and_end_once
             a_zone_may_end_on_a_thread_with_no_context
             callbacks_run_under_no_lock
@@ -49,6 +56,12 @@ macro_rules! every_vendor {
             a_child_forked_before_any_gpu_work_can_time_its_own
             bad_arguments_are_named_and_the_callback_hears
         );
+
+        #[test]
+        #[should_panic(expected = "LEAK")]
+        fn a_leak_would_be_noticed() {
+            assert_no_leak(&run(&mut $rig.case("leaks_an_event")).ok());
+        }
 
         #[test]
         fn a_slow_stream_does_not_hold_up_another() {
@@ -129,10 +142,15 @@ mod cuda {
     cases!(Rig::Cuda;
         stream_capture_is_never_disturbed
         arguments_may_be_pointers_and_grids_huge
+        launches_in_work_items
+        a_callback_may_have_the_events
+        a_streams_context_is_asked_for_once
+    );
+
+    cases!(Rig::Cuda, which leave events to the exit;
         the_default_stream_follows_the_current_context
         many_streams_keep_their_own_contexts
         contexts_have_their_own_events_up_to_a_cap
-        a_streams_context_is_asked_for_once
         a_stream_that_outlives_its_context_gets_none_of_the_old_events
     );
 
@@ -168,15 +186,25 @@ mod hip {
     cases!(Rig::Hip;
         stream_capture_is_never_disturbed
         arguments_may_be_pointers_and_grids_huge
+        a_callback_may_have_the_events
+    );
+
+    cases!(Rig::Hip, which leave events to the exit;
         the_default_stream_follows_the_current_context
         many_streams_keep_their_own_contexts
     );
 
     #[test]
+    fn a_last_block_may_be_partial_only_with_the_extended_launch() {
+        run(Rig::Hip.case("launches_in_work_items").arg("partial")).ok();
+        run(&mut Rig::HipWithoutExtLaunch.case("launches_in_work_items")).ok();
+    }
+
+    #[test]
     fn the_extended_launch_is_used_under_either_symbol_and_done_without() {
         for (rig, records) in [
-            (Rig::Hip, "0"),
-            (Rig::HipMangled, "0"),
+            (Rig::Hip, "1"),
+            (Rig::HipMangled, "1"),
             (Rig::HipWithoutExtLaunch, "2"),
         ] {
             run(rig.case("counts_event_records").arg(records)).ok();
@@ -199,6 +227,14 @@ mod level_zero {
     }
 
     #[test]
+    fn devices_are_numbered_without_the_call_that_newer_programs_may_not_mix() {
+        let flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-lze_loader"].map(String::from);
+        let loader = support::compile("gpu_timing/drivers/new_loader.c", "new-loader.so", &flags);
+        let mut command = Rig::LevelZero.case("zones_nest_and_end_once");
+        assert_no_leak(&run(command.env("ACCMON_LEVEL_ZERO_LIBRARY", loader)).ok());
+    }
+
+    #[test]
     fn timestamps_may_have_all_64_bits() {
         let mut command = Rig::LevelZero.case(views::IMPOSSIBLE);
         views::impossible_intervals(command.env("SIM_TIMESTAMP_BITS", "64"), Rig::LevelZero);
@@ -213,9 +249,6 @@ mod level_zero {
     #[test]
     fn the_validation_layer_objects() {
         let finished = run(&mut Rig::LevelZero.case("the_validation_layer_objects")).ok();
-        // Debian's layer has no leak checker.
-        if rig::loader_dir().exists() {
-            assert!(format!("{}{}", finished.stdout, finished.stderr).contains("LEAK"));
-        }
+        assert!(format!("{}{}", finished.stdout, finished.stderr).contains("LEAK ="));
     }
 }

@@ -23,9 +23,11 @@ fn text(path: &Path) -> String {
     path.display().to_string()
 }
 
-/// Where the newer loader is, if it could be had. Otherwise Debian's is found, as for any program.
-pub fn loader_dir() -> PathBuf {
-    tools_dir().join("level-zero/lib")
+/// Debian's own loader is too old to notice a leak or a use after destroy.
+fn loader_dir() -> PathBuf {
+    let folder = tools_dir().join("level-zero/lib");
+    assert!(folder.exists(), "run scripts/setup/gpu-headers.sh");
+    folder
 }
 
 impl Rig {
@@ -97,7 +99,7 @@ impl Rig {
     }
 }
 
-/// The validation layer reports a leak, but lets the program succeed.
+/// The test drivers and the validation layer report a leak, but let the program succeed.
 #[track_caller]
 pub fn assert_no_leak(finished: &Finished) {
     let output = format!("{}{}", finished.stdout, finished.stderr);

@@ -94,10 +94,10 @@ fn an_installed_command_carries_the_library_and_cleans_it_away() {
 
 #[test]
 fn another_profilers_injection_is_left_in_place() {
-    let mut accmon = support::command(env!("CARGO_BIN_EXE_accmon"));
-    let folder = TempDir::new().unwrap();
+    let installation = Installation::for_development();
+    let mut accmon = support::command(installation.file("accmon"));
     accmon
-        .current_dir(folder.path())
+        .current_dir(installation.file("tmp"))
         .env("CUDA_INJECTION64_PATH", "/absent/theirs.so");
     let finished = run(accmon.args(["run", "--cuda", "--", "printenv", "CUDA_INJECTION64_PATH"]));
     assert_eq!(finished.stdout, "/absent/theirs.so\n");

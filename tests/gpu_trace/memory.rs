@@ -31,7 +31,8 @@ fn blocks_are_labelled_by_kind_and_die_with_their_context() {
     for cuda in BOTH {
         let snapshot = snapshot_of(cuda, "memory_kinds");
         let kinds = [
-            ("device memory", 100),
+            // It is named after its stack instead.
+            (holders(pool(&snapshot, "cuda0/driver"))[0].0, 100),
             ("arrays", 20),
             ("managed memory", 3),
             ("static variables", 1),

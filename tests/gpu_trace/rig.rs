@@ -71,6 +71,7 @@ pub fn inject(command: &mut Command) -> &mut Command {
 pub struct Work {
     pub lane: String,
     pub name: String,
+    pub label: String,
     pub kind: GpuWorkKind,
     pub start: u64,
     pub duration: u64,
@@ -107,6 +108,7 @@ pub fn recorded_work(recording: &Path) -> Vec<Work> {
             Event::GpuWork {
                 lane,
                 name,
+                label,
                 kind,
                 start,
                 duration,
@@ -119,6 +121,7 @@ pub fn recorded_work(recording: &Path) -> Vec<Work> {
                 work.push(Work {
                     lane,
                     name,
+                    label: texts.get(&label).copied().unwrap_or_default().into(),
                     kind,
                     start,
                     duration,

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::rig::{BOTH, LATEST, anomalies, counts, recorded_work, trace};
 use crate::support::tracy::{Viewer, free_port};
-use crate::support::{run, run_with_snapshot, spawn, wait_for};
+use crate::support::{pool, run, run_with_snapshot, spawn, wait_for};
 use crate::timing_rig::Rig;
 
 const SAXPY: &str = "void saxpy<float>(int, float, float*)";
@@ -53,6 +53,31 @@ fn kernels_and_copies_are_read_from_the_records_of_both_versions() {
                 .all(|work| (work.graph, work.launch) == (0, 0))
         );
         assert_eq!((anomalies(&traced.snapshot), &*traced.stderr), (vec![], ""));
+    }
+}
+
+#[test]
+fn work_and_blocks_carry_the_label_of_the_thread_that_made_them() {
+    for arguments in [&[][..], &["labelled before tracing"]] {
+        let traced = trace(LATEST.linked("labels").args(arguments));
+        let seen: Vec<_> = (traced.work.iter())
+            .map(|work| (&*work.name, &*work.label))
+            .collect();
+        let expected = [
+            ("before", ""),
+            ("inside", "solve"),
+            ("[copy host to device]", "solve"),
+            ("[fill]", "solve"),
+            ("elsewhere", ""),
+            ("by line", "Main.hs:12"),
+            ("made up", ""),
+            ("after", ""),
+        ];
+        assert_eq!(seen, expected);
+        assert_eq!(
+            pool(&traced.snapshot, "cuda0/driver")["holders"][0]["label"],
+            "solve"
+        );
     }
 }
 

@@ -57,6 +57,8 @@ synchronous = do
     map recordReading records
       @?= map Value (125.25 : [1 .. 40]) ++ [Missing "this device or driver does not provide it"]
     [(recordDevice it, recordCounter it, recordTag it) | it <- take 1 records] @?= [("cuda0", "half", maxBound)]
+    instances <- readInstances 3
+    [(unit, recordTag it, recordReading it) | (unit, it) <- instances] @?= [(Nothing, 3, recordReading it) | it <- records]
     array <- newRecordArray 42
     readCountersInto array 7 >>= (@?= 42)
     recordAt array 40 >>= \it -> (recordTag it, recordReading it) @?= (7, Value 40)

@@ -22,6 +22,8 @@ foreign import ccall "rig_device" rigDevice :: IO (Ptr ())
 foreign import ccall "rig_queue" rigQueue :: IO (Ptr ())
 foreign import ccall "rig_kernel" rigKernel :: Ptr Word64 -> IO (Ptr ())
 foreign import ccall "rig_hold" hold :: Bool -> IO ()
+foreign import ccall "rig_last_width" lastWidth :: IO CUInt
+foreign import ccall "rig_use_descriptors" useDescriptors :: IO ()
 foreign import ccall "rig_events_alive" eventsAlive :: IO CLong
 
 main :: IO ()
@@ -33,9 +35,10 @@ main = do
         2 -> (HipDevice (context `minusPtr` nullPtr), HipStream stream)
         _ -> (LevelZeroContext context, LevelZeroList context device stream)
   arguments <- getArgs
-  if arguments == ["exit"]
-    then exitWithCallbacksPending queue
-    else defaultMain . localOption (NumThreads 1) $ testGroup "GPU" (timingTests queue ++ eventTests owner queue)
+  case arguments of
+    ["exit"] -> exitWithCallbacksPending queue
+    ["descriptors"] -> useDescriptors >> replicateM_ 2 (heardOf (\timing -> launch queue timing 1000) >>= (@?= [1]) . microseconds >> threadDelay 1000)
+    _ -> defaultMain . localOption (NumThreads 1) . testGroup "GPU" $ timingTests queue ++ optionTests queue ++ eventTests owner queue
 
 -- | Their results arrive while GHC's runtime shuts down, and after.
 exitWithCallbacksPending :: GpuQueue -> IO ()
@@ -124,7 +127,28 @@ timingTests queue =
       microseconds heard @?= [2]
   ]
 
-eventTests :: GpuContext -> GpuQueue -> [TestTree]
+optionTests :: GpuQueue -> [TestTree]
+optionTests LevelZeroList {} = []
+optionTests queue =
+  [ testCase "a launch may be sized in work-items" $ do
+      launchWith plainLaunch {workItems = Just (45, 18, 28)} (timedAs "")
+      lastWidth >>= (@?= 9)
+      failsWith BadArgument (launchWith plainLaunch {workItems = Just (43, 18, 28)} (timedAs ""))
+  , testCase "a callback may have the events, and may throw" $ do
+      ours <- newIORef []
+      let waiting = (timedAs "") {waitNs = patience}
+          note _ start stop = writeIORef ours . ((start /= stop) :) =<< mapM isOurEvent [start, stop]
+      launchWith plainLaunch {onEvents = Just note} waiting
+      readIORef ours >>= (@?= [True, True, True])
+      try (launchWith plainLaunch {onEvents = Just (\_ _ _ -> throwIO Overflow)} waiting) >>= (@?= Left Overflow)
+      failsWith BadArgument (launchWith plainLaunch {onEvents = Just note} (timedAs ""))
+  ]
+  where
+    launchWith options timing = withArray [1000, 0, 0] $ \probe -> do
+      kernel <- rigKernel probe
+      launchKernelWith options queue timing (kernelLaunch kernel (2, 3, 4) (5, 6, 7) (ArgumentBuffer (castPtr probe) 24)) {launchSharedBytes = 8}
+
+eventTests ::  GpuContext -> GpuQueue -> [TestTree]
 eventTests context queue =
   [ testCase "an event is released once" $ do
       event <- withEvent context 0 $ \event -> resetEvent event >> pure event

@@ -42,7 +42,7 @@ pub struct accmon_device_counter_t {
     pub reserved: i32,
 }
 
-fn fits(rows: &Rows, count: usize) -> Result<()> {
+pub(super) fn fits(rows: &Rows, count: usize) -> Result<()> {
     let short = Failure::plain(Problem::ShortArray, "the array is too short for the list");
     (count <= rows.room).then_some(()).ok_or(short)
 }

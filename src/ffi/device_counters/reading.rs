@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::time::Duration;
 
 use super::super::error::*;
+use super::listing::fits;
 use super::{ACCMON_ERROR_NOT_YET, ACCMON_ERROR_READ_CANCELLED, Rows, with_rows, with_service};
 use crate::gpu::counters::{Absence, CounterRecord};
 
@@ -24,6 +25,42 @@ pub struct accmon_device_record_t {
     /// `ACCMON_OK`, or `ACCMON_ERROR_` `UNAVAILABLE`, `VENDOR`, `NOT_YET` or `READ_CANCELLED`.
     pub status: accmon_status_t,
     pub vendor_code: i32,
+}
+
+/// One hardware instance of one counter of one read. The other fields are `accmon_device_record_t`'s.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct accmon_device_instance_t {
+    pub device: *const c_char,
+    pub counter: *const c_char,
+    pub tag: u64,
+    pub time_ns: u64,
+    pub value: f64,
+    pub cause: *const c_char,
+    pub status: accmon_status_t,
+    pub vendor_code: i32,
+    /// Its number within the counter, from 0; or -1 if the record is of the whole device.
+    pub instance: i64,
+    /// A `rocprofiler_counter_instance_id_t`, or the number of a Sysman memory module; else 0.
+    pub vendor_instance: u64,
+}
+
+fn described_instance(record: CounterRecord) -> accmon_device_instance_t {
+    let whole = described(record);
+    let (instance, vendor_instance) =
+        (record.instance).map_or((-1, 0), |(number, id)| (number.into(), id));
+    accmon_device_instance_t {
+        device: whole.device,
+        counter: whole.counter,
+        tag: whole.tag,
+        time_ns: whole.time_ns,
+        value: whole.value,
+        cause: whole.cause,
+        status: whole.status,
+        vendor_code: whole.vendor_code,
+        instance,
+        vendor_instance,
+    }
 }
 
 fn described(record: CounterRecord) -> accmon_device_record_t {
@@ -67,6 +104,35 @@ pub unsafe extern "C" fn accmon_device_counters_read(
                 service.read(tag, capacity, count, &mut |record| {
                     rows.push(described(record))
                 })
+            },
+        )
+    }
+}
+
+/// Like `accmon_device_counters_read`, with a record for each hardware instance instead of their sum.
+/// An expression, a counter with no value and one whose vendor gives no instances have one record.
+/// The read is made even if `capacity` is too small, and `count` is then what it needed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn accmon_device_counters_read_instances(
+    tag: u64,
+    records: *mut accmon_device_instance_t,
+    size: usize,
+    capacity: usize,
+    count: *mut usize,
+    error: *mut accmon_error_t,
+) -> accmon_status_t {
+    // SAFETY: the ABI's contract.
+    unsafe {
+        with_rows(
+            Rows::new(records, size, capacity),
+            count,
+            error,
+            &mut |service, rows, count| {
+                service.read_instances(tag, &mut |record| {
+                    *count += 1;
+                    rows.push(described_instance(record));
+                })?;
+                fits(rows, *count)
             },
         )
     }

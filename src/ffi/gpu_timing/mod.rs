@@ -1,6 +1,7 @@
 //! The event cache and timed GPU work. Vendors' handles cross as `void *`.
 
 pub mod events;
+pub mod options;
 pub mod results;
 pub mod work;
 

@@ -73,6 +73,7 @@ pub(super) unsafe fn request<'a>(
             }),
             is_wanted: any_view_is_on(),
             is_reported: true,
+            lends_events: false,
             one_in: match timing.one_in {
                 0 if timer().is_ok() => default_one_in(),
                 chosen => chosen.try_into().unwrap_or(u32::MAX),
@@ -82,12 +83,15 @@ pub(super) unsafe fn request<'a>(
     }
 }
 
-fn relay(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
+pub(super) fn described(
+    listener: Listener,
+    outcome: Result<GpuSpan, &Failure>,
+) -> accmon_gpu_result_t {
     let (status, vendor_code) = outcome
         .err()
         .map_or((ACCMON_OK, 0), |it| (status_of(it.problem), it.vendor_code));
     let span = outcome.unwrap_or_default();
-    let result = accmon_gpu_result_t {
+    accmon_gpu_result_t {
         size: size_of::<accmon_gpu_result_t>(),
         user_data: listener.data.pointer(),
         status,
@@ -95,7 +99,11 @@ fn relay(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
         start_ns: span.start,
         duration_ns: span.duration,
         weight: span.weight.into(),
-    };
+    }
+}
+
+fn relay(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
+    let result = described(listener, outcome);
     type Callback = unsafe extern "C" fn(*const accmon_gpu_result_t);
     // SAFETY: `request` made the listener from such a function.
     unsafe { std::mem::transmute::<*mut c_void, Callback>(listener.function.pointer())(&result) }

@@ -60,7 +60,9 @@ pub type accmon_gpu_zone_t = u64;
 /// # Safety
 /// `queue` is null or valid, and so are its handles.
 #[inline(always)]
-unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api_t, GpuQueue)> {
+pub(super) unsafe fn read_queue(
+    queue: *const accmon_gpu_queue_t,
+) -> Result<(accmon_gpu_api_t, GpuQueue)> {
     // SAFETY: zero is valid for every field, and the caller vouches for the rest.
     let (api, queue) = unsafe {
         let mut spare = None;
@@ -88,7 +90,10 @@ unsafe fn read_queue(queue: *const accmon_gpu_queue_t) -> Result<(accmon_gpu_api
 /// # Safety
 /// What `launch` points to is valid.
 #[inline(always)]
-unsafe fn read_kernel(launch: &accmon_gpu_launch_t, stream: Handle) -> Result<KernelLaunch<'_>> {
+pub(super) unsafe fn read_kernel(
+    launch: &accmon_gpu_launch_t,
+    stream: Handle,
+) -> Result<KernelLaunch<'_>> {
     // SAFETY: the caller vouches for the handles.
     unsafe {
         let refuse = |cause| Err(Failure::bad_argument(cause));

@@ -41,6 +41,14 @@ pub trait BackEnd: Sync {
 pub trait CounterSession: Send {
     /// Gives a reading for each counter, in the order of the start. It must not allocate.
     fn read(&mut self, readings: &mut [Reading]);
+
+    /// The parts that a counter's latest reading is the sum of, each with the vendor's id for it.
+    fn instances(&self, _counter: usize, _visit: &mut dyn FnMut(u64, f64)) {}
+
+    /// Why the readings may be wrong although they have values.
+    fn doubt(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,6 +160,8 @@ causes! {
     Cancelled c"counting stopped before the read was made",
     NotSupported c"this device or driver does not provide it",
     NoPermission c"permission denied: run as root, or with CAP_PERFMON and in the render group",
+    Asleep c"the device is suspended, as an idle one may be, or is being reset",
+    SharedMemory c"an integrated GPU has no memory of its own",
     DeviceLost c"the device no longer answers",
     Overflow c"a hardware buffer or counter overflowed, so the total is unknown until the next start",
     Failed c"the vendor's library failed to read it",

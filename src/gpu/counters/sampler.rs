@@ -10,7 +10,7 @@ use super::expression::{ExpressionStep, parse_set};
 use super::sample_setting::SampleRequest;
 use super::service::POLL;
 use super::set::Set;
-use super::set_run::SetRun;
+use super::set_run::{RecordPer, SetRun};
 use super::waitable::{Signalled, Waitable};
 use crate::gpu::{ExitHook, Failure, Sink};
 use crate::model::Anomaly;
@@ -212,7 +212,8 @@ impl Sampler {
                 }
             }
             if is_last || Instant::now() >= due {
-                runs.iter_mut().for_each(|run| run.read(0, &mut drop));
+                runs.iter_mut()
+                    .for_each(|run| run.read(0, RecordPer::Counter, &mut drop));
                 if is_last {
                     return;
                 }

@@ -6,6 +6,7 @@ use super::set::{Formula, Set, SetInput};
 use crate::gpu::{ExitHook, Failure, Interned, Problem, Result, Sink};
 use crate::model::{Anomaly, Event, TextId};
 use crate::os::clock;
+use crate::os::output::say;
 
 #[derive(Clone, Copy)]
 pub struct CounterRecord {
@@ -14,6 +15,14 @@ pub struct CounterRecord {
     pub tag: u64,
     pub time: u64,
     pub reading: Reading,
+    /// Its number within the counter, and the vendor's id for it. `None` for the whole device.
+    pub instance: Option<(u32, u64)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RecordPer {
+    Counter,
+    Instance,
 }
 
 /// What the set needs from one back end.
@@ -118,7 +127,14 @@ impl SetRun {
     /// Starts the back ends that need not wait any longer. A failure is also told to the views.
     pub fn start_what_can(&mut self, exit: &'static ExitHook) -> Result<()> {
         for (place, source) in self.sources.iter_mut().enumerate() {
-            if let Err(failure) = source.start_if_due(exit) {
+            let was_started = source.session.is_some();
+            let outcome = source.start_if_due(exit);
+            if !was_started && let Some(doubt) = source.session.as_ref().and_then(|it| it.doubt()) {
+                say(format_args!("{}: {doubt}", self.device.text));
+                self.sink
+                    .report_unavailable(self.device.text, "exact hardware counters", &doubt);
+            }
+            if let Err(failure) = outcome {
                 let uses = |step: &ExpressionStep<ReadingPlace>| matches!(step, ExpressionStep::Name((used, _)) if *used == place);
                 for output in self.outputs.iter().filter(|it| it.steps.iter().any(uses)) {
                     (self.sink).report_unavailable(self.device.text, output.name.text, &failure);
@@ -136,7 +152,7 @@ impl SetRun {
     }
 
     /// Reads every counter, tells the views, and gives each record to `deliver`.
-    pub fn read(&mut self, tag: u64, deliver: &mut dyn FnMut(CounterRecord)) {
+    pub fn read(&mut self, tag: u64, per: RecordPer, deliver: &mut dyn FnMut(CounterRecord)) {
         for source in &mut self.sources {
             if let Some(session) = &mut source.session {
                 session.read(&mut source.readings);
@@ -164,13 +180,31 @@ impl SetRun {
             if outcome.is_err_and(Absence::is_a_loss) {
                 self.sink.count(Anomaly::LostSample, 1);
             }
-            deliver(CounterRecord {
+            let whole = CounterRecord {
                 device,
                 counter,
                 tag,
                 time,
                 reading,
-            });
+                instance: None,
+            };
+            let mut instances = 0;
+            if let (RecordPer::Instance, Ok(_), &[ExpressionStep::Name((source, place))]) =
+                (per, reading, &output.steps[..])
+                && let Some(session) = &self.sources[source].session
+            {
+                session.instances(place, &mut |id, value| {
+                    deliver(CounterRecord {
+                        reading: Ok(value),
+                        instance: Some((instances, id)),
+                        ..whole
+                    });
+                    instances += 1;
+                });
+            }
+            if instances == 0 {
+                deliver(whole);
+            }
         }
     }
 
@@ -183,6 +217,7 @@ impl SetRun {
             tag,
             time,
             reading: Err(Absence::Cancelled.into()),
+            instance: None,
         })
     }
 }

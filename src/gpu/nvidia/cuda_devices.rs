@@ -7,7 +7,7 @@ use super::driver::{Identity, running_devices};
 use super::{nvml, pm_sampling};
 use crate::gpu::counters::back_end::{BackEnd, CounterKind, DeviceCounter};
 use crate::gpu::counters::device::Device;
-use crate::gpu::counters::device_list::keep_visible;
+
 use crate::gpu::{Failure, Result};
 
 pub fn discover() -> Result<Vec<Device>> {
@@ -51,4 +51,43 @@ pub fn discover() -> Result<Vec<Device>> {
         )
     };
     Ok(identities.into_iter().enumerate().map(device).collect())
+}
+
+/// Applies `CUDA_VISIBLE_DEVICES`: a list of places or UUIDs, which ends at the
+/// first entry that names nothing new.
+fn keep_visible<T>(devices: &mut Vec<T>, list: &str, uuid: fn(&T) -> &str) {
+    let mut hidden: Vec<_> = devices.drain(..).map(Some).collect();
+    for entry in list.split(',').map(str::trim) {
+        let named = |it: &Option<T>| it.as_ref().is_some_and(|it| uuid(it).starts_with(entry));
+        let by_uuid = || {
+            hidden
+                .iter()
+                .position(named)
+                .filter(|_| entry.len() > "GPU-".len())
+        };
+        let place = entry.parse::<usize>().ok().or_else(by_uuid);
+        match place.and_then(|place| hidden.get_mut(place)?.take()) {
+            Some(device) => devices.push(device),
+            None => return,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::keep_visible;
+
+    #[test]
+    fn visibility_lists_are_read_as_cuda_reads_them() {
+        let visible = |list| {
+            let mut devices = vec!["GPU-aa11", "GPU-bb22", "GPU-cc33"];
+            keep_visible(&mut devices, list, |uuid| uuid);
+            devices.concat().replace("GPU-", "")
+        };
+        assert_eq!(visible("2, 0"), "cc33aa11");
+        assert_eq!(visible("GPU-bb,0"), "bb22aa11");
+        assert_eq!(visible("0,2,-1,1"), "aa11cc33");
+        assert_eq!(visible("1,7,0"), "bb22");
+        assert_eq!(visible(""), "");
+    }
 }

@@ -2,19 +2,25 @@
 
 use std::sync::{Arc, Mutex};
 
+use portable_atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashSet;
 
 use super::alignment::{Alignment, Observation};
 use super::event_cache::GpuContext;
 use super::event_pool::{EventUser, PooledEvent};
 use super::submissions::Submissions;
-use super::timed_work::TimedWork;
-use super::{DeviceClock, GpuSpan, QueuePlace, StartEvent, lock};
+use super::timed_work::{EventUse, Listener, TimedWork, notify};
+use super::{DeviceClock, GpuQueue, GpuSpan, QueuePlace, StartEvent, lock};
 use crate::gpu::{Failure, Problem, Result, Sink};
 use crate::os::clock;
 
 /// Offsets come as `float` milliseconds, which this far from the anchor are good to a microsecond.
 const REACH: u64 = 16_000_000_000;
+
+/// Work that cannot give an anchor gets a reference this often. The count is for a host that queues
+/// more work in a moment than the device does within the reach.
+const REFERENCE_NS: u64 = 1_000_000_000;
+const REFERENCE_LAUNCHES: u64 = 256;
 
 pub(super) struct DeviceTimings {
     pub context: Arc<GpuContext>,
@@ -22,6 +28,8 @@ pub(super) struct DeviceTimings {
     pub submissions: Submissions,
     /// Held around every query, so that whoever takes it knows that none is in flight.
     state: Mutex<PollState>,
+    next_reference_at: AtomicU64,
+    launches_without_anchor: AtomicU64,
     sink: &'static dyn Sink,
 }
 
@@ -39,6 +47,8 @@ struct PollState {
 struct Anchor {
     event: PooledEvent,
     origin: StartEvent,
+    /// From the event to the moment that `alignment` places, which is the latest start seen.
+    lead: i64,
     alignment: Alignment,
 }
 
@@ -59,6 +69,8 @@ impl DeviceTimings {
             clock,
             submissions: Submissions::new(),
             state: Mutex::default(),
+            next_reference_at: AtomicU64::new(0),
+            launches_without_anchor: AtomicU64::new(0),
             sink,
         }
     }
@@ -68,6 +80,38 @@ impl DeviceTimings {
         self.context.key == place.context
             && self.clock.handle == place.device
             && !self.context.is_closed()
+    }
+
+    /// Before work that cannot give an anchor: marks its queue, if that is due. A failure only leaves
+    /// starts less exact.
+    #[inline(never)]
+    pub fn add_reference(&self, queue: GpuQueue, lane: u64) {
+        let (now, vendor) = (clock::now(), self.context.vendor);
+        let launches = self.launches_without_anchor.fetch_add(1, Ordering::Relaxed);
+        if now < self.next_reference_at.load(Ordering::Relaxed)
+            && launches % REFERENCE_LAUNCHES != 0
+        {
+            return;
+        }
+        let Ok([event, _]) = self.context.take_for_timing(vendor.conventions(), false) else {
+            return;
+        };
+        let reference = TimedWork::reference(lane, event, now);
+        match (vendor.mark(queue, event.handle)).and_then(|()| self.submissions.push(&reference)) {
+            Ok(()) => self
+                .next_reference_at
+                .store(now + REFERENCE_NS, Ordering::Relaxed),
+            Err(_) => self.discard(&reference),
+        }
+    }
+
+    /// Tells the listener, and then takes back the events that it was lent.
+    pub fn notify(&self, finished: &FinishedWork, listener: Option<Listener>) {
+        notify(listener, finished.outcome.as_ref().copied());
+        if finished.lends_events() {
+            self.context
+                .give_back(finished.work.events(), EventUser::Cache);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -139,11 +183,15 @@ impl DeviceTimings {
         // A query that raced the end of the context fails with a code of the vendor's.
         let duration = duration.or_else(|failure| self.check_alive().and(Err(failure)));
         let outcome = duration.and_then(|duration| {
-            let duration = self.validate(duration, seen_at - work.submitted)?;
+            let duration = match work.event_use {
+                EventUse::Reference => 0,
+                _ => self.validate(duration, seen_at - work.submitted)?,
+            };
             Ok(GpuSpan {
                 start: (work.unfinished_at.saturating_sub(duration)).max(work.submitted),
                 duration,
                 weight: work.weight,
+                events: [start, end],
             })
         });
         Some(FinishedWork {
@@ -185,7 +233,7 @@ impl DeviceTimings {
         };
         let anchor = anchor.filter(|_| !self.context.is_releasing());
         let kept = anchor.map(|anchor| anchor.event);
-        let over = batch.iter().filter(|finished| finished.is_over());
+        let over = batch.iter().filter(|it| it.is_over() && !it.lends_events());
         let events = over.flat_map(|over| over.work.events());
         (self.context).give_back(
             events.filter(|&event| Some(event) != kept),
@@ -202,24 +250,34 @@ impl DeviceTimings {
 
     /// Corrects the starts in `batch`, and returns the anchor for the next.
     fn align(&self, previous: Option<Anchor>, batch: &mut [FinishedWork]) -> Option<Anchor> {
-        let starts = batch
-            .iter()
-            .filter_map(|each| Some((each.span()?.start, each.work)));
-        let Some((recent, recent_work)) = starts.max_by_key(|&(start, _)| start) else {
+        let starts = || (batch.iter()).filter_map(|each| Some((each.span()?.start, each.work)));
+        let Some(recent) = starts().map(|(start, _)| start).max() else {
             return previous;
         };
         let reach = REACH.min(self.clock.ticks.wrap_period() / 4);
-        let previous = previous.filter(|old| recent.abs_diff(old.alignment.anchor as u64) < reach);
-        let origin = previous.map_or(recent_work.origin(), |old| old.origin);
+        let previous = previous
+            .filter(|old| recent.abs_diff((old.alignment.anchor - old.lead) as u64) < reach);
+        let (mut event, mut origin, mut lead) = match previous {
+            Some(old) => (old.event, old.origin, old.lead),
+            None => {
+                let (_, work) = (starts().filter(|(_, work)| work.may_anchor()))
+                    .max_by_key(|&(start, _)| start)?;
+                (work.start, work.origin(), 0)
+            }
+        };
         for each in batch.iter_mut() {
             if each.span().is_some_and(|span| recent - span.start < reach) {
-                each.offset = self.offset(origin, each.work.origin());
+                each.offset = self.offset(origin, each.work.origin()).map(|it| it - lead);
             }
         }
         let offsets = batch
             .iter()
             .filter_map(|each| Some((each.offset?, each.work)));
-        let (offset, newest) = offsets.max_by_key(|&(offset, _)| offset)?;
+        let (offset, newest) = offsets.clone().max_by_key(|&(offset, _)| offset)?;
+        match (offsets.filter(|(_, work)| work.may_anchor())).max_by_key(|&(offset, _)| offset) {
+            Some((at, work)) => (event, origin, lead) = (work.start, work.origin(), offset - at),
+            None => lead += offset,
+        }
         let told = (self.context.is_alive())
             .then(|| self.context.vendor.host_time(self.clock, newest.origin()))
             .flatten();
@@ -232,8 +290,9 @@ impl DeviceTimings {
             }
         }
         Some(Anchor {
-            event: newest.start,
-            origin: newest.origin(),
+            event,
+            origin,
+            lead,
             alignment: alignment.moved_by(offset),
         })
     }
@@ -268,6 +327,10 @@ impl FinishedWork {
     /// Whether the device is done with its events.
     fn is_over(&self) -> bool {
         (self.outcome.as_ref().err()).is_none_or(|why| why.is(Problem::InvalidInterval))
+    }
+
+    fn lends_events(&self) -> bool {
+        self.work.event_use == EventUse::LentToListener && self.outcome.is_ok()
     }
 
     fn span(&self) -> Option<GpuSpan> {

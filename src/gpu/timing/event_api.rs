@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use super::{KernelLaunch, Timer, TimingRequest};
-use crate::gpu::Result;
+use crate::gpu::{Failure, Result};
 
 /// One of a vendor's objects. Only the vendor's library dereferences it.
 #[repr(transparent)]
@@ -117,6 +117,31 @@ pub trait EventApi: Sync {
         kernel: &KernelLaunch,
         request: &mut TimingRequest,
     ) -> Result<()>;
+
+    /// A launch of `items` work-items, whatever the kernel's grid.
+    fn launch_items(
+        &'static self,
+        timer: &'static Timer,
+        kernel: &KernelLaunch,
+        items: [u32; 3],
+        request: &mut TimingRequest,
+    ) -> Result<()> {
+        self.launch_whole_blocks(timer, kernel, items, request)
+    }
+
+    fn launch_whole_blocks(
+        &'static self,
+        timer: &'static Timer,
+        kernel: &KernelLaunch,
+        items: [u32; 3],
+        request: &mut TimingRequest,
+    ) -> Result<()> {
+        const PARTIAL: Failure = Failure::bad_argument(
+            "`work_items` is not a whole number of blocks, and this runtime has no partial ones",
+        );
+        let grid = &request.unless_refused(kernel.grid_of(items).ok_or(PARTIAL))?;
+        self.launch(timer, &KernelLaunch { grid, ..*kernel }, request)
+    }
 
     /// The context that a caller means by `context`.
     fn resolve(&self, context: Handle) -> Handle {

@@ -8,7 +8,8 @@ use crate::gpu::Result;
 pub enum Stamps {
     /// The timer marks the queue before and after.
     Marks,
-    /// The launch takes a start and an end event.
+    /// The launch takes a start and an end event. Between events of two such launches, the vendor
+    /// gives the length of the second and not the time between them.
     OwnPair,
     /// The launch takes one event, which holds both times.
     OwnSingle,
@@ -22,6 +23,7 @@ pub trait Launch {
 }
 
 /// A kernel to launch on a stream.
+#[derive(Clone, Copy)]
 pub struct KernelLaunch<'a> {
     pub function: Handle,
     pub grid: &'a [u32; 3],
@@ -29,6 +31,17 @@ pub struct KernelLaunch<'a> {
     pub shared_bytes: u32,
     pub stream: Handle,
     pub arguments: Arguments,
+}
+
+impl KernelLaunch<'_> {
+    /// The grid that has exactly `items` work-items, if there is one.
+    pub fn grid_of(&self, items: [u32; 3]) -> Option<[u32; 3]> {
+        let along = |axis: usize| {
+            (items[axis].checked_rem(self.block[axis])? == 0)
+                .then(|| items[axis] / self.block[axis])
+        };
+        Some([along(0)?, along(1)?, along(2)?])
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use portable_atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::device_timings::{DeviceTimings, FinishedWork};
 use super::event_cache::{EventCache, GpuContext};
-use super::timed_work::{count_missed, notify};
+use super::timed_work::{EventUse, count_missed};
 use super::{EventApi, QueuePlace, lock};
 use crate::gpu::{ExitHook, Failure, Result, Sink};
 use crate::model::{Anomaly, Event, TextId};
@@ -191,14 +191,19 @@ impl Poller {
     /// Once the exit has begun, whatever a callback needs may have been torn down.
     pub fn deliver(&self, device: &DeviceTimings, batch: &[FinishedWork]) {
         self.report(device, batch);
-        for finished in batch.iter().take_while(|_| !self.has_stopped()) {
-            notify(finished.work.listener, finished.outcome.as_ref().copied());
+        for finished in batch {
+            device.notify(
+                finished,
+                finished.work.listener.filter(|_| !self.has_stopped()),
+            );
         }
     }
 
     pub fn report(&self, device: &DeviceTimings, batch: &[FinishedWork]) {
         let mut lanes = [None; 13];
-        for FinishedWork { work, outcome, .. } in batch.iter().filter(|_| self.claim_result()) {
+        let is_due =
+            |it: &&FinishedWork| it.work.event_use != EventUse::Reference && self.claim_result();
+        for FinishedWork { work, outcome, .. } in batch.iter().filter(is_due) {
             match (outcome, work.name) {
                 (Ok(span), Some(name)) => {
                     // A prime size spreads both small numbers and aligned addresses.

@@ -14,6 +14,8 @@ pub struct GpuSpan {
     pub start: u64,
     pub duration: u64,
     pub weight: u32,
+    /// The start and the end, which only a listener that asked for them may use.
+    pub events: [Handle; 2],
 }
 
 /// A caller's callback: `relay` knows how to call `function` with `data`.
@@ -32,6 +34,8 @@ pub struct TimingRequest<'a> {
     pub is_wanted: bool,
     /// False if something else reports the same work to the views.
     pub is_reported: bool,
+    /// The events stay out of the cache until the listener has returned.
+    pub lends_events: bool,
     pub one_in: u32,
     /// How long the calling thread waits for the result.
     pub patience: Option<Duration>,
@@ -63,6 +67,18 @@ pub(super) fn count_missed(sink: &dyn Sink, why: &Failure) {
     sink.complain(anomaly, format_args!("GPU work got no time: {why}"));
 }
 
+/// What becomes of the work's events. Starts are measured from an anchor, which is the start event of
+/// recent work, so work that cannot give one has a reference put before it now and then.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EventUse {
+    MayAnchor,
+    /// See [`super::Stamps::OwnPair`].
+    CannotAnchor,
+    LentToListener,
+    /// One mark, which is nobody's work and is not reported.
+    Reference,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct TimedWork {
     pub lane: u64,
@@ -70,6 +86,7 @@ pub(super) struct TimedWork {
     pub name: Option<TextId>,
     pub label: TextId,
     pub kind: GpuWorkKind,
+    pub event_use: EventUse,
     pub weight: u32,
     pub listener: Option<Listener>,
     pub start: PooledEvent,
@@ -82,6 +99,26 @@ pub(super) struct TimedWork {
 }
 
 impl TimedWork {
+    pub fn reference(lane: u64, event: PooledEvent, now: u64) -> Self {
+        Self {
+            lane,
+            name: None,
+            label: TextId::NONE,
+            kind: GpuWorkKind::Bracket,
+            event_use: EventUse::Reference,
+            weight: 0,
+            listener: None,
+            start: event,
+            end: event,
+            submitted: now,
+            unfinished_at: 0,
+        }
+    }
+
+    pub fn may_anchor(&self) -> bool {
+        matches!(self.event_use, EventUse::MayAnchor | EventUse::Reference)
+    }
+
     pub fn origin(&self) -> StartEvent {
         StartEvent {
             event: self.start.handle,

@@ -12,7 +12,7 @@ use super::event_cache::{EventCache, GpuContext};
 use super::event_pool::{EventUser, MOST_EVENTS};
 use super::poller::Poller;
 use super::queue_lookup::{LookupGuard, QueueLookup};
-use super::timed_work::{TimedWork, TimingRequest, count_missed, notify};
+use super::timed_work::{EventUse, TimedWork, TimingRequest, count_missed, notify};
 use super::{EventApi, GpuQueue, Handle, Launch, Stamps, lock, sampling};
 use crate::gpu::{ExitHook, Failure, Problem, Result, Sink, thread_label};
 use crate::model::GpuWorkKind;
@@ -261,6 +261,16 @@ impl Timer {
         let name = request
             .is_reported
             .then(|| self.sink.launch_name(request.name));
+        let event_use = match stamps {
+            _ if request.lends_events => EventUse::LentToListener,
+            Stamps::OwnPair => EventUse::CannotAnchor,
+            _ => EventUse::MayAnchor,
+        };
+        if event_use != EventUse::MayAnchor
+            && (request.listener.is_some() || self.sink.shows_starts())
+        {
+            device.add_reference(queue, lane);
+        }
         let pair = stamps != Stamps::OwnSingle;
         let [start, end] = device.context.take_for_timing(vendor.conventions(), pair)?;
         let work = TimedWork {
@@ -268,6 +278,7 @@ impl Timer {
             name,
             label: thread_label::of_work(self.sink),
             kind,
+            event_use,
             weight: request.one_in.max(1),
             listener: request.listener,
             start,
@@ -322,19 +333,21 @@ impl Timer {
             if let Some(finished) = begun.device.finish(&mut begun.work) {
                 self.poller
                     .report(&begun.device, std::slice::from_ref(&finished));
+                begun.device.notify(&finished, listener);
                 break finished.outcome;
             }
             let waited = began.elapsed();
             if waited >= patience || self.poller.has_stopped() {
                 begun.work.listener = None;
                 self.queue_for_polling(&begun);
+                notify(listener, Err(&Failure::TIMEOUT));
                 break Err(Failure::TIMEOUT);
             }
             if waited > SPIN {
                 std::thread::sleep((waited / 16).min(LONGEST_SLEEP));
             }
         };
-        notify(listener, outcome.as_ref().copied());
+
         match outcome {
             Err(why) if !why.is(Problem::InvalidInterval) => Err(why),
             _ => Ok(()),

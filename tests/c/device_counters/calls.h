@@ -43,6 +43,12 @@ static inline accmon_status_t take(void) {
   return accmon_device_counters_take(PATIENCE_MS, records, sizeof *records, MOST_RECORDS, &count, &error);
 }
 
+static __thread accmon_device_instance_t instances[MOST_RECORDS];
+
+static inline accmon_status_t read_instances(size_t room) {
+  return accmon_device_counters_read_instances(7, instances, sizeof *instances, room, &count, &error);
+}
+
 /* The value of a record of the latest read, which must have one. */
 static inline double value(size_t place) {
   CHECK(place < count);

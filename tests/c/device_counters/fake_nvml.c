@@ -1,8 +1,10 @@
 /* Stands in for NVML, and for the few driver calls that name a device. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <cuda.h>
+#include <malloc.h>
 #include <math.h>
 #include <nvml.h>
+#include <stddef.h>
 #include <time.h>
 
 #include "fake_nvidia.h"
@@ -153,6 +155,8 @@ nvmlReturn_t nvmlGpmSampleGet(nvmlDevice_t gpu, nvmlGpmSample_t sample) {
 
 nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *query) {
   REQUIRE(query->version == NVML_GPM_METRICS_GET_VERSION && query->numMetrics > 0);
+  /* A driver may use the whole array of its own release, which more than doubled from CUDA 13.0 to 13.5. */
+  REQUIRE(malloc_usable_size(query) >= offsetof(nvmlGpmMetricsGet_t, metrics) + 4 * 477 * sizeof *query->metrics);
   REQUIRE(query->sample1->is_live && query->sample2->is_live && query->sample1->taken_at > 0);
   REQUIRE(query->sample2->taken_at - query->sample1->taken_at > 0.1);
   for (nvmlGpmMetric_t *metric = query->metrics; metric < query->metrics + query->numMetrics; metric++) {

@@ -1,4 +1,5 @@
-/* Stands in for rocprofiler-sdk: a CPU, and GPUs with render nodes 129 and 128, in that order. */
+/* Stands in for rocprofiler-sdk: a CPU, and GPUs with render nodes 129 and 128, in that order. It is HSA too. */
+#include "fake_privilege.h"
 #include "rocprofiler_abi.h"
 #include "strict.h"
 
@@ -6,14 +7,15 @@ typedef int (*set_config_fn)(id, id);
 typedef void (*on_start_fn)(id, id, set_config_fn, void *);
 
 static const struct {
-  const char *name;
+  const char *name, *expression;
   int flags, instances;
-} COUNTERS[] = {{"SQ_WAVES", 0, 32},
-                {"GRBM_COUNT", 0, 1},
-                {"GPU_UTIL", IS_DERIVED, 1},
-                {"CU_NUM", IS_CONSTANT, 1},
-                {"TCC_HIT", 0, 16}};
-enum { COUNTER_COUNT = 5, FIRST_COUNTER = 50, FIRST_AGENT = 70, FIRST_CONTEXT = 90 };
+} COUNTERS[] = {{"SQ_WAVES", "", 0, 32},
+                {"GRBM_COUNT", "", 0, 1},
+                {"GPU_UTIL", "100*reduce(SQ_WAVES,max)/reduce(GRBM_COUNT,max)", IS_DERIVED, 1},
+                {"CU_NUM", "", IS_CONSTANT, 1},
+                {"TCC_HIT", "", 0, 16},
+                {"HITS_EACH", "reduce(TCC_HIT,sum)/CU_NUM", IS_DERIVED, 1}};
+enum { COUNTER_COUNT = 6, FIRST_COUNTER = 50, FIRST_AGENT = 70, FIRST_CONTEXT = 90 };
 
 static struct context {
   id agent;
@@ -29,9 +31,13 @@ struct config {
   unsigned counters;
 };
 
-static int context_count, is_configuring, is_configured, is_finalised, hsa_is_loaded;
+static int context_count, is_configuring, is_configured, is_finalised;
+/* The library knows of HSA only if that starts after it is configured, or if it can join late. */
+static int hsa_is_running, hsa_is_loaded;
 static void *tool;
 
+/* A bit for each agent that is locked, which lasts as long as the process. */
+int rocprofiler_locked;
 int rocprofiler_registrations, rocprofiler_configs_live, rocprofiler_deferred_starts;
 /* What each instance has counted, times the agent's number. */
 long rocprofiler_events = 10;
@@ -50,13 +56,14 @@ static void finalise(void) {
 
 int rocprofiler_force_configure(void *(*configure)(uint32_t, const char *, uint32_t, void *)) {
   ADD(rocprofiler_registrations, 1);
-  if (is_configured || hsa_is_loaded) return CONFIGURATION_LOCKED;
+  if (is_configured || asked("another_tool")) return CONFIGURATION_LOCKED;
   uint64_t client[CLIENT_SIZE / 8] = {CLIENT_SIZE};
   tool = configure(10000, "1.0.0", 0, client);
   REQUIRE(FIELD(size_t, tool, 0) == TOOL_SIZE && *FIELD(const char *, client, CLIENT_NAME));
   is_configuring = 1;
   REQUIRE(FIELD(int (*)(void *, void *), tool, TOOL_INITIALISE)(NULL, FIELD(void *, tool, TOOL_DATA)) == 0);
   is_configuring = 0, is_configured = 1;
+  if (asked("joins_late")) hsa_is_loaded = hsa_is_running;
   atexit(finalise);
   return SUCCESS;
 }
@@ -88,6 +95,7 @@ int rocprofiler_query_counter_info(id counter, int version, void *info) {
   memset(info, 0, INFO_SIZE);
   FIELD(const char *, info, INFO_NAME) = COUNTERS[counter.handle - FIRST_COUNTER].name;
   FIELD(const char *, info, INFO_DESCRIPTION) = "one of AMD's";
+  FIELD(const char *, info, INFO_EXPRESSION) = COUNTERS[counter.handle - FIRST_COUNTER].expression;
   /* The other bits of the byte are padding. */
   FIELD(uint8_t, info, INFO_FLAGS) = 0xf0 | COUNTERS[counter.handle - FIRST_COUNTER].flags;
   return SUCCESS;
@@ -107,6 +115,8 @@ int rocprofiler_create_context(id *context) {
 int rocprofiler_configure_device_counting_service(id context, id buffer, id agent, on_start_fn on_start, void *data) {
   REQUIRE(is_configuring && !buffer.handle && agent.handle != FIRST_AGENT && !context_of(context)->on_start);
   *context_of(context) = (struct context){.agent = agent, .on_start = on_start, .data = data};
+  /* Without the privilege the lock is refused, and the caller is not told. */
+  if (!asked("unprivileged")) rocprofiler_locked |= 1 << (agent.handle - FIRST_AGENT);
   return SUCCESS;
 }
 
@@ -146,7 +156,14 @@ static void begin(struct context *context) {
 void fake_hsa_init(void) {
   for (struct context *context = contexts; context < contexts + context_count; context++)
     if (LOAD(context->is_active)) begin(context);
-  STORE(hsa_is_loaded, 1);
+  STORE(hsa_is_running, 1);
+  STORE(hsa_is_loaded, is_configured);
+}
+
+int hsa_system_get_info(int attribute, uint16_t *value) {
+  enum { VERSION_MAJOR = 0, NOT_INITIALIZED = 0x100b };
+  REQUIRE(attribute == VERSION_MAJOR);
+  return LOAD(hsa_is_running) ? *value = 1, SUCCESS : NOT_INITIALIZED;
 }
 
 /* As in the real library, a context is active even if its start fails. */
@@ -158,7 +175,7 @@ int rocprofiler_start_context(id handle) {
     ADD(rocprofiler_deferred_starts, 1);
     return HSA_NOT_LOADED;
   }
-  if (asked("roc_forbidden")) return PERMISSION_DENIED;
+
   begin(context);
   return SUCCESS;
 }
@@ -183,7 +200,10 @@ int rocprofiler_sample_device_counting_service(id handle, uint64_t data, int fla
       if (*count == room) return OUT_OF_RESOURCES;
       char *record = memset(records + RECORD_SIZE * (*count)++, 0, RECORD_SIZE);
       FIELD(uint64_t, record, RECORD_INSTANCE) = (FIRST_COUNTER + counter) << 48 | i;
-      FIELD(double, record, RECORD_VALUE) = LOAD(rocprofiler_events) * (context->agent.handle - FIRST_AGENT);
+      /* Odd instances count one more than the mean, and even ones one fewer. */
+      int spread = COUNTERS[counter].instances == 1 ? 0 : i % 2 * 2 - 1;
+      FIELD(double, record, RECORD_VALUE) =
+          LOAD(rocprofiler_events) * (int)(context->agent.handle - FIRST_AGENT) + spread;
     }
   }
   return SUCCESS;

@@ -2,6 +2,7 @@
  * -DOLD_LOADER it has no zesInit. */
 #include <level_zero/zes_api.h>
 
+#include "fake_privilege.h"
 #include "strict.h"
 
 struct _ze_driver_handle_t {
@@ -38,11 +39,20 @@ static ze_result_t list_devices(ze_driver_handle_t driver, uint32_t *count, ze_d
   return ZE_RESULT_SUCCESS;
 }
 
+/* With ZES_ENABLE_SYSMAN, an older card may have been started through the core, which rules out zesInit. A newer one
+ * has no such route: there the core's handles are not Sysman's. */
+static ze_result_t initialise(int mode) {
+  REQUIRE(mode == SYSMAN || getenv("ZES_ENABLE_SYSMAN"));
+  if (mode == SYSMAN && asked("core_came_first")) return ZE_RESULT_ERROR_UNINITIALIZED;
+  REQUIRE(mode == SYSMAN || !asked("newer_card"));
+  initialised = mode;
+  return ZE_RESULT_SUCCESS;
+}
+
 #define ENTRY_POINTS(prefix, mode)                                                                     \
   ze_result_t prefix##Init(ze_init_flags_t flags) {                                                    \
-    REQUIRE(flags == 0 && (mode == CORE) == (getenv("ZES_ENABLE_SYSMAN") != NULL));                    \
-    initialised = mode;                                                                                \
-    return ZE_RESULT_SUCCESS;                                                                          \
+    REQUIRE(flags == 0);                                                                               \
+    return initialise(mode);                                                                           \
   }                                                                                                    \
   ze_result_t prefix##DriverGet(uint32_t *count, ze_driver_handle_t *out) {                            \
     REQUIRE(initialised == mode);                                                                      \
@@ -81,7 +91,9 @@ ze_result_t zesMemoryGetProperties(zes_mem_handle_t module, zes_mem_properties_t
 
 ze_result_t zesMemoryGetState(zes_mem_handle_t module, zes_mem_state_t *out) {
   REQUIRE(out->stype == ZES_STRUCTURE_TYPE_MEM_STATE && !out->pNext);
-  out->size = module->gib << 30, out->free = out->size / 4 * 3;
+  /* For the host's memory, these are its MemAvailable and MemFree. */
+  out->size = module->gib << 30, out->free = out->size / 4 * (module == modules ? 3 : 2);
+  if (asked("unprivileged") || asked("all_free")) out->free = out->size;
   return ZE_RESULT_SUCCESS;
 }
 

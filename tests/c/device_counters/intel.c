@@ -13,12 +13,25 @@ CASE(tiles_are_added_up) {
   OK(start());
   sysman_traffic += 500;
   OK(read_now(0));
-  CHECK(value(0) == 128 * gib && value(1) == 32 * gib && value(2) == 96 * gib);
-  CHECK(value(3) == 1000 && value(4) == 500 && value(5) == 4 * gib);
+  CHECK(value(0) == 128 * gib && value(1) == 48 * gib && value(2) == 80 * gib);
+  CHECK(value(3) == 1000 && value(4) == 500);
+  CHECK(lacks_value(5, ACCMON_ERROR_UNAVAILABLE, "no memory of its own") && !listed_as("ze1", "memory_total_bytes"));
   CHECK(lacks_value(6, ACCMON_ERROR_UNAVAILABLE, "CAP_PERFMON"));
+  OK(read_instances(MOST_RECORDS));
+  CHECK(count == 11 && instances[0].instance == -1 && instances[10].instance == -1);
+  CHECK(instances[1].value == 16 * gib && instances[2].value == 32 * gib && instances[2].instance == 1);
+  CHECK(instances[5].value == 500 && instances[6].value == 500);
   sysman_traffic -= 100;
   OK(read_now(0));
   CHECK(lacks_value(3, ACCMON_ERROR_UNAVAILABLE, "overflowed"));
+}
+
+CASE(print_used) {
+  OK(choose("ze0", "memory_used_bytes, memory_free_bytes"));
+  OK(start());
+  OK(read_now(0));
+  CHECK(records[0].status == records[1].status);
+  printf("%g %s", records[0].value, records[0].cause);
 }
 
 /* Prints why there is no device. */

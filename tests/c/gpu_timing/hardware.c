@@ -142,6 +142,30 @@ CASE(alignment) {
   exit(missed);
 }
 
+static void compare_events(const accmon_gpu_result_t *result, void *start, void *stop) {
+  float ms;
+  OK(result->status || cuEventElapsedTime(&ms, start, stop));
+  CHECK(llabs((long long)(ms * MS) - (long long)result->duration_ns) < (long long)US);
+  keep(result);
+}
+
+CASE(options) {
+  enum { COUNT = 50 };
+  static accmon_gpu_result_t results[COUNT];
+  uint64_t ns = 100 * US;
+  open_gpu();
+  accmon_gpu_launch_t launch = {sizeof launch, spin_kernel, {0, 0, 0}, {32, 1, 1}, 0, &ns, sizeof ns, NULL};
+  accmon_gpu_launch_options_t options = {sizeof options, {64, 1, 1}, compare_events};
+  for (int i = 0; i < COUNT; i++)
+    OK(accmon_gpu_launch_with(queues, &launch, &options, TIMING(.user_data = &results[i]), &error));
+  flush();
+  for (int i = 1; i < COUNT; i++)
+    CHECK(results[i].duration_ns + 2 * US >= ns && results[i].start_ns + 2 * US >= results[i - 1].start_ns + ns);
+  options = (accmon_gpu_launch_options_t){sizeof options, {65, 1, 1}, NULL};
+  CHECK(accmon_gpu_launch_with(queues, &launch, &options, NULL, &error) == ACCMON_ERROR_BAD_ARGUMENT);
+  printf("  %d launches in work-items gave their events to a callback, and follow each other\n", COUNT);
+}
+
 CASE(capture) {
   accmon_gpu_result_t earlier, other, beside, captured, zoned;
   accmon_gpu_zone_t zone;
@@ -311,7 +335,7 @@ static void compare_ways(int launches, int rounds) {
     for (int turn = 0; turn < WAYS; turn++) {
       enum way way = (turn * (1 + row % 4) + row) % WAYS;
       costs[way][row] = cost_of(way, launches);
-      /* So that the harvester's work is not charged to the next way. */
+      /* So that the poller's work is not charged to the next way. */
       flush();
       for (int i = 0; i < 20; i++) launch_by(BLOCKING);
     }

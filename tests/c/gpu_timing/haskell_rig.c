@@ -1,5 +1,8 @@
 /* The rig, as a library for haskell/test/gpu/Timing.hs. */
 #define main unused_main
+#include <sys/resource.h>
+#include <sys/select.h>
+
 #include "rig.h"
 
 int rig_open(void) { return open_rig(), API; }
@@ -8,6 +11,17 @@ void *rig_device(void) { return queues[0].device; }
 void *rig_queue(void) { return queues[0].handle; }
 void rig_hold(bool held) { sim_hold(held); }
 long rig_events_alive(void) { return sim_events_alive(); }
+
+unsigned rig_last_width(void) { return sim_last_width(); }
+
+/* Leaves no descriptor that select() could wait on. */
+void rig_use_descriptors(void) {
+  struct rlimit files;
+  CHECK(getrlimit(RLIMIT_NOFILE, &files) == 0);
+  files.rlim_cur = 2 * FD_SETSIZE;
+  CHECK(setrlimit(RLIMIT_NOFILE, &files) == 0);
+  for (int copy = 0; copy < FD_SETSIZE;) CHECK((copy = dup(STDERR_FILENO)) >= 0);
+}
 
 /* Level Zero's kernels carry their own arguments. */
 void *rig_kernel(const struct sim_probe *probe) {

@@ -24,6 +24,7 @@ static _Thread_local accmon_error_t error = {.size = sizeof error};
 #if defined(RIG_CUDA)
 #include <cuda.h>
 enum { API = ACCMON_GPU_CUDA, EVENTS_A_LAUNCH = 2, REFUSED = CUDA_ERROR_INVALID_VALUE };
+enum { REFERENCES = 0 };
 #define CREATE_EVENT "cuEventCreate"
 #define QUERY "cuEventElapsedTime_v2"
 static CUfunction probe_kernel;
@@ -48,6 +49,8 @@ static inline void end_capture(int queue) { OK(cuStreamEndCapture(queues[queue].
 #elif defined(RIG_HIP)
 #include <hip/hip_runtime_api.h>
 enum { API = ACCMON_GPU_HIP, EVENTS_A_LAUNCH = 2, REFUSED = hipErrorInvalidValue };
+/* The events that the first launch records to measure starts from. */
+enum { REFERENCES = 1 };
 #define CREATE_EVENT "hipEventCreateWithFlags"
 #define QUERY "hipEventElapsedTime"
 static hipFunction_t probe_kernel;
@@ -74,6 +77,7 @@ static inline void end_capture(int queue) { OK(hipStreamEndCapture(queues[queue]
 #elif defined(RIG_LEVEL_ZERO)
 #include <level_zero/ze_api.h>
 enum { API = ACCMON_GPU_LEVEL_ZERO, EVENTS_A_LAUNCH = 1, REFUSED = ZE_RESULT_ERROR_INVALID_ARGUMENT };
+enum { REFERENCES = 0 };
 #define CREATE_EVENT "event_create"
 #define QUERY "event_timestamp"
 static ze_module_handle_t module;

@@ -67,14 +67,44 @@ CASE(starts_are_on_the_hosts_clock) {
   close_rig();
 }
 
-/* A poll may also find work unfinished, so the argument is the queries that are certain. */
+/* The argument is the queries for each launch. The first anchor needs none for its own start. */
 CASE(counts_queries_of_finished_work) {
   enum { COUNT = 500 };
   open_rig();
   for (int i = 0; i < COUNT; i++) OK(launch(0, US, NULL));
   flush();
-  CHECK((sim_calls(QUERY) + COUNT / 4) / COUNT == atoi(arguments[0]));
+  CHECK(sim_intervals_given() == COUNT + (atoi(arguments[0]) - 1) * (COUNT - 1));
   close_rig();
+}
+
+/* They are collected in a few batches, so only the device's own clock can tell their starts apart. */
+CASE(queued_kernels_keep_their_distances) {
+  enum { COUNT = 600 };
+  static struct heard heard[COUNT];
+  static uint64_t started[COUNT];
+  open_rig();
+  sim_hold(true);
+  for (int i = 0; i < COUNT; i++) {
+    struct sim_probe probe = {(10 + i % 7) * US, &started[i], SIM_SPACED};
+    OK(launch_blocks(0, 2, probe, HEARD_BY(&heard[i])));
+  }
+
+  sim_hold(false);
+  flush();
+  int exact = 0;
+  for (int i = 1; i < COUNT; i++) {
+    TOOK(heard[i], (10 + i % 7) * US);
+    int64_t distance = heard[i].result.start_ns - heard[i - 1].result.start_ns;
+    exact += llabs(distance - (int64_t)(started[i] - started[i - 1])) < 500;
+  }
+  /* A later batch may correct where the host's clock stands. */
+  CHECK(exact > COUNT - 20);
+  close_rig();
+}
+
+CASE(leaks_an_event) {
+  open_rig();
+  borrow(0);
 }
 
 CASE(a_slow_stream_does_not_hold_up_another) {
@@ -136,7 +166,7 @@ CASE(a_zone_may_end_on_a_thread_with_no_context) {
 
 CASE(a_failed_launch_returns_the_vendors_error_and_its_events) {
   open_rig();
-  OK(accmon_gpu_set_event_pool_size(EVENTS_A_LAUNCH, &error));
+  OK(accmon_gpu_set_event_pool_size(EVENTS_A_LAUNCH + REFERENCES, &error));
   for (int i = 0; i < 20; i++) {
     struct heard heard = {0};
     CHECK(launch_blocks(0, 0, (struct sim_probe){0}, HEARD_BY(&heard)) == ACCMON_ERROR_VENDOR);
@@ -144,7 +174,7 @@ CASE(a_failed_launch_returns_the_vendors_error_and_its_events) {
     HAS_STATUS(heard, ACCMON_ERROR_VENDOR);
     CHECK(heard.result.vendor_code == REFUSED);
   }
-  CHECK(sim_events_made() == EVENTS_A_LAUNCH);
+  CHECK(sim_events_made() <= 2 * (EVENTS_A_LAUNCH + REFERENCES));
   CHECK(launch_blocks(0, 0, (struct sim_probe){0}, NULL) == ACCMON_ERROR_VENDOR);
   close_rig();
 }

@@ -40,6 +40,79 @@ CASE(arguments_may_be_pointers_and_grids_huge) {
   TOOK(heard, 3 * MS);
   close_rig();
 }
+
+#define OPTIONS(...) (&(accmon_gpu_launch_options_t){.size = sizeof(accmon_gpu_launch_options_t), __VA_ARGS__})
+
+static accmon_status_t launch_with(const accmon_gpu_launch_options_t *options, const accmon_gpu_timing_t *timing) {
+  struct sim_probe probe = {.ns = MS};
+  accmon_gpu_launch_t launch = {sizeof launch, probe_kernel, {2, 3, 4}, {5, 6, 7}, 8, &probe, sizeof probe, NULL};
+  return accmon_gpu_launch_with(queues, &launch, options, timing, &error);
+}
+
+/* With an argument, the runtime has partial blocks. */
+CASE(launches_in_work_items) {
+  open_rig();
+  for (int timed = 0; timed < 2; timed++) {
+    struct heard whole = {0}, partial = {0};
+    sim_hold(true);
+    OK(launch_with(OPTIONS(.work_items = {45, 18, 28}), timed ? HEARD_BY(&whole) : NULL));
+    CHECK(sim_last_width() == (*arguments ? 45 : 9));
+    accmon_status_t status = launch_with(OPTIONS(.work_items = {43, 18, 28}), timed ? HEARD_BY(&partial) : NULL);
+    CHECK(*arguments ? status == ACCMON_OK && sim_last_width() == 43
+                     : status == ACCMON_ERROR_BAD_ARGUMENT && strstr(error.message, "whole number of blocks"));
+    sim_hold(false);
+    flush();
+    if (timed) TOOK(whole, MS);
+    if (timed) HAS_STATUS(partial, status);
+  }
+  CHECK(launch_with(OPTIONS(.work_items = {0, 18, 28}), NULL) == ACCMON_ERROR_VENDOR);
+  OK(launch_with(NULL, NULL));
+  CHECK(sim_last_width() == 2);
+  close_rig();
+}
+
+static void hear_events(const accmon_gpu_result_t *result, void *start, void *stop) {
+  float ms = 0;
+  if (result->status == ACCMON_OK) {
+    /* If the two were back in the cache, this would take one. */
+    struct loan other = borrow(0);
+    CHECK(other.event != start && other.event != stop);
+#ifdef RIG_CUDA
+    OK(cuEventElapsedTime(&ms, start, stop));
+#else
+    OK(hipEventElapsedTime(&ms, start, stop));
+#endif
+    NEAR(ms * 1e6, result->duration_ns, 100);
+    OK(give_back(other));
+  } else {
+    CHECK(!start && !stop);
+  }
+  hear(result);
+}
+
+CASE(a_callback_may_have_the_events) {
+  struct heard both = {0}, late = {0};
+  open_rig();
+  OK(accmon_gpu_set_event_pool_size(1, &error));
+  for (int round = 0; round < 20; round++) {
+    struct heard heard = {0};
+    uint64_t before = sim_now();
+    OK(launch_with(OPTIONS(.on_events = hear_events), TIMING(.user_data = &heard, .wait_ns = round % 2 * PATIENCE)));
+    CHECK(round % 2 == 0 || (heard.calls && pthread_equal(heard.thread, pthread_self())));
+    flush();
+    HAS_STATUS(heard, ACCMON_OK);
+    CHECK(heard.result.start_ns >= before && heard.result.duration_ns >= MS - 110);
+  }
+  CHECK(sim_events_made() <= 6);
+  sim_hold(true);
+  CHECK(launch_with(OPTIONS(.on_events = hear_events), TIMING(.user_data = &late, .wait_ns = MS)) ==
+        ACCMON_ERROR_TIMEOUT);
+  HAS_STATUS(late, ACCMON_ERROR_TIMEOUT);
+  sim_hold(false);
+  CHECK(launch_with(OPTIONS(.on_events = hear_events), TIMING(.callback = accmon_gpu_result_keep, .user_data = &both)));
+  HAS_STATUS(both, ACCMON_ERROR_BAD_ARGUMENT);
+  close_rig();
+}
 #endif
 
 #ifdef RIG_HIP

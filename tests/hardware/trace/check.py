@@ -144,7 +144,9 @@ def graph_rounds() -> Findings:
 
 
 def device_memory(holders: list[Json]) -> int:
-    return sum(held["bytes"] for held in holders if held["label"] == "device memory")
+    """Plain blocks are named after their stacks, and all other kinds after themselves."""
+    kinds = ("static variables", "arrays", "managed memory", "virtual memory", "graph memory", "memory pool")
+    return sum(held["bytes"] for held in holders if not held["label"].startswith(kinds))
 
 
 def memory() -> Findings:
@@ -152,16 +154,16 @@ def memory() -> Findings:
     seen = tuple(device_memory(plain.pool()[moment]) for moment in ["at_peak", "at_exit"])
     yield seen == (64 * MIB, 8 * MIB) and not plain.anomalies(), f"peak and left {seen}"
     kinds = traced("./workloads", "other_memory")
-    left = {held["label"]: held["bytes"] for held in kinds.pool()["at_exit"]}
-    freed = left.pop("static variables", 0) <= MIB and left == {"device memory": 8 * MIB}
-    freed &= kinds.pool()["total_bytes"] >= 15 * MIB
+    left = kinds.pool()["at_exit"]
+    statics = sum(held["bytes"] for held in left) - device_memory(left)
+    freed = statics <= MIB and device_memory(left) == 8 * MIB and kinds.pool()["total_bytes"] == 15 * MIB
     yield (
         freed,
         f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}",
     )
     pooled = traced("./workloads", "pooled_memory")
     moments = {"peak": pooled.pool()["at_peak"], "left": pooled.pool()["at_exit"]}
-    pool = {moment: holders[0]["bytes"] for moment, holders in moments.items()}
+    pool = {moment: sum(held["bytes"] for held in holders) for moment, holders in moments.items()}
     yield pool == pooled.printed, f"a stream-ordered pool: {pool}; CUDA says {pooled.printed}"
 
 
@@ -176,6 +178,34 @@ def graph_memory() -> Findings:
     held = {holder["label"]: holder["bytes"] for holder in ours.pool()["at_peak"]}
     ran = ours.kernels() == {"void empty<0>()": 3} and not ours.anomalies()
     yield ran and held.get("graph memory", 0) >= 100 * MIB, f"a graph that allocates 100 MiB: {held}"
+
+
+def fill_and_abort() -> Findings:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["bin/accmon", "run", "--cuda", "-o", f"{folder}/run.rec", "--", "./fill"]
+        done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=120, check=False)
+        report = execute(["bin/accmon", "report", f"{folder}/run.rec", "--format", "json"]).stdout
+        print(done.stderr, execute(["bin/accmon", "report", f"{folder}/run.rec"]).stdout, flush=True)
+    ours = Run(json.loads(done.stdout), done.stderr, json.loads(report))
+    taken, live = ours.printed["weights"] + ours.printed["batches"], ours.pool()["live_bytes"]
+    yield live == taken and not ours.report["complete"], f"the program took {taken:,}, and its report has {live:,}"
+    yield "out of memory in cuda0/driver" in ours.stderr, "the failed call gave the out-of-memory report"
+    for function, part in [("Main.keepBatches", "batches"), ("Main.loadWeights", "weights")]:
+        frames = [(held["bytes"], frame) for held in ours.pool()["at_exit"] for frame in held.get("stack") or []]
+        found = [(size, frame["line"]) for size, frame in frames if frame["function"] == function]
+        is_on_its_line = part != "batches" or all(line == ours.printed["line"] for _, line in found)
+        yield (
+            sum(size for size, _ in found) == ours.printed[part] and is_on_its_line,
+            f"{function}: bytes and line {found}",
+        )
+
+
+def labels() -> Findings:
+    ours = traced("./linked", "labels")
+    rows = ours.report["labelled_kernels"] + ours.report["copies"]
+    seen = sorted((row["name"], row["label"], row["count"]) for row in rows)
+    wanted = [("[copy host to device]", "solve", 1), ("[fill]", "solve", 1), ("void empty<1>()", "solve", 3)]
+    yield seen == wanted and ours.kernels()["void empty<0>()"] == 3, f"{seen}"
 
 
 def exits() -> Findings:
@@ -265,8 +295,8 @@ def carry_out(check: Callable[[], Findings]) -> bool:
 
 def main() -> None:
     together = [pytorch, pytorch_graphs, pytorch_allocators, beside_profiler, graph_rounds, linked]
-    together += [memory, mixed_frees, graph_memory]
-    alone = [exits, steady, whole_graphs, beside_nsys, cost]
+    together += [memory, mixed_frees, graph_memory, labels]
+    alone = [fill_and_abort, exits, steady, whole_graphs, beside_nsys, cost]
     known = [check.__name__ for check in together + alone]
     wanted = sys.argv[1:] or known
     if not set(wanted) <= set(known):

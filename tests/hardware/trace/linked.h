@@ -54,3 +54,23 @@ static void fork_first() {
   OK(waitpid(child, &outcome, 0) != child || outcome);
   puts("{}");
 }
+
+// Only the five pieces of work in the middle are labelled.
+static void labels() {
+  cudaStream_t stream = new_stream();
+  cudaGraphExec_t graph = capture(stream, empty<1>, 2);
+  static char host[MIB];
+  void *block;
+  OK(cudaMalloc(&block, MIB));
+  empty<0><<<1, 1, 0, stream>>>();
+  accmon_thread_label(accmon_label("solve"), 0);
+  empty<1><<<1, 1, 0, stream>>>();
+  OK(cudaMemcpyAsync(block, host, MIB, cudaMemcpyHostToDevice, stream));
+  OK(cudaMemsetAsync(block, 1, MIB, stream));
+  OK(cudaGraphLaunch(graph, stream));
+  std::thread([=] { empty<0><<<1, 1, 0, stream>>>(); }).join();
+  accmon_thread_label(0, 0);
+  empty<0><<<1, 1, 0, stream>>>();
+  OK(cudaDeviceSynchronize());
+  puts("{}");
+}

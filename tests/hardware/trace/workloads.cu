@@ -150,7 +150,17 @@ static void graph_memory() {
   cudaGraph_t graph;
   cudaGraphExec_t executable;
   void *block;
+  // The monitor measures this pool at each allocation, which must not ruin the capture.
+  OK(cudaMallocAsync(&block, MIB, stream));
   OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  std::thread([] {
+    void *beside;
+    cudaStream_t other;
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    OK(cudaThreadExchangeStreamCaptureMode(&mode));
+    OK(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    OK(cudaMallocAsync(&beside, MIB, other));
+  }).join();
   OK(cudaMallocAsync(&block, 100 * MIB, stream));
   empty<0><<<1, 1, 0, stream>>>();
   OK(cudaFreeAsync(block, stream));
@@ -205,6 +215,7 @@ int main(int argc, char **argv) {
       CASE(mixed_frees),
 #ifdef LINKED
       CASE(scoped),           CASE(steady),        CASE(fork_first),
+      CASE(labels),
 #endif
   };
   cases.at(argc > 1 ? argv[1] : "")();

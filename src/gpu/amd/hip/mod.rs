@@ -101,12 +101,32 @@ impl EventApi for Hip {
         kernel: &KernelLaunch,
         request: &mut TimingRequest,
     ) -> Result<()> {
-        timer.launch(
-            self,
-            GpuQueue::stream(kernel.stream),
-            request,
-            &(self, kernel),
-        )
+        let launch = HipLaunch {
+            hip: self,
+            kernel,
+            items: work_items(kernel),
+            has_grid: true,
+        };
+        timer.launch(self, GpuQueue::stream(kernel.stream), request, &launch)
+    }
+
+    fn launch_items(
+        &'static self,
+        timer: &'static Timer,
+        kernel: &KernelLaunch,
+        items: [u32; 3],
+        request: &mut TimingRequest,
+    ) -> Result<()> {
+        if self.table.hipExtModuleLaunchKernel.is_none() {
+            return self.launch_whole_blocks(timer, kernel, items, request);
+        }
+        let launch = HipLaunch {
+            hip: self,
+            kernel,
+            items: Some(items),
+            has_grid: false,
+        };
+        timer.launch(self, GpuQueue::stream(kernel.stream), request, &launch)
     }
 
     #[inline]
@@ -199,10 +219,17 @@ fn work_items(kernel: &KernelLaunch) -> Option<[u32; 3]> {
     Some([along(0)?, along(1)?, along(2)?])
 }
 
-impl Launch for (&Hip, &KernelLaunch<'_>) {
+struct HipLaunch<'a> {
+    hip: &'a Hip,
+    kernel: &'a KernelLaunch<'a>,
+    items: Option<[u32; 3]>,
+    /// Whether the kernel's grid says the same as `items`, so that the plain launch will do.
+    has_grid: bool,
+}
+
+impl Launch for HipLaunch<'_> {
     fn stamps(&self) -> Stamps {
-        let (hip, kernel) = *self;
-        match hip.table.hipExtModuleLaunchKernel.and(work_items(kernel)) {
+        match self.hip.table.hipExtModuleLaunchKernel.and(self.items) {
             Some(_) => Stamps::OwnPair,
             None => Stamps::Marks,
         }
@@ -210,17 +237,16 @@ impl Launch for (&Hip, &KernelLaunch<'_>) {
 
     #[inline(always)]
     fn submit(&self, events: Option<[Handle; 2]>) -> Result<()> {
-        let (hip, kernel) = *self;
+        let Self { hip, kernel, .. } = *self;
+        let events = events.or((!self.has_grid).then_some([Handle::NULL; 2]));
         let ([gx, gy, gz], [bx, by, bz]) = (*kernel.grid, *kernel.block);
         let (function, shared, stream) = (kernel.function, kernel.shared_bytes, kernel.stream);
         kernel
             .arguments
             .pass(hip_api::LAUNCH_PARAM_END, |pointers, extra| {
-                let (Some([start, end]), Some(launch), Some([x, y, z])) = (
-                    events,
-                    hip.table.hipExtModuleLaunchKernel,
-                    work_items(kernel),
-                ) else {
+                let (Some([start, end]), Some(launch), Some([x, y, z])) =
+                    (events, hip.table.hipExtModuleLaunchKernel, self.items)
+                else {
                     return checked_call!(hip.hipModuleLaunchKernel(
                         function, gx, gy, gz, bx, by, bz, shared, stream, pointers, extra
                     ));

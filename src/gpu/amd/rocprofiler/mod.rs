@@ -1,5 +1,6 @@
 //! rocprofiler-sdk's device counting service: AMD's hardware counters, for the whole device.
 
+mod derived;
 mod sdk_api;
 mod tool;
 
@@ -10,15 +11,20 @@ use portable_atomic::Ordering::SeqCst;
 use crate::gpu::counters::back_end::{
     Absence, BackEnd, Claim, CounterSession, DeviceCounter, Missing, Reading,
 };
+use crate::gpu::privilege::may_monitor_performance;
 use crate::gpu::{Failure, Problem, Result};
 use sdk_api::{Id, InstanceRecord, SdkFunctions};
-use tool::{Agent, FINALISED, agents, with_api};
+use tool::{Agent, CAME_AFTER_HSA, FINALISED, agents, with_api};
 
 pub const NAME: &CStr = c"rocprofiler";
 
 /// A counter has a record for each instance of its block, and a start that is deferred cannot ask
 /// how many that is.
 const MOST_INSTANCES: usize = 2048;
+
+/// The kernel refuses rocprofiler its lock on the device, and rocprofiler goes on without an error.
+const UNPRIVILEGED: &str =
+    "without CAP_PERFMON, hardware counters may miss other processes' work or be inaccurate";
 
 /// A failure is remembered, and reported when a counter is asked for.
 pub fn register() {
@@ -34,7 +40,12 @@ pub fn diagnose() -> Result<String> {
     if findings.is_empty() {
         return Err(Failure::unavailable("rocprofiler finds no GPU"));
     }
-    Ok(findings.join(", "))
+    let doubt = if may_monitor_performance() {
+        String::new()
+    } else {
+        format!("; {UNPRIVILEGED}")
+    };
+    Ok(findings.join(", ") + &doubt)
 }
 
 pub struct ProfiledGpu {
@@ -92,6 +103,7 @@ impl BackEnd for ProfiledGpu {
             agent,
             ids,
             records,
+            owners: Vec::with_capacity(counters.len() * MOST_INSTANCES),
         }))
     }
 }
@@ -111,6 +123,9 @@ fn begin(api: &SdkFunctions, agent: &Agent, mut ids: Vec<Id>) -> Result<()> {
     }
     // Before HSA loads, the context is left active and rocprofiler starts it then.
     let started = match (api.rocprofiler_start_context)(agent.context) {
+        sdk_api::HSA_NOT_LOADED if CAME_AFTER_HSA.load(SeqCst) => Err(Failure::unavailable(
+            "ROCm started first, and this rocprofiler cannot join it later: list or choose counters before the first HIP call",
+        )),
         sdk_api::HSA_NOT_LOADED => Ok(()),
         status => (api.check("rocprofiler_start_context", status))
             .and_then(|()| api.check("setting the counters", agent.config_status.load(SeqCst))),
@@ -130,6 +145,8 @@ struct ProfilerSession {
     agent: &'static Agent,
     ids: Vec<Id>,
     records: Vec<InstanceRecord>,
+    /// The counter of each record of the latest read.
+    owners: Vec<Id>,
 }
 
 impl ProfilerSession {
@@ -159,12 +176,14 @@ impl ProfilerSession {
         readings.fill(Err(
             Absence::Failed.with_code(self.agent.config_status.load(SeqCst))
         ));
+        self.owners.clear();
         for record in self.records.iter().take(count) {
             let mut id = Id(0);
             match (api.rocprofiler_query_record_counter_id)(record.instance, &mut id) {
                 0 => {}
                 status => return Err(Absence::Failed.with_code(status)),
             }
+            self.owners.push(id);
             for (reading, _) in readings.iter_mut().zip(&self.ids).filter(|it| *it.1 == id) {
                 *reading = Ok(reading.unwrap_or(0.0) + record.value);
             }
@@ -179,6 +198,18 @@ impl CounterSession for ProfilerSession {
         if let Err(missing) = sampled.unwrap_or(Err(Absence::DeviceLost.into())) {
             readings.fill(Err(missing));
         }
+    }
+
+    fn instances(&self, counter: usize, visit: &mut dyn FnMut(u64, f64)) {
+        for (record, _) in
+            (self.records.iter().zip(&self.owners)).filter(|it| *it.1 == self.ids[counter])
+        {
+            visit(record.instance, record.value);
+        }
+    }
+
+    fn doubt(&self) -> Option<&'static str> {
+        (!may_monitor_performance()).then_some(UNPRIVILEGED)
     }
 }
 

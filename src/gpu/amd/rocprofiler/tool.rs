@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
+use super::derived::{Definition, Growth, growth_of};
 use super::sdk_api::{self, ClientId, CounterInfo, Id, SdkFunctions, SetConfig};
+use crate::gpu::amd::sysfs::visible_gpus;
 use crate::gpu::counters::back_end::{CounterKind, DeviceCounter, Pace};
 use crate::gpu::loader::{Loader, leak_text, vendor_text};
 use crate::gpu::{Failure, Problem, Result};
@@ -55,6 +57,24 @@ pub fn agents() -> Result<&'static [Agent]> {
     }
 }
 
+/// Whether the program had started ROCm when we registered. Up to ROCm 7.2 that succeeds, but
+/// rocprofiler never hears of the runtime, and goes on waiting for it.
+pub static CAME_AFTER_HSA: AtomicBool = AtomicBool::new(false);
+
+fn hsa_is_running() -> bool {
+    const HSA: Loader = Loader {
+        setting: "ACCMON_HSA_LIBRARY",
+        names: &["libhsa-runtime64.so.1"],
+    };
+    const VERSION_MAJOR: c_int = 0;
+    vendor_functions! {
+        HsaFunctions:
+        hsa_system_get_info: extern "C" fn(c_int, &mut u16) -> c_int,
+    }
+    let hsa = HSA.loaded().and_then(|it| HsaFunctions::load(&it).ok());
+    hsa.is_some_and(|hsa| (hsa.hsa_system_get_info)(VERSION_MAJOR, &mut 0) == 0)
+}
+
 fn register() -> Result<()> {
     const LOADER: Loader = Loader {
         setting: "ACCMON_ROCPROFILER_LIBRARY",
@@ -66,6 +86,7 @@ fn register() -> Result<()> {
     let api = SdkFunctions::load(&LOADER.open()?)
         .map_err(|cause| Failure::unavailable(format!("rocprofiler-sdk 1.0 is needed: {cause}")))?;
     let api = API.get_or_init(|| api);
+    CAME_AFTER_HSA.store(hsa_is_running(), SeqCst);
     api.check(
         "rocprofiler_force_configure",
         (api.rocprofiler_force_configure)(configure),
@@ -128,6 +149,9 @@ fn make_agents(api: &SdkFunctions) -> Result<Vec<Agent>> {
         &mut gpus,
     );
     api.check("rocprofiler_query_available_agents", status)?;
+    // SDK 1.0 locks each GPU that is configured, for the life of the process.
+    let visible = visible_gpus()?;
+    gpus.retain(|&(_, minor)| visible.iter().any(|gpu| gpu.render_minor == minor));
     let agent = |(place, (id, render_minor))| {
         let (mut context, no_buffer) = (Id(0), Id(0));
         api.check(
@@ -184,10 +208,10 @@ impl Agent {
             all.extend((0..count).map(|index| unsafe { *ids.add(index) }));
             0
         }
-        let (mut all, mut listed) = (Vec::new(), (Vec::new(), Vec::new()));
+        let mut all = Vec::new();
         let status = (api.rocprofiler_iterate_agent_supported_counters)(self.id, collect, &mut all);
         api.check("rocprofiler_iterate_agent_supported_counters", status)?;
-        for id in all {
+        let describe = |id| {
             // SAFETY: every field is an integer or a raw pointer.
             let mut info: CounterInfo = unsafe { std::mem::zeroed() };
             let status = (api.rocprofiler_query_counter_info)(
@@ -196,19 +220,54 @@ impl Agent {
                 &mut info,
             );
             api.check("rocprofiler_query_counter_info", status)?;
-            let kind = match info.flags & 3 {
-                0 => CounterKind::Total,
-                2 => CounterKind::Level,
-                _ => continue,
+            // SAFETY: each is null or a C string.
+            let [name, description, expression] =
+                [info.name, info.description, info.expression].map(|it| unsafe { vendor_text(it) });
+            Ok(Described {
+                id,
+                name,
+                description,
+                expression,
+                flags: info.flags,
+            })
+        };
+        let all: Vec<_> = all.into_iter().map(describe).collect::<Result<_>>()?;
+        let look_up = |name: &str| {
+            all.iter()
+                .find(|it| it.name == name)
+                .map(Described::definition)
+        };
+        let counters = all.iter().filter_map(|it| {
+            let kind = match it.definition() {
+                Definition::Constant => return None,
+                Definition::Derived(expression)
+                    if growth_of(expression, &look_up) != Growth::Accumulates =>
+                {
+                    CounterKind::Level
+                }
+                _ => CounterKind::Total,
             };
-            // SAFETY: both are null or C strings.
-            let text = |text| leak_text(&unsafe { vendor_text(text) });
-            (listed.0).push(
-                DeviceCounter::new(text(info.name), kind, text(info.description))
-                    .at(Pace::Profiler),
-            );
-            listed.1.push(id);
+            let counter = DeviceCounter::new(leak_text(&it.name), kind, leak_text(&it.description));
+            Some((counter.at(Pace::Profiler), it.id))
+        });
+        Ok(counters.unzip())
+    }
+}
+
+struct Described {
+    id: Id,
+    name: String,
+    description: String,
+    expression: String,
+    flags: u8,
+}
+
+impl Described {
+    fn definition(&self) -> Definition<'_> {
+        match self.flags & 3 {
+            0 => Definition::Hardware,
+            2 => Definition::Derived(&self.expression),
+            _ => Definition::Constant,
         }
-        Ok(listed)
     }
 }

@@ -1,6 +1,7 @@
 //! AMD's memory and load, from the files of the amdgpu driver. It needs no ROCm.
 
 mod topology;
+mod visible;
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -15,7 +16,8 @@ use crate::gpu::counters::back_end::{
 use crate::gpu::counters::device::Device;
 use crate::gpu::{Failure, Result};
 use crate::os::output::above_standard_streams;
-use topology::{KfdNode, visible_gpus};
+use topology::KfdNode;
+pub use topology::visible_gpus;
 
 pub const NAME: &CStr = c"AMD sysfs";
 
@@ -112,8 +114,9 @@ fn missing(error: io::Error) -> Missing {
     let cause = match code {
         libc::EACCES => Absence::NoPermission,
         libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => Absence::NotSupported,
-        // The driver answers EPERM while the device is reset or suspended.
-        libc::ENODEV | libc::EPERM => Absence::DeviceLost,
+        // Which of the two depends on the kernel's version.
+        libc::EPERM | libc::EBUSY => Absence::Asleep,
+        libc::ENODEV => Absence::DeviceLost,
         _ => Absence::Failed,
     };
     cause.with_code(code)

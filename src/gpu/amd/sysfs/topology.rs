@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
+use super::visible::{kept_by_hip, kept_by_rocr};
 use crate::config::Setting;
-use crate::gpu::counters::device_list::keep_visible;
 use crate::gpu::{Failure, Result};
 use crate::os::output::Cause;
 
+#[derive(Clone)]
 pub struct KfdNode {
     properties: String,
     uuid: String,
@@ -35,6 +36,11 @@ fn property(properties: &str, name: &str) -> Option<u64> {
     pairs.find(|&(key, _)| key == name)?.1.trim().parse().ok()
 }
 
+fn keep(gpus: Vec<KfdNode>, choose: impl FnOnce(&[&str]) -> Vec<usize>) -> Vec<KfdNode> {
+    let uuids: Vec<_> = gpus.iter().map(|gpu| gpu.uuid.as_str()).collect();
+    (choose(&uuids).into_iter().map(|place| gpus[place].clone())).collect()
+}
+
 pub fn visible_gpus() -> Result<Vec<KfdNode>> {
     let root = Setting::read_in_any_host("ACCMON_SYSFS")
         .map_or("/sys".into(), |it| PathBuf::from(it.value()));
@@ -52,10 +58,8 @@ pub fn visible_gpus() -> Result<Vec<KfdNode>> {
         property(&properties, "simd_count").filter(|&count| count > 0)?;
         let render_minor = property(&properties, "drm_render_minor")?.try_into().ok()?;
         Some(KfdNode {
-            uuid: format!(
-                "GPU-{:016x}",
-                property(&properties, "unique_id").unwrap_or(0)
-            ),
+            uuid: (property(&properties, "unique_id").filter(|&id| id != 0))
+                .map_or(String::new(), |id| format!("GPU-{id:016x}")),
             folder: root.join(format!("class/drm/renderD{render_minor}/device")),
             render_minor,
             properties,
@@ -69,11 +73,11 @@ pub fn visible_gpus() -> Result<Vec<KfdNode>> {
     let variable = |name| std::env::var(name).ok();
     let of_hip = (variable("HIP_VISIBLE_DEVICES").filter(|list| !list.is_empty()))
         .or_else(|| variable("CUDA_VISIBLE_DEVICES").filter(|list| !list.is_empty()));
-    for list in [variable("ROCR_VISIBLE_DEVICES"), of_hip]
-        .into_iter()
-        .flatten()
-    {
-        keep_visible(&mut gpus, &list, |node| &node.uuid);
+    if let Some(list) = variable("ROCR_VISIBLE_DEVICES") {
+        gpus = keep(gpus, |uuids| kept_by_rocr(&list, uuids));
+    }
+    if let Some(list) = of_hip {
+        gpus = keep(gpus, |uuids| kept_by_hip(&list, uuids));
     }
     if gpus.is_empty() {
         return Err(Failure::unavailable(

@@ -1,6 +1,6 @@
 //! The two ways to be in flight. Each ends when it is dropped, even by a panic.
 
-use super::super::set_run::{CounterRecord, SetRun};
+use super::super::set_run::{CounterRecord, RecordPer, SetRun};
 use super::super::waitable::Waitable;
 use super::{Service, ServiceData, ServiceState};
 use crate::gpu::Result;
@@ -37,8 +37,10 @@ impl<'a, W: Waitable<ServiceData>> Lease<'a, W> {
         self.runs.iter().any(|run| run.awaited().next().is_some())
     }
 
-    pub fn read(&mut self, tag: u64, deliver: &mut dyn FnMut(CounterRecord)) {
-        self.runs.iter_mut().for_each(|run| run.read(tag, deliver));
+    pub fn read(&mut self, tag: u64, per: RecordPer, deliver: &mut dyn FnMut(CounterRecord)) {
+        self.runs
+            .iter_mut()
+            .for_each(|run| run.read(tag, per, deliver));
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::back_end::BackEnd;
 use super::device::Device;
 use super::set::Set;
-use super::set_run::{CounterRecord, SetRun};
+use super::set_run::{CounterRecord, RecordPer, SetRun};
 use super::waitable::Waitable;
 use crate::gpu::{ExitHook, Failure, Problem, Result, Sink};
 use crate::model::Anomaly;
@@ -236,7 +236,15 @@ impl<W: Waitable<ServiceData>> Service<W> {
                 "the array is too short for a record of each counter",
             ));
         }
-        Lease::begin(self, shared, ServiceState::Enabled).read(tag, deliver);
+        Lease::begin(self, shared, ServiceState::Enabled).read(tag, RecordPer::Counter, deliver);
+        Ok(())
+    }
+
+    /// Gives a record for each instance of each counter. Only the read can say how many that is.
+    pub fn read_instances(&self, tag: u64, deliver: &mut dyn FnMut(CounterRecord)) -> Result<()> {
+        let shared = self.shared.lock();
+        shared.require(ServiceState::Enabled)?;
+        Lease::begin(self, shared, ServiceState::Enabled).read(tag, RecordPer::Instance, deliver);
         Ok(())
     }
 

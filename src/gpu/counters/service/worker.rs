@@ -1,5 +1,6 @@
 //! The service's one thread, which completes deferred starts and makes asynchronous reads.
 
+use super::super::set_run::RecordPer;
 use super::super::waitable::Waitable;
 use super::lease::{Inquiry, Lease};
 use super::{POLL, Service, ServiceData, ServiceState};
@@ -36,7 +37,7 @@ impl<W: Waitable<ServiceData>> Service<W> {
             } else if is_free && let Some(&tag) = shared.requests.front() {
                 shared.worker_has_lease = true;
                 let mut lease = Lease::begin(self, shared, ServiceState::Disabled);
-                lease.read(tag, &mut |record| records.push(record));
+                lease.read(tag, RecordPer::Counter, &mut |record| records.push(record));
                 lease.then = ServiceState::Enabled;
                 shared = self.shared.lock();
                 shared.requests.pop_front();

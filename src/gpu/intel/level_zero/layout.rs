@@ -13,6 +13,22 @@ pub const ZE_EVENT_POOL_FLAG_HOST_VISIBLE: u32 = 1;
 pub const ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP: u32 = 4;
 pub const ZE_EVENT_SCOPE_FLAG_HOST: u32 = 4;
 
+/// From version 1.10 of the API.
+#[repr(C)]
+pub struct ze_init_driver_type_desc_t {
+    pub stype: u32,
+    pub pNext: *const c_void,
+    pub flags: u32,
+}
+
+impl ze_init_driver_type_desc_t {
+    pub const GPUS: Self = Self {
+        stype: 0x0002_0021,
+        pNext: std::ptr::null(),
+        flags: 1,
+    };
+}
+
 #[repr(C)]
 pub struct ze_event_pool_desc_t {
     pub stype: u32,

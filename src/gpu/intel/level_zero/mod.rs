@@ -8,6 +8,7 @@ use std::ptr;
 use std::sync::Mutex;
 
 use self::layout::*;
+use crate::gpu::failure::check;
 use crate::gpu::loader::text_in;
 use crate::gpu::timing::{
     ContextKey, Conventions, DeviceClock, EventApi, GpuQueue, Handle, KernelLaunch, Launch,
@@ -62,9 +63,9 @@ impl LevelZero {
     }
 
     pub fn survey(&self) -> Result<String> {
-        checked_call!(self.zeInit(0)).map_err(|failure| {
-            failure.reworded(|it| format!("{} finds no driver: {it}", self.library))
-        })?;
+        let devices = (checked_call!(self.zeInit(0)).and_then(|()| self.root_devices())).map_err(
+            |failure| failure.reworded(|it| format!("{} finds no driver: {it}", self.library)),
+        )?;
         let model = |device| {
             Ok(text_in(
                 &self
@@ -72,7 +73,7 @@ impl LevelZero {
                     .name,
             ))
         };
-        let models: Result<Vec<_>> = self.root_devices()?.into_iter().map(model).collect();
+        let models: Result<Vec<_>> = devices.into_iter().map(model).collect();
         describe_devices(&self.library, &self.library, CONVENTIONS.prefix, &models?)
     }
 
@@ -86,8 +87,20 @@ impl LevelZero {
             handles.truncate(count as usize);
             Ok(handles)
         };
+        // After zeInitDrivers, zeDriverGet is undefined. Where the first finds no driver, the program
+        // cannot have used it either.
+        let newer = self.table.zeInitDrivers.and_then(|initialise| {
+            let kinds = &ze_init_driver_type_desc_t::GPUS;
+            // SAFETY: `list` passes null or an array of the stated length.
+            list(&|count, into| check("zeInitDrivers", unsafe { initialise(count, into, kinds) }))
+                .ok()
+        });
+        let drivers = match newer {
+            Some(drivers) if !drivers.is_empty() => drivers,
+            _ => list(&|count, drivers| checked_call!(self.zeDriverGet(count, drivers)))?,
+        };
         let mut devices = Vec::new();
-        for driver in list(&|count, drivers| checked_call!(self.zeDriverGet(count, drivers)))? {
+        for driver in drivers {
             devices.append(&mut list(&|count, found| {
                 checked_call!(self.zeDeviceGet(driver, count, found))
             })?);

@@ -19,4 +19,7 @@ status_functions! {
     zeEventQueryKernelTimestamp(Handle, *mut ze_kernel_timestamp_result_t);
     zeCommandListAppendBarrier(Handle, Handle, u32, Handle);
     zeCommandListAppendLaunchKernel(Handle, Handle, *const ze_group_count_t, Handle, u32, Handle);
+    { optional
+        zeInitDrivers: unsafe extern "C" fn(*mut u32, *mut Handle, &ze_init_driver_type_desc_t) -> i32,
+    }
 }

@@ -9,8 +9,12 @@ use crate::gpu::counters::back_end::{
 };
 use crate::gpu::counters::device::Device;
 use crate::gpu::loader::text_in;
+use crate::gpu::privilege::may_monitor_performance;
 use crate::gpu::{Failure, Result};
-use zes_api::{SysmanHandle, ZesFunctions, check, get, list};
+use zes_api::{
+    Initialise, ListChildren, ListDrivers, MemoryState, SysmanHandle, ZesFunctions, check, get,
+    list,
+};
 
 pub const NAME: &CStr = c"Sysman";
 
@@ -42,17 +46,16 @@ struct SysmanGpu {
     model: String,
     /// One for each tile, or the host's memory if the GPU has none of its own.
     modules: Vec<SysmanHandle>,
+    has_own_memory: bool,
 }
 
-fn gpus() -> Result<Vec<SysmanGpu>> {
-    let api = ZesFunctions::load(&super::LOADER.open()?)?;
-    // With this variable Sysman uses the core's handles, and drivers then refuse zesInit.
-    let shares_core = std::env::var_os("ZES_ENABLE_SYSMAN").is_some_and(|value| value == "1");
-    let (call, entry) = if shares_core {
-        ("zeInit", (api.zeInit, api.zeDriverGet, api.zeDeviceGet))
-    } else {
-        ("zesInit", (api.zesInit, api.zesDriverGet, api.zesDeviceGet))
-    };
+type EntryPoints = (
+    Option<Initialise>,
+    Option<ListDrivers>,
+    Option<ListChildren>,
+);
+
+fn devices_through(call: &str, entry: EntryPoints) -> Result<Vec<SysmanHandle>> {
     let (Some(initialise), Some(drivers), Some(devices)) = entry else {
         return Err(Failure::unavailable(format!(
             "this loader has no {call}: update it, or set ZES_ENABLE_SYSMAN=1"
@@ -72,18 +75,32 @@ fn gpus() -> Result<Vec<SysmanGpu>> {
     if handles.is_empty() {
         return Err(Failure::unavailable("Sysman finds no device"));
     }
+    Ok(handles)
+}
+
+fn gpus() -> Result<Vec<SysmanGpu>> {
+    let api = ZesFunctions::load(&super::LOADER.open()?)?;
+    // The older way, through the core's handles, works only with i915 and up to Ponte Vecchio. A
+    // driver that has already taken it refuses zesInit.
+    let may_use_core = std::env::var_os("ZES_ENABLE_SYSMAN").is_some_and(|value| value == "1");
+    let handles =
+        match devices_through("zesInit", (api.zesInit, api.zesDriverGet, api.zesDeviceGet)) {
+            Err(_) if may_use_core => {
+                devices_through("zeInit", (api.zeInit, api.zeDriverGet, api.zeDeviceGet))
+            }
+            outcome => outcome,
+        }?;
     let api = &*Box::leak(Box::new(api));
-    Ok(handles
+    Ok((handles
         .into_iter()
-        .map(|handle| SysmanGpu::open(api, handle))
-        .collect())
+        .map(|handle| SysmanGpu::open(api, handle)))
+    .collect())
 }
 
 pub fn discover() -> Result<Vec<Device>> {
     let device = |(ordinal, gpu): (usize, SysmanGpu)| {
         let gpu = &*Box::leak(Box::new(gpu));
-        let total = gpu.sum(&|module| Ok(get(gpu.api.zesMemoryGetState, module)?.size));
-        let total = total.map(|it| {
+        let total = (gpu.sum(&|module| Ok(gpu.state(module)?.size))).map(|it| {
             DeviceCounter::new(
                 c"memory_total_bytes",
                 CounterKind::Constant(it as f64),
@@ -102,7 +119,8 @@ pub fn discover() -> Result<Vec<Device>> {
 
 pub fn diagnose() -> Result<String> {
     let gpus = gpus()?;
-    let describe = |gpu: &SysmanGpu| match gpu.answer(SysmanQuery::Used) {
+    let used = |gpu: &SysmanGpu| gpu.sum(&|module| gpu.answer(SysmanQuery::Used, module));
+    let describe = |gpu: &SysmanGpu| match used(gpu) {
         Ok(_) => gpu.model.clone(),
         Err(it) => format!(
             "{} (memory: {})",
@@ -111,7 +129,7 @@ pub fn diagnose() -> Result<String> {
         ),
     };
     let findings = gpus.iter().map(describe).collect::<Vec<_>>().join(", ");
-    if gpus.iter().any(|gpu| gpu.answer(SysmanQuery::Used).is_ok()) {
+    if gpus.iter().any(|gpu| used(gpu).is_ok()) {
         Ok(findings)
     } else {
         Err(Failure::unavailable(findings))
@@ -129,7 +147,8 @@ impl SysmanGpu {
             get(api.zesMemoryGetProperties, *module)
                 .is_ok_and(|it| it.location == zes_api::LOCATED_ON_DEVICE)
         };
-        if modules.iter().any(is_own) {
+        let has_own_memory = modules.iter().any(is_own);
+        if has_own_memory {
             modules.retain(is_own);
         }
         let model = get(api.zesDeviceGetProperties, device).map(|it| text_in(&it.name));
@@ -137,6 +156,7 @@ impl SysmanGpu {
             api,
             model: model.unwrap_or_default(),
             modules,
+            has_own_memory,
         }
     }
 
@@ -147,16 +167,33 @@ impl SysmanGpu {
         (self.modules.iter()).try_fold(0u64, |sum, &module| Ok(sum.wrapping_add(each(module)?)))
     }
 
-    fn answer(&self, query: SysmanQuery) -> Result<u64, Missing> {
-        self.sum(&|module| match query {
+    /// An integrated GPU answers with the host's MemAvailable and MemFree, which say nothing of it.
+    fn state(&self, module: SysmanHandle) -> Result<MemoryState, Missing> {
+        if !self.has_own_memory {
+            return Err(Absence::SharedMemory.into());
+        }
+        get(self.api.zesMemoryGetState, module)
+    }
+
+    /// The kernel tells a process without the privilege that all memory is free.
+    fn state_with_use(&self, module: SysmanHandle) -> Result<MemoryState, Missing> {
+        let state = self.state(module)?;
+        if state.free == state.size && !may_monitor_performance() {
+            return Err(Absence::NoPermission.into());
+        }
+        Ok(state)
+    }
+
+    fn answer(&self, query: SysmanQuery, module: SysmanHandle) -> Result<u64, Missing> {
+        match query {
             SysmanQuery::Used => {
-                let state = get(self.api.zesMemoryGetState, module)?;
+                let state = self.state_with_use(module)?;
                 Ok(state.size.checked_sub(state.free).ok_or(Absence::Failed)?)
             }
-            SysmanQuery::Free => Ok(get(self.api.zesMemoryGetState, module)?.free),
+            SysmanQuery::Free => Ok(self.state_with_use(module)?.free),
             SysmanQuery::Read => Ok(get(self.api.zesMemoryGetBandwidth, module)?.read),
             SysmanQuery::Written => Ok(get(self.api.zesMemoryGetBandwidth, module)?.written),
-        })
+        }
     }
 }
 
@@ -170,53 +207,69 @@ impl BackEnd for SysmanGpu {
     }
 
     fn start(&'static self, counters: &[&str]) -> Result<Box<dyn CounterSession>> {
-        let tracked = |place: usize| {
+        let tiles = |place: usize| {
             let query = QUERIES[place];
             let is_total = matches!(COUNTERS[place].kind, CounterKind::Total);
-            Tracked {
+            let tile = |&module| TileCounter {
                 query,
-                span: is_total.then(|| self.answer(query).map(|it| (it, it))),
-            }
+                module,
+                span: is_total.then(|| self.answer(query, module).map(|it| (it, it))),
+                latest: 0.0,
+            };
+            self.modules.iter().map(tile).collect()
         };
-        let tracked = DeviceCounter::positions(&COUNTERS, counters)?
-            .into_iter()
-            .map(tracked)
-            .collect();
-        Ok(Box::new(SysmanSession { gpu: self, tracked }))
+        let places = DeviceCounter::positions(&COUNTERS, counters)?;
+        let counters = places.into_iter().map(tiles).collect();
+        Ok(Box::new(SysmanSession {
+            gpu: self,
+            counters,
+        }))
     }
 }
 
-struct Tracked {
+struct TileCounter {
     query: SysmanQuery,
+    module: SysmanHandle,
     /// For a total, the driver's count at the start and at the latest read.
     span: Option<Result<(u64, u64), Missing>>,
+    latest: f64,
 }
 
 struct SysmanSession {
     gpu: &'static SysmanGpu,
-    tracked: Vec<Tracked>,
+    counters: Vec<Vec<TileCounter>>,
 }
 
-impl Tracked {
+impl TileCounter {
     fn read(&mut self, gpu: &SysmanGpu) -> Reading {
-        let now = gpu.answer(self.query)?;
-        let Some(span) = &mut self.span else {
-            return Ok(now as f64);
-        };
-        // The counter's width is not stated, so once it has wrapped the total is unknown.
-        *span = span.and_then(|(first, latest)| {
-            (now >= latest)
-                .then_some((first, now))
-                .ok_or(Absence::Overflow.into())
-        });
-        span.map(|(first, latest)| (latest - first) as f64)
+        let mut value = gpu.answer(self.query, self.module)?;
+        if let Some(span) = &mut self.span {
+            // The counter's width is not stated, so once it has wrapped the total is unknown.
+            *span = span.and_then(|(first, latest)| {
+                (value >= latest)
+                    .then_some((first, value))
+                    .ok_or(Absence::Overflow.into())
+            });
+            value -= (*span)?.0;
+        }
+        self.latest = value as f64;
+        Ok(self.latest)
     }
 }
 
 impl CounterSession for SysmanSession {
     fn read(&mut self, readings: &mut [Reading]) {
-        for (reading, tracked) in readings.iter_mut().zip(&mut self.tracked) {
-            *reading = tracked.read(self.gpu);
+        for (reading, tiles) in readings.iter_mut().zip(&mut self.counters) {
+            *reading = match tiles.as_mut_slice() {
+                [] => Err(Absence::NotSupported.into()),
+                tiles => tiles.iter_mut().map(|tile| tile.read(self.gpu)).sum(),
+            };
+        }
+    }
+
+    fn instances(&self, counter: usize, visit: &mut dyn FnMut(u64, f64)) {
+        for (number, tile) in (0..).zip(&self.counters[counter]) {
+            visit(number, tile.latest);
         }
     }
 }

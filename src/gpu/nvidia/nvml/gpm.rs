@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 use std::time::{Duration, Instant};
 
 use super::NvmlGpu;
-use super::nvml_api::{GPM_VERSION, GpmMetric, GpmMetrics, GpmSample, outcome};
+use super::nvml_api::{GpmMetrics, GpmSample, outcome};
 use crate::gpu::Result;
 use crate::gpu::counters::back_end::{Absence, Missing, Reading};
 
@@ -24,18 +24,11 @@ impl Gpm {
     pub fn start(gpu: &'static NvmlGpu, ids: &[c_uint]) -> Result<Self> {
         let mut gpm = Self {
             gpu,
-            query: Box::new(GpmMetrics {
-                version: GPM_VERSION,
-                count: ids.len() as c_uint,
-                samples: Default::default(),
-                metrics: [GpmMetric::default(); 512],
-            }),
+            query: GpmMetrics::new(ids),
             window_start: None,
             latest: Err(Absence::TooEarly.into()),
         };
-        for (metric, &id) in gpm.query.metrics.iter_mut().zip(ids) {
-            metric.id = id;
-        }
+
         if let Some(allocate) = gpu.api.nvmlGpmSampleAlloc {
             for sample in &mut gpm.query.samples {
                 gpu.api.check("nvmlGpmSampleAlloc", allocate(sample))?;

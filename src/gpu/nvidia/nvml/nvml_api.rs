@@ -77,8 +77,28 @@ pub struct GpmMetrics {
     pub version: c_uint,
     pub count: c_uint,
     pub samples: [GpmSample; 2],
-    /// The array grows from driver to driver while `version` stays 1. It is 210 in CUDA 13.0.
-    pub metrics: [GpmMetric; 512],
+    pub metrics: [GpmMetric; GPM_METRICS],
+}
+
+/// The array grows from release to release while `version` stays 1: from 210 in CUDA 13.0 to 477 in
+/// 13.5. A driver may use all of its own size, so this leaves room for years of that.
+const GPM_METRICS: usize = 4096;
+
+impl GpmMetrics {
+    /// Made on the heap, since it is too large for some threads' stacks.
+    pub fn new(ids: &[c_uint]) -> Box<Self> {
+        let mut query = Box::<Self>::new_uninit();
+        // SAFETY: zero is valid for every field.
+        let mut query = unsafe {
+            query.as_mut_ptr().write_bytes(0, 1);
+            query.assume_init()
+        };
+        (query.version, query.count) = (GPM_VERSION, ids.len() as c_uint);
+        for (metric, &id) in query.metrics.iter_mut().zip(ids) {
+            metric.id = id;
+        }
+        query
+    }
 }
 
 pub type NvmlGet<T> = extern "C" fn(NvmlHandle, &mut T) -> c_int;

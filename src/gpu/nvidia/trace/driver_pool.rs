@@ -2,10 +2,11 @@
 
 use portable_atomic::{AtomicBool, Ordering};
 
+use super::records::block_kind;
 use crate::gpu::Sink;
 use crate::ledger::Origin;
 use crate::model::text::format_into;
-use crate::model::{Address, PoolRole};
+use crate::model::{Address, PoolRole, TextId};
 
 /// Memory that has no address of its own is given one that no pointer can have.
 #[derive(Default)]
@@ -33,6 +34,12 @@ pub(super) fn allocate(
     kind: &str,
     origin: Origin,
 ) {
+    // Reports name a block after its stack unless it has a label, and this one would say less.
+    let kind = if kind == block_kind::DEVICE && origin.stack != TextId::NONE {
+        ""
+    } else {
+        kind
+    };
     sink.allocate(
         name(&mut [0; 32], device),
         Address(address),

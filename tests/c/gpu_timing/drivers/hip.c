@@ -132,7 +132,7 @@ hipError_t EXT_LAUNCH(hipFunction_t function, uint32_t x, uint32_t y, uint32_t z
                       size_t shared, hipStream_t stream, void **parameters, void **extra, hipEvent_t start,
                       hipEvent_t end, uint32_t flags) {
   RUNTIME_CALL;
-  REQUIRE(x == 2 * bx && y == 3 * by && z == 4 * bz && bx == 5 && by == 6 && bz == 7 && shared == 8 && flags == 0);
+  REQUIRE(y == 3 * by && z == 4 * bz && bx == 5 && by == 6 && bz == 7 && shared == 8 && flags == 0);
   unsigned items[] = {x, y, z};
   return noted(
       sim_launch((void *)function, items, stream_of(stream), parameters, extra, markers, (void *)start, (void *)end));

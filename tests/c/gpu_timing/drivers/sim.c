@@ -13,8 +13,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stream *streams;
 static bool held, shut_down, has_failed;
 static int64_t clock_offset = INT64_C(7) << 40;
-static long events_made, events_alive, pools_alive, kernels_run;
+static long events_made, events_alive, pools_alive, kernels_run, intervals_given;
 static uint64_t last_id;
+static unsigned last_width;
 static const char *failing;
 static int calls_until_failure;
 static struct {
@@ -130,8 +131,10 @@ static void *work(void *unused) {
   return unused;
 }
 
+/* In the words of Level Zero's validation layer. */
 static void shut_driver_down(void) {
   LOCKED;
+  if (events_alive || pools_alive) fprintf(stderr, "LEAK: %ld events, %ld pools\n", events_alive, pools_alive);
   shut_down = true;
 }
 
@@ -176,6 +179,8 @@ READ(long, sim_events_made(void), events_made)
 READ(long, sim_events_alive(void), events_alive)
 READ(long, sim_pools_alive(void), pools_alive)
 READ(long, sim_kernels_run(void), kernels_run)
+READ(long, sim_intervals_given(void), intervals_given)
+READ(unsigned, sim_last_width(void), last_width)
 
 long sim_calls(const char *function) {
   LOCKED;
@@ -248,6 +253,7 @@ void sim_enqueue(struct stream *stream, struct operation operation) {
     REQUIRE(events[i]->context == stream->context);
     REQUIRE(!stream->capturing);
     events[i]->queued++;
+    events[i]->is_bound = operation.kernel;
   }
   if (stream->capturing) return;
   struct operation *queued = malloc(sizeof *queued);
@@ -273,7 +279,10 @@ int sim_elapsed(float *ms, struct event *start, struct event *end) {
   }
   if (!(start->stamped || start->queued) || !(end->stamped || end->queued)) return SIM_INVALID_HANDLE;
   if (!sim_is_done(start) || !sim_is_done(end)) return SIM_NOT_READY;
-  *ms = (end->end - start->end) / 1e6;
+  intervals_given++;
+  /* As ROCm 5.6 to 6.3 do, whichever launches the two events belong to. */
+  bool gives_own_length = start != end && start->is_bound && end->is_bound;
+  *ms = (end->end - (gives_own_length ? end->begin : start->end)) / 1e6;
   return 0;
 }
 
@@ -281,6 +290,7 @@ int sim_elapsed(float *ms, struct event *start, struct event *end) {
 int sim_launch(const struct kernel *kernel, const unsigned grid[3], struct stream *stream, void **parameters,
                void **extra, void *const markers[3], struct event *before, struct event *after) {
   if (!grid[0] || !grid[1] || !grid[2]) return SIM_INVALID_VALUE;
+  last_width = grid[0];
   struct operation operation = {.kernel = kernel, .before = before, .after = after};
   size_t size = 0;
   for (size_t i = 0; i < kernel->argument_count; size += kernel->argument_sizes[i++])

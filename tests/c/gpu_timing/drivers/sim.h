@@ -35,7 +35,11 @@ long sim_events_made(void);
 long sim_events_alive(void);
 long sim_pools_alive(void);
 long sim_kernels_run(void);
+/* The queries of an elapsed time that got one. */
+long sim_intervals_given(void);
 bool sim_is_relaxed(void);
+/* Of the latest launch, along its first axis: blocks, or work-items if it was HIP's extended one. */
+unsigned sim_last_width(void);
 
 /* For the drivers. */
 
@@ -60,6 +64,8 @@ struct event {
   unsigned flags;
   int queued;
   bool destroyed, stamped;
+  /* Last given to an extended launch, and not to a record. */
+  bool is_bound;
   /* On the device's clock, but for `visible_at`. */
   int64_t begin, end;
   uint64_t visible_at;

@@ -28,6 +28,8 @@ module Accelerate.Monitor.Gpu.Counters
   , Record (..)
   , Reading (..)
   , readCounters
+  , Instance (..)
+  , readInstances
   , requestRead
   , takeRecords
 
@@ -101,6 +103,15 @@ data Record = Record
   , recordTime :: !Word64
   -- ^ Nanoseconds on @CLOCK_MONOTONIC@.
   , recordReading :: !Reading
+  }
+  deriving (Eq, Show)
+
+-- | One of the units of hardware that a counter is added up over.
+data Instance = Instance
+  { instanceNumber :: !Int
+  -- ^ Within its counter, from 0.
+  , instanceVendorId :: !Word64
+  -- ^ A @rocprofiler_counter_instance_id_t@, or the number of a Sysman memory module.
   }
   deriving (Eq, Show)
 
@@ -199,11 +210,35 @@ finaliseCounting = checked c_finalise
 
 -- | Works in every state.
 countingState :: IO CountingState
-countingState = toEnum . fromIntegral <$> c_state
+countingState = stateOf <$> c_state
+  where
+    stateOf :: Int32 -> CountingState
+    stateOf #{const ACCMON_COUNTERS_DISABLED} = Disabled
+    stateOf #{const ACCMON_COUNTERS_ENABLED} = Enabled
+    stateOf #{const ACCMON_COUNTERS_LOCKED} = Locked
+    stateOf _ = Exited
 
 -- | Reads every chosen counter, and marks the records with a tag.
 readCounters :: Word64 -> IO [Record]
 readCounters tag = rows recordSize 32 (c_read tag) peekRecord
+
+-- | Like 'readCounters', with a record for each hardware instance instead of their sum. An expression,
+-- a counter with no value and one whose vendor gives no instances have one record, with 'Nothing'.
+readInstances :: Word64 -> IO [(Maybe Instance, Record)]
+readInstances tag = rows #{size accmon_device_instance_t} 1024 (c_readInstances tag) $ \row -> do
+  number <- #{peek accmon_device_instance_t, instance} row :: IO Int64
+  unit <- Instance (fromIntegral number) <$> #{peek accmon_device_instance_t, vendor_instance} row
+  record <-
+    Record
+      <$> text (#{ptr accmon_device_instance_t, device} row)
+      <*> text (#{ptr accmon_device_instance_t, counter} row)
+      <*> #{peek accmon_device_instance_t, tag} row
+      <*> #{peek accmon_device_instance_t, time_ns} row
+      <*> peekReading
+        (#{ptr accmon_device_instance_t, status} row)
+        (#{ptr accmon_device_instance_t, value} row)
+        (#{ptr accmon_device_instance_t, cause} row)
+  pure (if number < 0 then Nothing else Just unit, record)
 
 -- | Asks for a read and returns at once. 'takeRecords' gives the result.
 requestRead :: Word64 -> IO ()
@@ -255,15 +290,19 @@ peekRecord row =
     <*> text (#{ptr accmon_device_record_t, counter} row)
     <*> #{peek accmon_device_record_t, tag} row
     <*> #{peek accmon_device_record_t, time_ns} row
-    <*> (#{peek accmon_device_record_t, status} row >>= reading)
+    <*> peekReading
+      (#{ptr accmon_device_record_t, status} row)
+      (#{ptr accmon_device_record_t, value} row)
+      (#{ptr accmon_device_record_t, cause} row)
+
+peekReading :: Ptr Int32 -> Ptr Double -> Ptr CString -> IO Reading
+peekReading status value cause = peek status >>= reading
   where
-    cause = text (#{ptr accmon_device_record_t, cause} row)
     reading :: Int32 -> IO Reading
-    reading status
-      | status == #{const ACCMON_OK} = Value <$> #{peek accmon_device_record_t, value} row
-      | status == #{const ACCMON_ERROR_NOT_YET} = NotYet <$> cause
-      | status == #{const ACCMON_ERROR_READ_CANCELLED} = pure Cancelled
-      | otherwise = Missing <$> cause
+    reading #{const ACCMON_OK} = Value <$> peek value
+    reading #{const ACCMON_ERROR_NOT_YET} = NotYet <$> text cause
+    reading #{const ACCMON_ERROR_READ_CANCELLED} = pure Cancelled
+    reading _ = Missing <$> text cause
 
 text :: Ptr CString -> IO String
 text field = peek field >>= peekUtf8
@@ -296,5 +335,6 @@ foreign import ccall "accmon_device_counters_stop" c_stop :: Ptr CError -> IO In
 foreign import ccall "accmon_device_counters_finalise" c_finalise :: Ptr CError -> IO Int32
 foreign import ccall "accmon_device_counters_state" c_state :: IO Int32
 foreign import ccall "accmon_device_counters_read" c_read :: Word64 -> Fill
+foreign import ccall "accmon_device_counters_read_instances" c_readInstances :: Word64 -> Fill
 foreign import ccall "accmon_device_counters_read_async" c_readAsync :: Word64 -> Ptr CError -> IO Int32
 foreign import ccall "accmon_device_counters_take" c_take :: Word32 -> Fill

@@ -17,6 +17,9 @@ module Accelerate.Monitor.Gpu.Timing
   , KernelArguments (..)
   , kernelLaunch
   , launchKernel
+  , LaunchOptions (..)
+  , plainLaunch
+  , launchKernelWith
 
     -- * Level Zero launches
   , KernelAppend (..)
@@ -39,25 +42,31 @@ import Control.Exception
 import Control.Monad (forever, void, when)
 import Data.Foldable (traverse_)
 import Data.IORef
-import Data.Maybe (fromMaybe)
+import Data.Maybe (isJust)
 import Foreign hiding (void)
 import Foreign.C (CBool (..), CInt (..), CSize)
+import GHC.Clock (getMonotonicTimeNSec)
 import GHC.Conc (getUncaughtExceptionHandler, labelThread)
 import System.IO.Unsafe (unsafePerformIO)
 import System.Timeout (timeout)
 
+#include <sys/select.h>
 #include "accmon.h"
 
 data CQueue
 data CLaunch
+data COptions
 data CAppend
 data CTiming
 data CResult
 
 type Callback = Ptr CResult -> IO ()
+type EventsCallback = Ptr CResult -> Ptr () -> Ptr () -> IO ()
 
 -- A launch blocks when the vendor's queue is full, so these are not @unsafe@.
 foreign import ccall "accmon_gpu_launch" c_launch :: Ptr CQueue -> Ptr CLaunch -> Ptr CTiming -> Ptr CError -> IO Int32
+foreign import ccall "accmon_gpu_launch_with"
+  c_launchWith :: Ptr CQueue -> Ptr CLaunch -> Ptr COptions -> Ptr CTiming -> Ptr CError -> IO Int32
 foreign import ccall "accmon_gpu_append" c_append :: Ptr CQueue -> Ptr CAppend -> Ptr CTiming -> Ptr CError -> IO Int32
 foreign import ccall "accmon_gpu_zone_begin" c_begin :: Ptr CQueue -> Ptr CTiming -> Ptr Word64 -> Ptr CError -> IO Int32
 foreign import ccall "accmon_gpu_zone_end" c_end :: Word64 -> Ptr CError -> IO Int32
@@ -67,6 +76,7 @@ foreign import ccall unsafe "&accmon_gpu_result_keep" c_keepAddress :: FunPtr Ca
 foreign import ccall unsafe "accmon_gpu_result_take" c_take :: Ptr CResult -> IO CBool
 foreign import ccall unsafe "accmon_gpu_result_descriptor" c_descriptor :: IO CInt
 foreign import ccall "wrapper" wrapCallback :: Callback -> IO (FunPtr Callback)
+foreign import ccall "wrapper" wrapEventsCallback :: EventsCallback -> IO (FunPtr EventsCallback)
 
 -- | Where work is put.
 data GpuQueue
@@ -159,7 +169,42 @@ kernelLaunch function grid block arguments = KernelLaunch function grid block ar
 -- | Launches a kernel and times it. A failed launch or a wait that runs out throws a
 -- t'Accelerate.Monitor.MonitorError'; if only the timing fails, the kernel runs and nothing is thrown.
 launchKernel :: GpuQueue -> Timing -> KernelLaunch -> IO ()
-launchKernel queue timing launch = sized #{size accmon_gpu_launch_t} $ \out -> do
+launchKernel queue timing launch = withLaunch launch $ \cLaunch -> submit queue timing (`c_launch` cLaunch)
+
+-- | The further forms of a launch. Start from 'plainLaunch'.
+data LaunchOptions = LaunchOptions
+  { workItems :: Maybe (Word32, Word32, Word32)
+  -- ^ The size in work-items, in place of 'launchGrid'. On HIP the last block may be partial, if the
+  -- kernel was compiled to allow it. CUDA needs whole blocks.
+  , onEvents :: Maybe (TimingResult -> Ptr () -> Ptr () -> IO ())
+  -- ^ In place of 'onResult', with the start and stop events, which are null unless the result is
+  -- 'Timed'. They are valid only while it runs, inside the launch, so 'waitNs' must be set.
+  }
+
+-- | Sized in blocks, with no callback for the events.
+plainLaunch :: LaunchOptions
+plainLaunch = LaunchOptions Nothing Nothing
+
+-- | 'launchKernel' with options. It throws what 'onEvents' throws.
+launchKernelWith :: LaunchOptions -> GpuQueue -> Timing -> KernelLaunch -> IO ()
+launchKernelWith options queue timing launch = do
+  when (isJust (onEvents options) && waitNs timing == 0) $ failWith BadArgument "onEvents needs waitNs"
+  when (workItems options == Just (0, 0, 0)) $ failWith BadArgument "a launch needs at least one work-item"
+  withLaunch launch $ \cLaunch -> sized #{size accmon_gpu_launch_options_t} $ \out -> do
+    traverse_ (pokeSizes (#{ptr accmon_gpu_launch_options_t, work_items} out)) (workItems options)
+    let go = submit queue timing (\cQueue -> c_launchWith cQueue cLaunch out)
+    case onEvents options of
+      Nothing -> go
+      Just listener -> do
+        -- An exception cannot pass through C.
+        thrown <- newIORef (Right () :: Either SomeException ())
+        let hear result start stop = writeIORef thrown =<< try (peekResult result >>= \heard -> listener heard start stop)
+        bracket (wrapEventsCallback hear) freeHaskellFunPtr $ \callback ->
+          #{poke accmon_gpu_launch_options_t, on_events} out callback >> go
+        either throwIO pure =<< readIORef thrown
+
+withLaunch :: KernelLaunch -> (Ptr CLaunch -> IO a) -> IO a
+withLaunch launch use = sized #{size accmon_gpu_launch_t} $ \out -> do
   #{poke accmon_gpu_launch_t, function} out (launchFunction launch)
   pokeSizes (#{ptr accmon_gpu_launch_t, grid} out) (launchGrid launch)
   pokeSizes (#{ptr accmon_gpu_launch_t, block} out) (launchBlock launch)
@@ -170,7 +215,7 @@ launchKernel queue timing launch = sized #{size accmon_gpu_launch_t} $ \out -> d
     ArgumentBuffer start bytes -> do
       #{poke accmon_gpu_launch_t, arguments} out start
       #{poke accmon_gpu_launch_t, argument_bytes} out (fromIntegral bytes :: CSize)
-  submit queue timing (`c_launch` out)
+  use out
 
 -- | A Level Zero kernel launch. Start from 'kernelAppend'.
 data KernelAppend = KernelAppend
@@ -204,17 +249,19 @@ submit queue timing call = mask_ . withQueue queue $ \cQueue -> withTiming timin
 -- callbacks have run. False if that takes longer than this many nanoseconds.
 flushTimings :: Word64 -> IO Bool
 flushTimings patience = do
-  finished <- (== 0) <$> c_flush patience nullPtr
+  began <- getMonotonicTimeNSec
+  finished <- (== #{const ACCMON_OK}) <$> c_flush patience nullPtr
+  spent <- subtract began <$> getMonotonicTimeNSec
   waiting <- readIORef outstanding
-  if finished && waiting > 0 then waitForCallbacks else pure finished
+  if finished && waiting > 0 then waitForCallbacks (patience - min patience spent) else pure finished
   where
-    waitForCallbacks = do
+    waitForCallbacks left = do
       reached <- newEmptyMVar
       mask_ . sized #{size accmon_gpu_result_t} $ \marker -> do
         _ <- adjustOutstanding 1
         #{poke accmon_gpu_result_t, user_data} marker =<< newListener (const (putMVar reached ()))
         c_keep marker
-      (== Just ()) <$> timeout (fromIntegral (patience `div` 1000)) (takeMVar reached)
+      (== Just ()) <$> timeout (fromIntegral (left `div` 1000)) (takeMVar reached)
 
 -- | A zeroed struct that starts with its size.
 sized :: Int -> (Ptr struct -> IO a) -> IO a
@@ -278,12 +325,7 @@ peekResult result = do
           <*> #{peek accmon_gpu_result_t, weight} result
     #{const ACCMON_ERROR_NOT_TIMED} -> pure NotTimed
     #{const ACCMON_ERROR_INVALID_INTERVAL} -> pure InvalidInterval
-    _ -> TimingFailed (kindOf status) <$> #{peek accmon_gpu_result_t, vendor_code} result
-
-kindOf :: Int32 -> ErrorKind
-kindOf status = fromMaybe (OtherStatus status) (lookup status (zip [1 ..] kinds))
-  where
-    kinds = [BadArgument, Unavailable, VendorError, OverLimit, NoMemory, TimedOut, InternalError]
+    _ -> TimingFailed (errorKindOf status) <$> #{peek accmon_gpu_result_t, vendor_code} result
 
 -- | Listeners that have not run yet.
 outstanding :: IORef Int
@@ -309,7 +351,10 @@ dispatcher = unsafePerformIO $ forkIOWithUnmask $ \unmask -> unmask $ do
     taken <- c_take result
     if toBool taken then dispatch result else waitForMore =<< c_descriptor
   where
-    waitForMore descriptor = if descriptor < 0 then threadDelay 1000 else threadWaitRead (fromIntegral descriptor)
+    -- The non-threaded runtime ends the program if it cannot select() on a descriptor.
+    waitForMore descriptor
+      | descriptor >= 0 && (rtsSupportsBoundThreads || descriptor < #{const FD_SETSIZE}) = threadWaitRead (fromIntegral descriptor)
+      | otherwise = threadDelay 4000
 {-# NOINLINE dispatcher #-}
 
 dispatch :: Ptr CResult -> IO ()

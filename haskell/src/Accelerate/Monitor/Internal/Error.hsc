@@ -5,6 +5,7 @@ module Accelerate.Monitor.Internal.Error
   , CError
   , checked
   , attempt
+  , errorKindOf
   , failWith
   ) where
 
@@ -67,15 +68,18 @@ peekError status failure = do
   message <- peekUtf8 (#{ptr accmon_error_t, message} failure)
   pure (MonitorError kind vendorCode (if null message then show kind else message))
   where
-    kind = case status of
-      #{const ACCMON_ERROR_BAD_ARGUMENT} -> BadArgument
-      #{const ACCMON_ERROR_UNAVAILABLE} -> Unavailable
-      #{const ACCMON_ERROR_VENDOR} -> VendorError
-      #{const ACCMON_ERROR_OVER_LIMIT} -> OverLimit
-      #{const ACCMON_ERROR_NO_MEMORY} -> NoMemory
-      #{const ACCMON_ERROR_TIMEOUT} -> TimedOut
-      #{const ACCMON_ERROR_INTERNAL} -> InternalError
-      _ -> OtherStatus status
+    kind = errorKindOf status
+
+errorKindOf :: Int32 -> ErrorKind
+errorKindOf status = case status of
+  #{const ACCMON_ERROR_BAD_ARGUMENT} -> BadArgument
+  #{const ACCMON_ERROR_UNAVAILABLE} -> Unavailable
+  #{const ACCMON_ERROR_VENDOR} -> VendorError
+  #{const ACCMON_ERROR_OVER_LIMIT} -> OverLimit
+  #{const ACCMON_ERROR_NO_MEMORY} -> NoMemory
+  #{const ACCMON_ERROR_TIMEOUT} -> TimedOut
+  #{const ACCMON_ERROR_INTERNAL} -> InternalError
+  _ -> OtherStatus status
 
 failWith :: ErrorKind -> String -> IO a
 failWith kind = throwIO . MonitorError kind 0

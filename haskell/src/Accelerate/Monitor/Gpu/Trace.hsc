@@ -26,6 +26,8 @@ import Data.Int (Int32)
 import Data.Word (Word32)
 import Foreign.Ptr (Ptr)
 
+#include "accmon.h"
+
 -- | The first start that succeeds fixes the mode for the process.
 data TraceMode
   = -- | Every kernel and copy, those inside graphs too.
@@ -36,15 +38,15 @@ data TraceMode
 
 -- | Another profiler holds CUPTI.
 pattern AnotherProfiler :: ErrorKind
-pattern AnotherProfiler = OtherStatus 300
+pattern AnotherProfiler = OtherStatus #{const ACCMON_ERROR_TRACE_BUSY}
 
 -- | The CUPTI that was found is not that of CUDA 12 or 13.
 pattern UnknownCuptiVersion :: ErrorKind
-pattern UnknownCuptiVersion = OtherStatus 301
+pattern UnknownCuptiVersion = OtherStatus #{const ACCMON_ERROR_TRACE_VERSION}
 
 -- | Tracing has started in the other mode, or it is too late for 'WholeGraphs'.
 pattern WrongTraceMode :: ErrorKind
-pattern WrongTraceMode = OtherStatus 302
+pattern WrongTraceMode = OtherStatus #{const ACCMON_ERROR_TRACE_MODE}
 
 -- | Traces while the action runs. The action runs even if tracing cannot start; the cause then
 -- shows in the views. With the flag @-hooks@, this only runs the action.
@@ -55,8 +57,8 @@ withCudaTrace mode action
 
 -- | Starts nest: each that succeeds needs its own 'stopCudaTrace'.
 startCudaTrace :: TraceMode -> IO (Either MonitorError ())
-startCudaTrace EachKernel = attempt (c_start 0)
-startCudaTrace WholeGraphs = attempt (c_start 1)
+startCudaTrace EachKernel = attempt (c_start #{const ACCMON_CUDA_TRACE_KERNELS})
+startCudaTrace WholeGraphs = attempt (c_start #{const ACCMON_CUDA_TRACE_WHOLE_GRAPHS})
 
 -- | Ends one start, after waiting up to a second for the work launched so far. After the last,
 -- kernels and copies are no longer traced, but memory still is.
@@ -66,7 +68,7 @@ stopCudaTrace = c_stop
 -- | Waits, for at most so many milliseconds, until the work launched so far has finished and is in
 -- snapshots. 'False' means that some is still running; it is reported later.
 flushCudaTrace :: Word32 -> IO Bool
-flushCudaTrace milliseconds = (== 0) <$> c_flush milliseconds
+flushCudaTrace milliseconds = (== #{const ACCMON_OK}) <$> c_flush milliseconds
 
 foreign import ccall safe "accmon_cuda_trace_start"
   c_start :: Int32 -> Ptr CError -> IO Int32
