@@ -21,7 +21,14 @@ pub struct SharedLibrary {
 impl SharedLibrary {
     /// The runtime: the one beside the command, or else a copy.
     pub fn runtime() -> anyhow::Result<Self> {
-        let path = env::current_exe()?.with_file_name(LIBRARY);
+        let beside = env::current_exe()?.with_file_name(LIBRARY);
+        // `cargo test` renews only the one in `deps`.
+        let in_deps = beside.with_file_name("deps").join(LIBRARY);
+        let path = if carried().is_none() && in_deps.is_file() {
+            in_deps
+        } else {
+            beside
+        };
         let is_ours = |carried| fs::read(&path).is_ok_and(|found| found == carried);
         if can_be_preloaded(&path) && carried().map_or(path.is_file(), is_ours) {
             let _unpacked = None;

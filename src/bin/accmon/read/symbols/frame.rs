@@ -41,6 +41,12 @@ impl Frame {
         self.name
     }
 
+    /// Every stack has it, and whatever is called only once is inlined into it.
+    pub(super) fn is_main(&self) -> bool {
+        let name = self.name.trim_end_matches(['.', '\\']);
+        name == "main" || name.ends_with(".main")
+    }
+
     pub(super) fn is_named(&self) -> bool {
         self.function.is_some() || self.file.is_some()
     }
@@ -51,6 +57,7 @@ pub struct Stack {
     /// Innermost first.
     pub frames: Vec<Frame>,
     lead: Option<usize>,
+    label: Option<&'static str>,
     pub(super) shortfall: Option<Shortfall>,
     /// Its Haskell frames are cost centres.
     pub(super) is_profiled: bool,
@@ -68,8 +75,10 @@ impl Stack {
             (false, Author::User | Author::Library, _) => 4,
             (_, Author::System | Author::Monitor, _) => 5,
         };
+        let lead = (0..frames.len()).min_by_key(|&index| rank(&frames[index]));
         Self {
-            lead: (0..frames.len()).min_by_key(|&index| rank(&frames[index])),
+            lead,
+            label: lead.map(|lead| label_of(&frames[lead], &frames[lead + 1..])),
             frames,
             ..Self::default()
         }
@@ -82,6 +91,32 @@ impl Stack {
 
     /// What to call a block that has this stack and no label.
     pub fn label(&self) -> Option<&'static str> {
-        self.lead().map(Frame::name)
+        self.label
     }
+}
+
+/// With the nearest callers of the user's own, since a helper that many share says little.
+fn label_of(lead: &Frame, outer: &[Frame]) -> &'static str {
+    const MOST_CALLERS: usize = 2;
+    let mut names = vec![lead.name];
+    for frame in outer {
+        let is_like_lead = frame.is_users && frame.language == lead.language;
+        let is_named = |it: &&str| is_within(it, frame.name);
+        if is_like_lead
+            && frame.function.is_some()
+            && !frame.is_main()
+            && !names.iter().any(is_named)
+        {
+            names.push(frame.name);
+        }
+    }
+    match &names[1..names.len().min(1 + MOST_CALLERS)] {
+        [] => lead.name,
+        callers => format!("{} (from {})", lead.name, callers.join(", ")).leak(),
+    }
+}
+
+/// Whether `name` is `outer`, or a cost centre inside it.
+fn is_within(name: &str, outer: &str) -> bool {
+    (name.strip_prefix(outer)).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }

@@ -14,6 +14,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::Found;
 use super::frame::{Author, Language};
 use super::haskell::{self, HaskellName};
+use super::source_notes::SourceNotes;
 
 const SYSTEM_LIBRARIES: [&str; 7] = [
     "libc.so",
@@ -51,6 +52,9 @@ pub struct ImageFile {
     /// By address.
     symbols: Vec<Symbol>,
     lines: Option<Loader>,
+    /// The file that has the debugging information, if that is another.
+    apart: Option<object::File<'static>>,
+    notes: OnceCell<Option<RefCell<SourceNotes>>>,
     author: Author,
     built: Option<SystemTime>,
     projects: Vec<String>,
@@ -109,6 +113,8 @@ impl ImageFile {
         let has_lines = author != Author::System && full.section_by_name(".debug_line").is_some();
         Some(Self {
             lines: has_lines.then(|| Loader::new(full_path).ok()).flatten(),
+            apart: apart.map(|(_, file)| file),
+            notes: OnceCell::new(),
             object,
             symbols,
             author,
@@ -197,8 +203,7 @@ impl ImageFile {
             let name = HaskellName::decode(&name)?;
             Some(self.exported_name(index, &name).unwrap_or(name))
         });
-        let place = (self.lines.as_ref()).and_then(|it| it.find_location(offset).ok()?);
-        let (file, line) = place.map_or((None, None), |at| (at.file, at.line));
+        let (file, line) = self.haskell_line(offset).unzip();
         let declared = file
             .zip(line)
             .and_then(|(it, line)| self.declared(it, line));
@@ -215,6 +220,44 @@ impl ImageFile {
             line,
             author,
         })
+    }
+
+    /// The line of the call. A frame's own address is where the code goes on, in the next statement.
+    fn haskell_line(&self, offset: u64) -> Option<(&str, u32)> {
+        let lines = self.lines.as_ref()?;
+        let place = |offset| {
+            let place = lines.find_location(offset).ok()??;
+            place.file.zip(place.line)
+        };
+        place(offset)?;
+        let call = self.call_returning_to(offset).unwrap_or(offset);
+        let (file, line) = place(call)?;
+        let read = || SourceNotes::of(self.apart.as_ref().unwrap_or(&self.object));
+        let notes = self.notes.get_or_init(|| read().map(RefCell::new));
+        let noted = (notes.as_ref()).and_then(|notes| notes.borrow_mut().line_at(call, file));
+        Some((file, noted.unwrap_or(line)))
+    }
+
+    /// Where the code first mentions `offset`, which it does to push it as a return address.
+    fn call_returning_to(&self, offset: u64) -> Option<u64> {
+        const REACH: u64 = 16 << 10;
+        let text = self.object.section_by_name(".text")?;
+        let start = offset.saturating_sub(REACH).max(text.address());
+        let end = (offset + REACH).min(text.address() + text.size());
+        let code = text.data_range(start, end.checked_sub(start)?).ok()??;
+        let mentions = |&at: &u64| match code[(at - start) as usize..] {
+            // movq $address, n(%rbp)
+            [0x48, 0xc7, 0x45, _, a, b, c, d, ..]
+            | [0x48, 0xc7, 0x85, _, _, _, _, a, b, c, d, ..] => {
+                u64::from(u32::from_le_bytes([a, b, c, d])) == offset
+            }
+            // leaq distance(%rip), register
+            [0x48 | 0x4c, 0x8d, operands, a, b, c, d, ..] if operands & 0xc7 == 5 => {
+                (at + 7).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()) == offset
+            }
+            _ => false,
+        };
+        (start..end).find(mentions)
     }
 
     /// GHC gives an IO action `f` a body such as `f1`, and makes `f` a jump to it. Going by the

@@ -4,6 +4,7 @@ mod advice;
 mod frame;
 mod haskell;
 mod image_file;
+mod source_notes;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
