@@ -12,4 +12,6 @@ trap 'rm -rf "$work"' EXIT
 while read -r file; do
     hsc2hs -Iinclude -Ihaskell/cbits "$file" -o "$work/${file//\//-}.hs"
 done < <(git ls-files '*.hsc')
-git ls-files -z '*.hs' | xargs -0 hlint --cpp-simple "$work"
+git ls-files -z '*.hs' | xargs -0 hlint --cpp-simple
+# These are about the lambdas and brackets that hsc2hs itself writes.
+hlint --cpp-simple -i "Avoid lambda using \`infix\`" -i "Redundant bracket" -i "Redundant lambda" "$work"

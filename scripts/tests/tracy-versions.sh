@@ -20,6 +20,7 @@ start() {
 
 # stop TEXT: the program ends well, having said TEXT.
 stop() {
+    local deadline=$((SECONDS + 120))
     until grep -qF "$1" "$work/stderr"; do
         ((SECONDS < deadline)) || die "it did not say '$1': $(cat "$work/stderr")"
         sleep 0.1
@@ -39,7 +40,7 @@ version() {
     build_variant --features "tracy-0-$1"
     start
     [[ $(answer "$2") == 1 && $(answer 83) == 2 && $(answer "$2") == 1 ]] || die "it does not speak protocol $2"
-    deadline=$((SECONDS + 120)) stop "use Tracy 0.$1, or rebuild without tracy-0-$1"
+    stop "use Tracy 0.$1, or rebuild without tracy-0-$1"
 }
 
 another_layout() {
@@ -52,7 +53,7 @@ another_layout() {
     ACCMON_TRACY_SYS_DIR=$work/source build_variant
     start
     answer 83 >/dev/null
-    deadline=$((SECONDS + 120)) stop "the Tracy that was linked has other flags"
+    stop "the Tracy that was linked has other flags"
 }
 
 version 12 74
