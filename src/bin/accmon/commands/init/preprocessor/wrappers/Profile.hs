@@ -1,5 +1,5 @@
 {-# LANGUAGE GADTs, MagicHash, RankNTypes, TemplateHaskell, UnboxedTuples, UnliftedFFITypes #-}
-{-# OPTIONS_GHC -fobject-code #-}
+{-# OPTIONS_GHC -fobject-code -w #-}
 
 -- Takes the place of Accelerate's module, and so of its monitoring.c. It also holds what the
 -- wrappers in other modules share, since Accelerate cannot import the monitor's package.
@@ -109,7 +109,9 @@ accmonDuring open action = bracket open accmonSwitch (const action)
 accmonLazily :: IO AccmonScope -> a -> a
 accmonLazily open value = unsafePerformIO attempt
   where
-    attempt = try (accmonDuring open (evaluate value)) >>= either suspend pure
+    attempt = either suspend pure =<< mask (\restore -> do
+      outer <- open
+      try (restore (evaluate value)) <* accmonSwitch outer)
     suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> attempt
 {-# NOINLINE accmonLazily #-}
 
