@@ -8,4 +8,4 @@ source "$ROOT/scripts/haskell-lib.sh"
 need_haskell
 need git git
 need jq jq
-need_packages libghc-tasty-dev libghc-tasty-hunit-dev libghc-tasty-hedgehog-dev
+need_packages libghc-hashable-dev libghc-tasty-dev libghc-tasty-hunit-dev libghc-tasty-hedgehog-dev

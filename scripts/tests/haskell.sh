@@ -24,7 +24,7 @@ unused_port() {
 }
 
 tracy_capture() {
-    compile "$HASKELL_BUILD/tracy" -threaded test/tracy/Main.hs
+    compile "$HASKELL_BUILD/tracy" -threaded -dynamic test/tracy/Main.hs
     local port program
     port=$(unused_port)
     TRACY_PORT=$port timeout 120 "$HASKELL_BUILD/tracy" >"$work/lengths.json" &
@@ -40,6 +40,35 @@ tracy_capture() {
     echo "the Tracy capture is right"
 }
 
+# Code that is written for Accelerate's own C files, and how such a program ends.
+accelerate_style() {
+    local link program status
+    for link in static dynamic; do
+        program=$work/style-$link
+        compile "$program" -$link -fPIC test/style/Main.hs test/style/counters.c
+        [[ $(ACCMON_JSON=$work/style.json "$program") == 1005 ]] || die "$link: the program's counter did not move"
+        jq -e '.counters.total_bytes_allocated_local == 1005 and .counters.total_bytes_allocated_remote == 0
+            and [.pools[] | [.name, .live_bytes]] == [["local", 1020], ["gpu", 300]] and all(.anomalies[]; . == 0)' \
+            "$work/style.json" >/dev/null || die "$link: $(cat "$work/style.json")"
+
+        rm "$work/style.json"
+        status=0
+        ACCMON_STATS=1 ACCMON_JSON=$work/style.json ACCMON_RECORD=$work/$link.rec "$program" interrupt \
+            >"$work/style.txt" 2>&1 || status=$?
+        ((status == 130)) || die "$link: Ctrl-C gave the status $status"
+        [[ $(grep -c "gc: 1,005 bytes allocated locally" "$work/style.txt") == 1 && -s $work/style.json ]] ||
+            die "$link: Ctrl-C gave no report: $(cat "$work/style.txt")"
+        "$ROOT/target/release/accmon" report "$work/$link.rec" --format json | jq -e .complete >/dev/null ||
+            die "$link: Ctrl-C left the recording open"
+    done
+
+    # GHC binds this library to its own counters, as it does Accelerate's.
+    cc -shared -fPIC -Wl,-Bsymbolic "$ROOT/haskell/test/style/counters.c" -o "$work/libcounters.so"
+    compile "$work/style-dynamic" -dynamic -fPIC test/style/Main.hs -L"$work" -lcounters -optl-Wl,-rpath,"$work"
+    [[ $("$work/style-dynamic") == 1005 ]] || die "a library's counter did not move"
+    echo "Accelerate-style code works"
+}
+
 demo() {
     "$ROOT/scripts/demo" --output "$work" >"$work/demo.txt" 2>&1 || die "$(cat "$work/demo.txt")"
     "$ROOT/target/release/accmon" report "$work/demo.rec" --format json >"$work/demo.json"
@@ -51,6 +80,7 @@ demo() {
     echo "the demo is right"
 }
 
+(cd "$ROOT" && cargo build --release --locked --target-dir target)
 build_package
-(($#)) || set -- unit_tests tracy_capture demo
+(($#)) || set -- unit_tests tracy_capture accelerate_style demo
 for part; do "$part"; done

@@ -32,7 +32,7 @@ import Data.Hashable (hash)
 import Data.IORef
 import qualified Data.IntMap.Strict as IntMap
 import Data.List (isPrefixOf)
-import Data.Maybe (isJust)
+import Data.Maybe (fromMaybe, isJust)
 import Data.Word (Word32, Word64)
 import Foreign.C (CString)
 import GHC.Exts (Ptr (..), ThreadId#, myThreadId#)
@@ -46,6 +46,8 @@ import qualified Language.Haskell.TH.Syntax as TH
 import Prelude
 import System.Mem.Weak (Weak, deRefWeak)
 import Unsafe.Coerce (unsafeCoerce)
+
+{- HLINT ignore "Use camelCase" -}
 
 -- The hooks that Accelerate declares.
 
@@ -126,7 +128,7 @@ accmonSplice :: TH.Q TH.Exp -> TH.Q TH.Exp
 accmonSplice runner = do
   place <- TH.location
   let (file, line) = (TH.loc_filename place, fst (TH.loc_start place))
-  [| \action -> $runner (accmonDuring (accmonEnter (accmonLineAt file line)) action) |]
+  [| $runner . accmonDuring (accmonEnter (accmonLineAt file line)) |]
 
 -- Functions of any number of arrays that end in starting a thread.
 class AccmonAsync f where
@@ -136,7 +138,7 @@ instance AccmonAsync (IO a) where
   accmonStarting line = accmonDuring (accmonEnter line)
 
 instance AccmonAsync b => AccmonAsync (a -> b) where
-  accmonStarting line function = function `seq` \argument -> accmonStarting line (function argument)
+  accmonStarting line function = function `seq` (accmonStarting line . function)
 
 foreign import ccall unsafe "accmon_link_line" c_line :: CString -> Word32 -> IO AccmonLine
 foreign import ccall unsafe "accmon_link_scope" c_scope :: ThreadId# -> IO AccmonScope
@@ -174,7 +176,7 @@ findName unique = search . IntMap.findWithDefault End (hash unique) <$> readIORe
 -- Until the array dies. Its finalizers run newest first, so those of memory tables still find the name.
 remember :: UniqueArray e -> Word64 -> Word64 -> IO () -> IO ()
 remember (UniqueArray unique lifetime) key origin release = do
-  change (IntMap.alter (Just . More (Name unique key origin) . maybe End id) (hash unique))
+  change (IntMap.alter (Just . More (Name unique key origin) . fromMaybe End) (hash unique))
   addFinalizer lifetime (release >> change (IntMap.update (nonEmpty . without) (hash unique)))
   where
     change edit = atomicModifyIORef' names (\known -> (edit known, ()))
