@@ -41,6 +41,33 @@ CASE(pause_while_attaching) {
   printf("%f\n", longest * 1e3);
 }
 
+static volatile int is_listing;
+
+static void *list_holders(void *wanted) {
+  for (int i = 0; i < 3; i++) wanted ? accmon_snapshot_free(accmon_snapshot_take()) : (void)usleep(300000);
+  is_listing = 0;
+  return NULL;
+}
+
+/* The longest pair while another thread takes snapshots of 400,000 holders; or with 0, sleeps. */
+CASE(pause_while_listing) {
+  for (long i = 0; i < 399990; i++) {
+    char label[32];
+    sprintf(label, "array %ld", i / 4);
+    accmon_remote_memory_alloc_labelled((const char *[]){"a", "b", "c", "d"}[i % 4], AT((i + 1) * 256), 256, label);
+  }
+  pthread_t thread;
+  is_listing = 1;
+  pthread_create(&thread, NULL, list_holders, atoi(arguments[0]) ? &thread : NULL);
+  while (is_listing) {
+    latest = seconds();
+    accmon_remote_memory_alloc("a", AT(0), 256);
+    accmon_remote_memory_free("a", AT(0));
+    lap();
+  }
+  printf("%.2f\n", longest * 1e3);
+}
+
 static void *mixed_work(void *thread) {
   const uintptr_t base = (uintptr_t)thread << 40, live = 20000;
   accmon_pool_t pool = accmon_pool("gpu0");

@@ -9,7 +9,6 @@ extern uint32_t __cmd_line_flags WEAK;
 extern double clock_gettime_elapsed_seconds(void) WEAK;
 extern void dump_gc_stats(void) WEAK;
 extern const char accmon_ignores_settings WEAK;
-extern char __libc_single_threaded WEAK;
 extern const char defaultRtsConfig[] WEAK;
 extern void mallinfo2(void) WEAK;
 
@@ -20,8 +19,6 @@ HIDDEN const void *host_accelerate_clock(void) { return (const void *)clock_gett
 HIDDEN const void *host_accelerate_exit_lines(void) { return (const void *)dump_gc_stats; }
 
 HIDDEN int host_ignores_settings(void) { return &accmon_ignores_settings != 0; }
-
-HIDDEN int host_is_single_threaded(void) { return &__libc_single_threaded != 0 && __libc_single_threaded; }
 
 HIDDEN const void *host_ghc_default_config(void) { return defaultRtsConfig; }
 

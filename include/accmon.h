@@ -50,12 +50,12 @@ typedef struct accmon_pool_stats_t {
 } accmon_pool_stats_t;
 
 /* For bindings: each figure's field, its name in Haskell, and its meaning. */
-#define ACCMON_POOL_FIGURES(X)                                           \
-  X(live_bytes, liveBytes, "Bytes in the pool now.")                     \
-  X(live_blocks, liveBlocks, "Blocks in the pool now.")                  \
-  X(peak_bytes, peakBytes, "The most bytes that it has held.")           \
+#define ACCMON_POOL_FIGURES(X) \
+  X(live_bytes, liveBytes, "Bytes in the pool now.") \
+  X(live_blocks, liveBlocks, "Blocks in the pool now.") \
+  X(peak_bytes, peakBytes, "The most bytes that it has held.") \
   X(total_bytes, totalBytes, "All the bytes that have ever entered it.") \
-  X(evictions, evictedBlocks, "Blocks that were evicted from it.")       \
+  X(evictions, evictedBlocks, "Blocks that were evicted from it.") \
   X(evicted_bytes, evictedBytes, "Bytes that were evicted from it.")
 
 /**
@@ -243,7 +243,9 @@ typedef struct accmon_gpu_result_t {
  * Like `accmon_gpu_callback_t`, with the two `CUevent`s or `hipEvent_t`s around the kernel. They are
  * null unless the status is `ACCMON_OK`. Both have completed, and may be queried until it returns.
  */
-typedef void (*accmon_gpu_events_callback_t)(const struct accmon_gpu_result_t *result, void *start, void *stop);
+typedef void (*accmon_gpu_events_callback_t)(const struct accmon_gpu_result_t *result,
+                                             void *start,
+                                             void *stop);
 
 /**
  * Zero is the default of every field but `size`.
@@ -314,17 +316,19 @@ typedef uint64_t accmon_gpu_zone_t;
 typedef int32_t accmon_cuda_trace_mode_t;
 
 /**
- * An interned label, for the life of the process. 0 is no label.
+ * An interned label; 0 is none. The first 100,000 last for the life of the process. A later one may
+ * give way once 200,000 names exist and nothing uses it; a call with it is then a bad argument.
  */
 typedef uint32_t accmon_label_t;
 
 /**
- * An interned call site, for the life of the process. 0 is no site.
+ * An interned call site; 0 is none. They last as labels do, with half those numbers.
  */
 typedef uint32_t accmon_site_t;
 
 /**
- * A pool, for the life of the process. 0 is no pool: calls with it are counted and ignored.
+ * A pool. 0 is no pool: calls with it are counted and ignored. The first 2,048 handles last for the
+ * life of the process; a later one may give way once 4,096 pools exist and it holds nothing.
  */
 typedef uint32_t accmon_pool_t;
 
@@ -701,7 +705,10 @@ void accmon_accelerate_heap_exhausted(void);
 /**
  * For `accmon init`: `accmon_remote_memory_alloc_by`, unless a table reports the pool's blocks.
  */
-void accmon_accelerate_remote_alloc(const char *pool, const void *ptr, int64_t bytes, uint64_t task);
+void accmon_accelerate_remote_alloc(const char *pool,
+                                    const void *ptr,
+                                    int64_t bytes,
+                                    uint64_t task);
 
 /**
  * For `accmon init`: `accmon_remote_memory_free`, unless a table reports the pool's blocks.
@@ -718,7 +725,9 @@ void accmon_accelerate_remote_evict(const char *pool, const void *ptr, int64_t b
  * list such as "power_watts, gib = memory_used_bytes / 1073741824"; null or "" skips the device.
  * A failure leaves the previous set, and `offset` gets the mistake's place in bytes, or SIZE_MAX.
  */
-accmon_status_t accmon_device_counters_choose(const char *device, const char *set, size_t *offset,
+accmon_status_t accmon_device_counters_choose(const char *device,
+                                              const char *set,
+                                              size_t *offset,
                                               struct accmon_error_t *error);
 
 /**
@@ -730,7 +739,8 @@ accmon_status_t accmon_device_counters_start(struct accmon_error_t *error);
 /**
  * Waits until every counter has begun. If a start that was deferred has failed, this says why.
  */
-accmon_status_t accmon_device_counters_wait_started(uint32_t timeout_ms, struct accmon_error_t *error);
+accmon_status_t accmon_device_counters_wait_started(uint32_t timeout_ms,
+                                                    struct accmon_error_t *error);
 
 /**
  * Stops counting; stopping twice is fine. An asynchronous read that has begun arrives whole, and
@@ -750,30 +760,44 @@ accmon_counters_state_t accmon_device_counters_state(void);
  * Lists the GPUs. As in each call that fills an array, `size` is the sizeof one element, and
  * `count` gets the number that there are, even if that is more than `capacity`.
  */
-accmon_status_t accmon_devices_list(struct accmon_device_t *devices, size_t size, size_t capacity, size_t *count,
+accmon_status_t accmon_devices_list(struct accmon_device_t *devices,
+                                    size_t size,
+                                    size_t capacity,
+                                    size_t *count,
                                     struct accmon_error_t *error);
 
 /**
  * Lists a device's counters. NVIDIA's own metrics are among them once CUDA is initialised. For
  * AMD's, this registers with rocprofiler, which must happen before the first HIP call.
  */
-accmon_status_t accmon_device_counters_list(const char *device, struct accmon_device_counter_t *counters, size_t size,
-                                            size_t capacity, size_t *count, struct accmon_error_t *error);
+accmon_status_t accmon_device_counters_list(const char *device,
+                                            struct accmon_device_counter_t *counters,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
 
 /**
  * Reads every chosen counter into `records`, in the order of choosing, without allocating. `size`
  * is the sizeof one record. If `capacity` is too small nothing is read, and `count` is what it needs.
  */
-accmon_status_t accmon_device_counters_read(uint64_t tag, struct accmon_device_record_t *records, size_t size,
-                                            size_t capacity, size_t *count, struct accmon_error_t *error);
+accmon_status_t accmon_device_counters_read(uint64_t tag,
+                                            struct accmon_device_record_t *records,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
 
 /**
  * Like `accmon_device_counters_read`, with a record for each hardware instance instead of their sum.
  * An expression, a counter with no value and one whose vendor gives no instances have one record.
  * The read is made even if `capacity` is too small, and `count` is then what it needed.
  */
-accmon_status_t accmon_device_counters_read_instances(uint64_t tag, struct accmon_device_instance_t *records,
-                                                      size_t size, size_t capacity, size_t *count,
+accmon_status_t accmon_device_counters_read_instances(uint64_t tag,
+                                                      struct accmon_device_instance_t *records,
+                                                      size_t size,
+                                                      size_t capacity,
+                                                      size_t *count,
                                                       struct accmon_error_t *error);
 
 /**
@@ -785,8 +809,12 @@ accmon_status_t accmon_device_counters_read_async(uint64_t tag, struct accmon_er
  * Takes up to `capacity` of the oldest records from the buffer, also after a stop. If it is empty
  * and a read is on its way, waits for that for at most `timeout_ms`. `count` may be 0.
  */
-accmon_status_t accmon_device_counters_take(uint32_t timeout_ms, struct accmon_device_record_t *records, size_t size,
-                                            size_t capacity, size_t *count, struct accmon_error_t *error);
+accmon_status_t accmon_device_counters_take(uint32_t timeout_ms,
+                                            struct accmon_device_record_t *records,
+                                            size_t size,
+                                            size_t capacity,
+                                            size_t *count,
+                                            struct accmon_error_t *error);
 
 /**
  * Does now what is otherwise done at exit: prints the exit lines, writes the snapshot and closes
@@ -801,7 +829,11 @@ void accmon_finish(void);
  * the pool's, and host visibility is added. `lease`, unless null, receives a number that no other
  * loan has. A context has at most 65,536 events.
  */
-accmon_status_t accmon_gpu_event_get(accmon_gpu_api_t api, void *context, uint32_t flags, void **event, uint64_t *lease,
+accmon_status_t accmon_gpu_event_get(accmon_gpu_api_t api,
+                                     void *context,
+                                     uint32_t flags,
+                                     void **event,
+                                     uint64_t *lease,
                                      struct accmon_error_t *error);
 
 /**
@@ -830,20 +862,26 @@ accmon_status_t accmon_gpu_set_event_pool_size(uint32_t events, struct accmon_er
  * Collects a context's finished timings and destroys its events. If some are lent, or are timing
  * unfinished work, it returns `ACCMON_ERROR_EVENTS_OUT`, and completes when the last comes back.
  */
-accmon_status_t accmon_gpu_context_release(accmon_gpu_api_t api, void *context, struct accmon_error_t *error);
+accmon_status_t accmon_gpu_context_release(accmon_gpu_api_t api,
+                                           void *context,
+                                           struct accmon_error_t *error);
 
 /**
  * For a context that must go although events are out: they are dropped without a call to the
  * vendor, and its pending timings count as lost.
  */
-accmon_status_t accmon_gpu_context_forget(accmon_gpu_api_t api, void *context, struct accmon_error_t *error);
+accmon_status_t accmon_gpu_context_forget(accmon_gpu_api_t api,
+                                          void *context,
+                                          struct accmon_error_t *error);
 
 /**
  * `accmon_gpu_launch`, with options, which may be null.
  */
-accmon_status_t accmon_gpu_launch_with(const struct accmon_gpu_queue_t *queue, const struct accmon_gpu_launch_t *launch,
+accmon_status_t accmon_gpu_launch_with(const struct accmon_gpu_queue_t *queue,
+                                       const struct accmon_gpu_launch_t *launch,
                                        const struct accmon_gpu_launch_options_t *options,
-                                       const struct accmon_gpu_timing_t *timing, struct accmon_error_t *error);
+                                       const struct accmon_gpu_timing_t *timing,
+                                       struct accmon_error_t *error);
 
 /**
  * Waits until all the timed work submitted so far has finished and been delivered.
@@ -870,22 +908,28 @@ int accmon_gpu_result_descriptor(void);
  * Launches a CUDA or HIP kernel and times it. `timing` may be null. If only the timing fails, the
  * kernel still runs and the call succeeds. After `ACCMON_ERROR_TIMEOUT` the kernel is still running.
  */
-accmon_status_t accmon_gpu_launch(const struct accmon_gpu_queue_t *queue, const struct accmon_gpu_launch_t *launch,
-                                  const struct accmon_gpu_timing_t *timing, struct accmon_error_t *error);
+accmon_status_t accmon_gpu_launch(const struct accmon_gpu_queue_t *queue,
+                                  const struct accmon_gpu_launch_t *launch,
+                                  const struct accmon_gpu_timing_t *timing,
+                                  struct accmon_error_t *error);
 
 /**
  * Appends a Level Zero kernel launch and times it, as `accmon_gpu_launch` does. A list that holds
  * timed work must be executed once, and reset before it is executed again.
  */
-accmon_status_t accmon_gpu_append(const struct accmon_gpu_queue_t *queue, const struct accmon_gpu_append_t *append,
-                                  const struct accmon_gpu_timing_t *timing, struct accmon_error_t *error);
+accmon_status_t accmon_gpu_append(const struct accmon_gpu_queue_t *queue,
+                                  const struct accmon_gpu_append_t *append,
+                                  const struct accmon_gpu_timing_t *timing,
+                                  struct accmon_error_t *error);
 
 /**
  * Begins to time whatever is put on `queue` until `accmon_gpu_zone_end`. Zones may nest or overlap.
  * `zone` is always set, so the end may be called even if this fails.
  */
-accmon_status_t accmon_gpu_zone_begin(const struct accmon_gpu_queue_t *queue, const struct accmon_gpu_timing_t *timing,
-                                      accmon_gpu_zone_t *zone, struct accmon_error_t *error);
+accmon_status_t accmon_gpu_zone_begin(const struct accmon_gpu_queue_t *queue,
+                                      const struct accmon_gpu_timing_t *timing,
+                                      accmon_gpu_zone_t *zone,
+                                      struct accmon_error_t *error);
 
 /**
  * Ends a zone, from any thread. This is the call that waits, if the zone's timing asked for that.
@@ -896,7 +940,8 @@ accmon_status_t accmon_gpu_zone_end(accmon_gpu_zone_t zone, struct accmon_error_
  * Starts tracing the whole process's CUDA kernels, copies and device memory. Starts nest, and the
  * first that succeeds fixes the mode. It may block while CUPTI loads.
  */
-accmon_status_t accmon_cuda_trace_start(accmon_cuda_trace_mode_t mode, struct accmon_error_t *error);
+accmon_status_t accmon_cuda_trace_start(accmon_cuda_trace_mode_t mode,
+                                        struct accmon_error_t *error);
 
 /**
  * Ends one start, after waiting up to a second for the work launched so far. After the last,
@@ -942,7 +987,10 @@ void accmon_remote_memory_alloc(const char *pool, const void *ptr, int64_t bytes
 /**
  * `accmon_remote_memory_alloc` with a label, which may be null.
  */
-void accmon_remote_memory_alloc_labelled(const char *pool, const void *ptr, int64_t bytes, const char *label);
+void accmon_remote_memory_alloc_labelled(const char *pool,
+                                         const void *ptr,
+                                         int64_t bytes,
+                                         const char *label);
 
 /**
  * A block leaves `pool`.
@@ -957,7 +1005,9 @@ void accmon_remote_memory_evict(const char *pool, const void *ptr, int64_t bytes
 /**
  * `accmon_remote_memory_evict` for a block that is not copied back, or whose copy is counted elsewhere.
  */
-void accmon_remote_memory_evict_no_copy(const char *pool, const void *ptr, int64_t bytes);
+void accmon_remote_memory_evict_no_copy(const char *pool,
+                                        const void *ptr,
+                                        int64_t bytes);
 
 /**
  * A block enters the pool "nursery". See `accmon_pool_nursery` for one nursery a device.
@@ -1050,8 +1100,13 @@ void accmon_pool_alloc(accmon_pool_t pool, const void *ptr, int64_t bytes);
  * identifies its array across evictions (else the label does). A label or site that is 0 is taken
  * from the scope that `accmon_task_label` gave `task`.
  */
-void accmon_pool_alloc_from(accmon_pool_t pool, const void *ptr, int64_t bytes, accmon_label_t label,
-                            accmon_site_t site, uint64_t key, uint64_t task);
+void accmon_pool_alloc_from(accmon_pool_t pool,
+                            const void *ptr,
+                            int64_t bytes,
+                            accmon_label_t label,
+                            accmon_site_t site,
+                            uint64_t key,
+                            uint64_t task);
 
 /**
  * A block leaves the pool.
@@ -1062,6 +1117,12 @@ void accmon_pool_free(accmon_pool_t pool, const void *ptr);
  * A block is evicted from the pool. If `copied`, `bytes` also counts as copied back.
  */
 void accmon_pool_evict(accmon_pool_t pool, const void *ptr, int64_t bytes, bool copied);
+
+/**
+ * Every block that begins in the `bytes` from `start` leaves the pool, as when an arena is rewound.
+ * Returns how many there were.
+ */
+uint64_t accmon_pool_free_range(accmon_pool_t pool, const void *start, int64_t bytes);
 
 /**
  * Every block leaves the pool.
@@ -1106,14 +1167,20 @@ void accmon_snapshot_free(struct accmon_snapshot_t *snapshot);
 /**
  * Reads counter number `index`. Like the other readers, it returns false past the last one.
  */
-bool accmon_snapshot_counter(const struct accmon_snapshot_t *snapshot, size_t index, struct accmon_count_t *counter);
+bool accmon_snapshot_counter(const struct accmon_snapshot_t *snapshot,
+                             size_t index,
+                             struct accmon_count_t *counter);
 
-bool accmon_snapshot_anomaly(const struct accmon_snapshot_t *snapshot, size_t index, struct accmon_count_t *anomaly);
+bool accmon_snapshot_anomaly(const struct accmon_snapshot_t *snapshot,
+                             size_t index,
+                             struct accmon_count_t *anomaly);
 
 /**
  * Pools are in order of first use.
  */
-bool accmon_snapshot_pool(const struct accmon_snapshot_t *snapshot, size_t index, accmon_pool_stats_t *pool);
+bool accmon_snapshot_pool(const struct accmon_snapshot_t *snapshot,
+                          size_t index,
+                          accmon_pool_stats_t *pool);
 
 /**
  * Whether the blocks of pool number `index` are samples, so that its figures are estimates.
@@ -1123,31 +1190,39 @@ bool accmon_snapshot_pool_is_estimated(const struct accmon_snapshot_t *snapshot,
 /**
  * The holders of pool number `pool`, largest first.
  */
-bool accmon_snapshot_holder(const struct accmon_snapshot_t *snapshot, size_t pool, size_t index,
+bool accmon_snapshot_holder(const struct accmon_snapshot_t *snapshot,
+                            size_t pool,
+                            size_t index,
                             struct accmon_holder_t *holder);
 
 /**
  * Kernels, with the most total time first.
  */
-bool accmon_snapshot_kernel(const struct accmon_snapshot_t *snapshot, size_t index,
+bool accmon_snapshot_kernel(const struct accmon_snapshot_t *snapshot,
+                            size_t index,
                             struct accmon_kernel_stats_t *kernel);
 
 /**
  * Gauges, by device and counter.
  */
-bool accmon_snapshot_gauge(const struct accmon_snapshot_t *snapshot, size_t index, struct accmon_gauge_t *gauge);
+bool accmon_snapshot_gauge(const struct accmon_snapshot_t *snapshot,
+                           size_t index,
+                           struct accmon_gauge_t *gauge);
 
 /**
  * What cannot be measured, and why.
  */
-bool accmon_snapshot_unavailable(const struct accmon_snapshot_t *snapshot, size_t index,
+bool accmon_snapshot_unavailable(const struct accmon_snapshot_t *snapshot,
+                                 size_t index,
                                  struct accmon_unavailable_t *unavailable);
 
 /**
  * Writes the snapshot as JSON, like `snprintf`: at most `capacity` bytes including a NUL, and the
  * result is the full length without it.
  */
-size_t accmon_snapshot_json(const struct accmon_snapshot_t *snapshot, char *buffer, size_t capacity);
+size_t accmon_snapshot_json(const struct accmon_snapshot_t *snapshot,
+                            char *buffer,
+                            size_t capacity);
 
 /**
  * Starts serving Tracy as `ACCMON_TRACY=1` does, and says whether it is being served.
@@ -1200,7 +1275,11 @@ void accmon_emit_frame_mark_end(const char *name);
  * Attaches RGBA pixels to the main frame `offset` frames ago, in Tracy only. The width and height
  * must be multiples of 4, and the image at most 1 MiB.
  */
-void accmon_emit_frame_image(const void *pixels, uint16_t width, uint16_t height, uint8_t offset, int32_t flip);
+void accmon_emit_frame_image(const void *pixels,
+                             uint16_t width,
+                             uint16_t height,
+                             uint8_t offset,
+                             int32_t flip);
 
 /**
  * Starts measuring a pool. Scopes may nest or overlap, and leave the pool's own peak alone.
@@ -1248,14 +1327,22 @@ accmon_zone_t accmon_zone_begin(accmon_site_t site, uint64_t task);
 /**
  * `accmon_alloc_srcloc_name` without a name.
  */
-uint64_t accmon_alloc_srcloc(uint32_t line, const char *file, size_t file_length, const char *function,
+uint64_t accmon_alloc_srcloc(uint32_t line,
+                             const char *file,
+                             size_t file_length,
+                             const char *function,
                              size_t function_length);
 
 /**
  * `accmon_site` for counted strings; it does nothing and returns 0 when nothing is listening.
  */
-uint64_t accmon_alloc_srcloc_name(uint32_t line, const char *file, size_t file_length, const char *function,
-                                  size_t function_length, const char *name, size_t name_length);
+uint64_t accmon_alloc_srcloc_name(uint32_t line,
+                                  const char *file,
+                                  size_t file_length,
+                                  const char *function,
+                                  size_t function_length,
+                                  const char *name,
+                                  size_t name_length);
 
 /**
  * Begins a zone of the calling OS thread, unless `active` is 0.
@@ -1265,7 +1352,8 @@ accmon_zone_t accmon_emit_zone_begin_alloc(uint64_t srcloc, int32_t active);
 /**
  * Begins a zone of the calling OS thread, unless `active` is 0.
  */
-accmon_zone_t accmon_emit_zone_begin(const struct accmon_source_location_t *location, int32_t active);
+accmon_zone_t accmon_emit_zone_begin(const struct accmon_source_location_t *location,
+                                     int32_t active);
 
 /**
  * Ends a zone. Ending it again does nothing.
@@ -1293,7 +1381,7 @@ void accmon_emit_zone_color(accmon_zone_t zone, uint32_t colour);
 void accmon_emit_zone_value(accmon_zone_t zone, uint64_t value);
 
 #ifdef __cplusplus
-} // extern "C"
-#endif // __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
 
-#endif /* ACCMON_H */
+#endif  /* ACCMON_H */

@@ -29,6 +29,10 @@ pub mod ffi;
 /// What the `accmon` command shares with the library. It is not an API.
 #[doc(hidden)]
 pub mod internal {
+    pub mod inspect {
+        pub use crate::ledger::inspect::{Inspection, ReadMemory};
+        pub use crate::runtime::DIRECTORY_AT;
+    }
     pub mod os {
         pub use crate::os::*;
     }

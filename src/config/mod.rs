@@ -3,6 +3,7 @@
 mod file_name;
 mod heap_mode;
 mod quantity;
+mod spelling;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 pub use file_name::FileName;
 pub use heap_mode::HeapMode;
 pub use quantity::{parse_duration, parse_size};
+pub use spelling::point_out_misspellings;
 
 use crate::os::{host, output::say};
 

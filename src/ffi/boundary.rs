@@ -3,13 +3,13 @@
 use std::ffi::c_char;
 
 use crate::model::limits;
-pub(super) use crate::runtime::boundary::{guarded, guarded_or, with_monitor};
+pub(super) use crate::runtime::boundary::{caught, guarded, guarded_or, with_monitor};
 use crate::runtime::{self, Monitor};
 
 /// For calls that mean nothing unless a viewer or a recording is there: they take no lock otherwise.
 #[inline(always)]
 pub(super) fn on_timeline<T: Default>(call: impl FnOnce(&mut Monitor) -> T) -> T {
-    if guarded(runtime::timeline_is_on) {
+    if caught(runtime::timeline_is_on) {
         with_monitor(call)
     } else {
         T::default()

@@ -6,13 +6,19 @@ use super::boundary::{guarded, with_monitor};
 use crate::model::Counter;
 use crate::os::c_text::CText;
 use crate::os::output::{REPORT_PATIENCE, to_stderr};
-use crate::runtime::monitor::arguments::{Anonymous, InTask, Labelled, Local, PoolArgument};
+use crate::runtime::monitor::arguments::{InTask, Local, Provenance};
 use crate::runtime::monitor::hooks::{alloc, count, evict, free, reject};
 
 /// A block enters the pool "local", and its size is added to `__total_bytes_allocated_local`.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_local_memory_alloc(ptr: *const c_void, bytes: i64) {
-    alloc(Local, ptr, bytes, Some(Counter::AllocatedLocal), Anonymous);
+    alloc(
+        Local,
+        ptr,
+        bytes,
+        Some(Counter::AllocatedLocal),
+        InTask::default(),
+    );
 }
 
 /// A block leaves the pool "local". Report a free before making it, or another thread may be
@@ -31,7 +37,13 @@ pub unsafe extern "C" fn accmon_remote_memory_alloc(
 ) {
     // SAFETY: the ABI's contract.
     let pool = unsafe { CText::new(pool) };
-    alloc(pool, ptr, bytes, Some(Counter::AllocatedRemote), Anonymous);
+    alloc(
+        pool,
+        ptr,
+        bytes,
+        Some(Counter::AllocatedRemote),
+        InTask::default(),
+    );
 }
 
 /// `accmon_remote_memory_alloc` with a label, which may be null.
@@ -49,7 +61,7 @@ pub unsafe extern "C" fn accmon_remote_memory_alloc_labelled(
         ptr,
         bytes,
         Some(Counter::AllocatedRemote),
-        Labelled(label),
+        Provenance::labelled(label),
     );
 }
 
@@ -85,7 +97,13 @@ pub unsafe extern "C" fn accmon_remote_memory_evict_no_copy(
 /// A block enters the pool "nursery". See `accmon_pool_nursery` for one nursery a device.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_remote_memory_alloc_nursery(ptr: *const c_void, bytes: i64) {
-    alloc(Some(CText::from(c"nursery")), ptr, bytes, None, Anonymous);
+    alloc(
+        Some(CText::from(c"nursery")),
+        ptr,
+        bytes,
+        None,
+        InTask::default(),
+    );
 }
 
 /// A block leaves the pool "nursery".
@@ -98,7 +116,13 @@ pub extern "C" fn accmon_remote_memory_free_nursery(ptr: *const c_void) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn accmon_track_alloc(pool: *const c_char, ptr: *const c_void, bytes: i64) {
     // SAFETY: the ABI's contract.
-    alloc(unsafe { CText::new(pool) }, ptr, bytes, None, Anonymous);
+    alloc(
+        unsafe { CText::new(pool) },
+        ptr,
+        bytes,
+        None,
+        InTask::default(),
+    );
 }
 
 /// `accmon_local_memory_alloc`, attributed to the scope that `accmon_task_label` gave `task`.
@@ -161,11 +185,11 @@ pub extern "C" fn accmon_emit_remote_gc() {
 pub unsafe extern "C" fn accmon_out_of_memory(pool: *const c_char, bytes: i64) {
     // SAFETY: the ABI's contract.
     let pool = unsafe { CText::new(pool) };
-    if bytes < 0 || !pool.is_given() {
+    if bytes < 0 || pool.is_none() {
         return reject(bytes);
     }
     let report = with_monitor(|monitor| {
-        let pool = pool.find_or_make(monitor)?;
+        let pool = monitor.find_or_make_pool(pool.into())?;
         monitor.out_of_memory(pool, bytes as u64)
     });
     if let Some(report) = report {

@@ -4,12 +4,13 @@ use std::ffi::c_char;
 
 use super::boundary::with_monitor;
 use crate::ledger::Origin;
-use crate::model::{Site, SiteId, TextId};
+use crate::model::{Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
 
-/// An interned label, for the life of the process. 0 is no label.
+/// An interned label; 0 is none. The first 100,000 last for the life of the process. A later one may
+/// give way once 200,000 names exist and nothing uses it; a call with it is then a bad argument.
 pub type accmon_label_t = u32;
-/// An interned call site, for the life of the process. 0 is no site.
+/// An interned call site; 0 is none. They last as labels do, with half those numbers.
 pub type accmon_site_t = u32;
 
 #[inline(always)]
@@ -25,8 +26,8 @@ pub(super) fn origin(label: accmon_label_t, site: accmon_site_t) -> Origin {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn accmon_label(text: *const c_char) -> accmon_label_t {
     // SAFETY: the ABI's contract.
-    let text = unsafe { CText::new(text) };
-    with_monitor(|monitor| monitor.intern_c(text).0)
+    let text = unsafe { CText::new(text) }.map(|text| text.prefix(limits::NAME_BYTES + 1));
+    with_monitor(|monitor| monitor.label_handle(text.unwrap_or_default()).0)
 }
 
 /// The handle of a place in the source. `name` is what zones that begin there are called. Any of
@@ -41,9 +42,9 @@ pub unsafe extern "C" fn accmon_site(
     // SAFETY: the ABI's contract.
     let texts = [file, function, name].map(|text| unsafe { CText::new(text) });
     with_monitor(|monitor| {
-        let [file, function, name] = texts.map(|text| monitor.intern_c(text));
+        let [file, function, name] = texts.map(|text| monitor.passing_text(text));
         monitor
-            .intern_site(Site {
+            .site_handle(Site {
                 name,
                 function,
                 file,

@@ -4,42 +4,58 @@ use std::ffi::{c_char, c_void};
 
 use super::boundary::with_monitor;
 use super::labels::{accmon_label_t, accmon_site_t, origin};
-use crate::model::{Counter, PoolId, PoolRole};
+use crate::ledger::{ID_BITS, Tenure};
+use crate::model::{Address, Counter, PoolId, PoolRole, limits};
 use crate::os::c_text::CText;
-use crate::runtime::monitor::arguments::{Anonymous, InTask, PoolArgument};
+use crate::runtime::Monitor;
+use crate::runtime::monitor::arguments::InTask;
 use crate::runtime::monitor::hooks::{alloc, evict, free, reject};
 
-/// A pool, for the life of the process. 0 is no pool: calls with it are counted and ignored.
+/// A pool. 0 is no pool: calls with it are counted and ignored. The first 2,048 handles last for the
+/// life of the process; a later one may give way once 4,096 pools exist and it holds nothing.
 pub type accmon_pool_t = u32;
 
-/// A handle is the pool's id with its counter above it, so a hook need not look the counter up.
-const COUNTER_SHIFT: u32 = 16;
+/// A handle has its pool's counter in two bits that an id never uses, so a hook need not look it up.
+const COUNTER_SHIFT: u32 = ID_BITS - 2;
 const COUNTERS: [Option<Counter>; 3] = [
     None,
     Some(Counter::AllocatedLocal),
     Some(Counter::AllocatedRemote),
 ];
 
-fn handle(pool: Option<PoolId>, name: Option<&str>) -> accmon_pool_t {
+fn handle(monitor: &Monitor, pool: Option<PoolId>) -> accmon_pool_t {
+    let name = pool.and_then(|pool| monitor.ledger.pool_name(pool));
     let counter = match name.map(PoolRole::of) {
         Some(PoolRole::Local) => 1,
         Some(PoolRole::Device) => 2,
         _ => 0,
     };
-    pool.map_or(0, |pool| pool.0 | counter << COUNTER_SHIFT)
+    pool.map_or(0, |pool| monitor.ledger.pool_handle(pool).0) | counter << COUNTER_SHIFT
 }
 
 #[inline(always)]
 fn unpack(handle: accmon_pool_t) -> (PoolId, Option<Counter>) {
-    match COUNTERS.get((handle >> COUNTER_SHIFT) as usize) {
-        Some(&counter) => (PoolId(handle & ((1 << COUNTER_SHIFT) - 1)), counter),
+    match COUNTERS.get((handle >> COUNTER_SHIFT & 3) as usize) {
+        Some(&counter) => (PoolId(handle & !(3 << COUNTER_SHIFT)), counter),
         None => (PoolId::NONE, None),
     }
 }
 
+/// As a hook takes it.
 #[inline(always)]
 pub(super) fn pool_id(handle: accmon_pool_t) -> PoolId {
     unpack(handle).0
+}
+
+/// Runs `call` with the monitor and the pool. A bad handle is counted, and the result is zero.
+pub(super) fn with_pool<T: Default>(
+    handle: accmon_pool_t,
+    call: impl FnOnce(&mut Monitor, PoolId) -> T,
+) -> T {
+    with_monitor(|monitor| match monitor.known_pool(pool_id(handle)) {
+        Some(pool) => call(monitor, pool),
+        None => T::default(),
+    })
 }
 
 /// The pool called `name`, made if it is new. The name decides what allocations through the handle
@@ -48,21 +64,23 @@ pub(super) fn pool_id(handle: accmon_pool_t) -> PoolId {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn accmon_pool(name: *const c_char) -> accmon_pool_t {
     // SAFETY: the ABI's contract.
-    let name = unsafe { CText::new(name) };
-    if !name.is_given() {
+    let Some(name) = (unsafe { CText::new(name) }) else {
         reject(0);
-    }
+        return 0;
+    };
     with_monitor(|monitor| {
-        let pool = name.find_or_make(monitor);
-        handle(pool, pool.and_then(|pool| monitor.ledger.pool_name(pool)))
+        let pool = monitor.keep_pool(name.prefix(limits::NAME_BYTES + 1), Tenure::Leased);
+        handle(monitor, pool)
     })
 }
 
 /// The nursery of a device: the pool "DEVICE/nursery", which reports show as cached.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_pool_nursery(device: accmon_pool_t) -> accmon_pool_t {
-    let suffix = PoolRole::NURSERY_SUFFIX;
-    with_monitor(|monitor| handle(monitor.companion_pool(pool_id(device), suffix), None))
+    with_monitor(|monitor| {
+        let nursery = monitor.companion_pool(pool_id(device), PoolRole::NURSERY_SUFFIX);
+        handle(monitor, nursery)
+    })
 }
 
 /// Says how much of a device its driver reports as used, so that reports can show how much is
@@ -83,7 +101,7 @@ pub extern "C" fn accmon_pool_set_driver_bytes(device: accmon_pool_t, bytes: i64
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_pool_alloc(pool: accmon_pool_t, ptr: *const c_void, bytes: i64) {
     let (pool, counter) = unpack(pool);
-    alloc(pool, ptr, bytes, counter, Anonymous);
+    alloc(pool, ptr, bytes, counter, InTask::default());
 }
 
 /// A block enters the pool, with all that is known of it; any of the last four may be 0. `key`
@@ -130,14 +148,33 @@ pub extern "C" fn accmon_pool_evict(
     evict(pool_id(pool), ptr, bytes, copied);
 }
 
+/// Every block that begins in the `bytes` from `start` leaves the pool, as when an arena is rewound.
+/// Returns how many there were.
+#[unsafe(no_mangle)]
+pub extern "C" fn accmon_pool_free_range(
+    pool: accmon_pool_t,
+    start: *const c_void,
+    bytes: i64,
+) -> u64 {
+    let Ok(length) = u64::try_from(bytes) else {
+        reject(bytes);
+        return 0;
+    };
+    let start = Address(start.addr() as u64);
+    with_pool(pool, |monitor, pool| {
+        monitor.free_range(pool, start, length)
+    })
+    .unwrap_or(0)
+}
+
 /// Every block leaves the pool.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_pool_clear(pool: accmon_pool_t) {
-    drop(with_monitor(|monitor| monitor.clear(pool_id(pool))));
+    drop(with_pool(pool, Monitor::clear));
 }
 
 /// The pool's peak becomes its live bytes.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_pool_reset_peak(pool: accmon_pool_t) {
-    with_monitor(|monitor| monitor.reset_peak(pool_id(pool)));
+    with_pool(pool, Monitor::reset_peak);
 }

@@ -1,4 +1,7 @@
-//! Reading the monitor from inside the program. Strings live as long as the process.
+//! Reading the monitor from inside the program.
+//!
+//! A snapshot's strings live as long as the process, until 100,000 names do; after that, as long as
+//! the snapshot.
 
 use std::alloc::Layout;
 use std::ffi::c_char;
@@ -7,11 +10,11 @@ use std::io;
 use super::boundary::{guarded, guarded_or, with_monitor, write_sized};
 use super::pools::{accmon_pool_t, pool_id};
 use crate::model::{PoolSnapshot, Snapshot, with_pool_figures};
-use crate::runtime::{self, Detail};
+use crate::runtime::{self, Detail, KeptSnapshot, Monitor};
 use crate::views::text::write_json;
 
 /// The state of the monitor between two hooks. It never changes.
-pub struct accmon_snapshot_t(Snapshot<'static>);
+pub struct accmon_snapshot_t(KeptSnapshot);
 
 /// A counter or an anomaly, named as in the JSON snapshot.
 #[repr(C)]
@@ -33,7 +36,7 @@ macro_rules! pool_stats {
             $(#[doc = $meaning] pub $name: i64,)*
         }
 
-        fn pool_stats(pool: &PoolSnapshot<'static>) -> accmon_pool_stats_t {
+        fn pool_stats(pool: &PoolSnapshot) -> accmon_pool_stats_t {
             accmon_pool_stats_t {
                 size: 0,
                 name: c_name(pool.name),
@@ -95,12 +98,12 @@ pub struct accmon_unavailable_t {
 }
 
 /// Every string in one of the runtime's snapshots is followed by a NUL.
-fn c_name(name: &'static str) -> *const c_char {
+fn c_name(name: &str) -> *const c_char {
     name.as_ptr().cast()
 }
 
 /// `Box::new`, but null when memory has run out.
-fn boxed(make: impl FnOnce() -> Option<Snapshot<'static>>) -> *mut accmon_snapshot_t {
+fn boxed(make: impl FnOnce() -> Option<KeptSnapshot>) -> *mut accmon_snapshot_t {
     guarded_or(std::ptr::null_mut(), || {
         let Some(snapshot) = make() else {
             return std::ptr::null_mut();
@@ -122,13 +125,13 @@ fn boxed(make: impl FnOnce() -> Option<Snapshot<'static>>) -> *mut accmon_snapsh
 unsafe fn read_row<T: Copy>(
     snapshot: *const accmon_snapshot_t,
     out: *mut T,
-    row: impl FnOnce(&Snapshot<'static>) -> Option<T>,
+    row: impl FnOnce(&Snapshot) -> Option<T>,
 ) -> bool {
     // SAFETY: the caller vouches for both pointers.
     guarded(|| unsafe {
         snapshot
             .as_ref()
-            .and_then(|it| row(&it.0))
+            .and_then(|it| row(it.0.get()))
             .is_some_and(|row| write_sized(out, row))
     })
 }
@@ -139,9 +142,12 @@ pub unsafe extern "C" fn accmon_pool_stats(
     pool: accmon_pool_t,
     stats: *mut accmon_pool_stats_t,
 ) -> bool {
-    let totals = with_monitor(|monitor| monitor.ledger.pool_totals(pool_id(pool)));
+    let totals = with_monitor(|Monitor { ledger, .. }| {
+        let totals = ledger.pool_totals(ledger.resolve_pool(pool_id(pool))?);
+        totals.as_ref().map(pool_stats)
+    });
     // SAFETY: the ABI's contract.
-    totals.is_some_and(|totals| unsafe { write_sized(stats, pool_stats(&totals)) })
+    totals.is_some_and(|totals| unsafe { write_sized(stats, totals) })
 }
 
 /// Takes a snapshot; null if there is no memory. Free it with `accmon_snapshot_free`.
@@ -229,7 +235,12 @@ pub unsafe extern "C" fn accmon_snapshot_pool_is_estimated(
 ) -> bool {
     // SAFETY: the ABI's contract.
     let snapshot = unsafe { snapshot.as_ref() };
-    snapshot.is_some_and(|it| it.0.pools.get(index).is_some_and(|pool| pool.is_estimated))
+    snapshot.is_some_and(|it| {
+        it.0.get()
+            .pools
+            .get(index)
+            .is_some_and(|pool| pool.is_estimated)
+    })
 }
 
 /// The holders of pool number `pool`, largest first.
@@ -240,7 +251,7 @@ pub unsafe extern "C" fn accmon_snapshot_holder(
     index: usize,
     holder: *mut accmon_holder_t,
 ) -> bool {
-    let row = |snapshot: &Snapshot<'static>| {
+    let row = |snapshot: &Snapshot| {
         let holding = snapshot.pools.get(pool)?.holders.get(index)?;
         Some(accmon_holder_t {
             size: 0,
@@ -267,7 +278,7 @@ pub unsafe extern "C" fn accmon_snapshot_kernel(
     index: usize,
     kernel: *mut accmon_kernel_stats_t,
 ) -> bool {
-    let row = |snapshot: &Snapshot<'static>| {
+    let row = |snapshot: &Snapshot| {
         snapshot
             .kernels
             .get(index)
@@ -293,7 +304,7 @@ pub unsafe extern "C" fn accmon_snapshot_gauge(
     index: usize,
     gauge: *mut accmon_gauge_t,
 ) -> bool {
-    let row = |snapshot: &Snapshot<'static>| {
+    let row = |snapshot: &Snapshot| {
         snapshot.gauges.get(index).map(|gauge| accmon_gauge_t {
             size: 0,
             device: c_name(gauge.device),
@@ -312,7 +323,7 @@ pub unsafe extern "C" fn accmon_snapshot_unavailable(
     index: usize,
     unavailable: *mut accmon_unavailable_t,
 ) -> bool {
-    let row = |snapshot: &Snapshot<'static>| {
+    let row = |snapshot: &Snapshot| {
         (snapshot.unavailable.get(index)).map(|missing| accmon_unavailable_t {
             size: 0,
             device: c_name(missing.device),
@@ -361,7 +372,7 @@ pub unsafe extern "C" fn accmon_snapshot_json(
     let mut out = Truncating { room, length: 0 };
     // SAFETY: the ABI's contract.
     if let Some(snapshot) = unsafe { snapshot.as_ref() } {
-        guarded(|| write_json(&mut out, &snapshot.0).is_ok());
+        guarded(|| write_json(&mut out, snapshot.0.get()).is_ok());
     }
     out.length
 }

@@ -95,7 +95,7 @@ pub unsafe extern "C" fn accmon_emit_message_appinfo(text: *const c_char, length
 pub unsafe extern "C" fn accmon_emit_plot(name: *const c_char, value: f64) {
     // SAFETY: the ABI's contract.
     let name = unsafe { CText::new(name) };
-    on_timeline(|monitor| match monitor.intern_c(name) {
+    on_timeline(|monitor| match monitor.passing_text(name) {
         name if name != TextId::NONE && value.is_finite() => {
             monitor.emit(Event::Plot { name, value })
         }
@@ -109,7 +109,7 @@ unsafe fn frame(name: *const c_char, edge: FrameEdge) {
     // SAFETY: the caller vouches for `name`.
     let name = unsafe { CText::new(name) };
     on_timeline(|monitor| {
-        let name = monitor.intern_c(name);
+        let name = monitor.passing_text(name);
         monitor.emit(Event::Frame { name, edge });
     });
 }

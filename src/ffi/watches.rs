@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::boundary::{with_monitor, write_sized};
-use super::pools::{accmon_pool_t, pool_id};
+use super::pools::{accmon_pool_t, with_pool};
 use crate::ledger::{Refusal, Usage, WatchId};
 use crate::runtime::Monitor;
 use crate::runtime::monitor::hooks::reject;
@@ -28,8 +28,8 @@ pub struct accmon_usage_t {
 /// Starts measuring a pool. Scopes may nest or overlap, and leave the pool's own peak alone.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_scope_begin(pool: accmon_pool_t) -> accmon_scope_t {
-    with_monitor(|monitor| {
-        let scope = monitor.ledger.begin_scope(pool_id(pool));
+    with_pool(pool, |monitor, pool| {
+        let scope = monitor.ledger.begin_scope(pool);
         monitor.accepted(scope).map_or(0, |scope| scope.0)
     })
 }
@@ -76,10 +76,8 @@ pub extern "C" fn accmon_watermark_new(pool: accmon_pool_t, bytes: i64) -> accmo
         reject(bytes);
         return 0;
     };
-    with_monitor(|monitor| {
-        monitor
-            .add_watermark(pool_id(pool), level)
-            .map_or(0, |mark| mark.0)
+    with_pool(pool, |monitor, pool| {
+        monitor.add_watermark(pool, level).map_or(0, |mark| mark.0)
     })
 }
 

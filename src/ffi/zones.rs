@@ -5,6 +5,7 @@ use std::ffi::c_char;
 use super::boundary::{counted, on_timeline};
 use super::labels::accmon_site_t;
 use super::timeline::emit_text;
+use crate::ledger::Tenure;
 use crate::model::{Event, Site, SiteId};
 use crate::os::c_text::CText;
 use crate::runtime::Monitor;
@@ -23,12 +24,8 @@ pub struct accmon_source_location_t {
 }
 
 fn begin(monitor: &mut Monitor, site: u64, task: u64) -> accmon_zone_t {
-    let is_known = site <= monitor.ledger.names.sites().len() as u64;
-    let site = if is_known {
-        SiteId(site as u32)
-    } else {
-        SiteId::NONE
-    };
+    let site = u32::try_from(site).ok().map(SiteId);
+    let site = (site.and_then(|site| monitor.ledger.names.resolve_site(site))).unwrap_or_default();
     let zone = monitor.next_zone();
     monitor.emit(Event::ZoneBegin { zone, site, task });
     zone
@@ -43,7 +40,7 @@ fn in_zone(zone: accmon_zone_t, call: impl FnOnce(&mut Monitor)) {
 /// Whether a recording or an attached viewer would receive a zone, message or plot now.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_timeline_is_on() -> bool {
-    super::boundary::guarded(crate::runtime::timeline_is_on)
+    super::boundary::caught(crate::runtime::timeline_is_on)
 }
 
 /// Begins a zone of a green thread (`task`), or with task 0, of the calling OS thread.
@@ -84,10 +81,11 @@ pub unsafe extern "C" fn accmon_alloc_srcloc_name(
     ];
     on_timeline(|monitor| {
         // SAFETY: the ABI's contract.
-        let [file, function, name] =
-            texts.map(|(text, length)| monitor.intern(unsafe { counted(text, length) }));
+        let [file, function, name] = texts.map(|(text, length)| {
+            monitor.keep_text(unsafe { counted(text, length) }, Tenure::Passing)
+        });
         monitor
-            .intern_site(Site {
+            .site_handle(Site {
                 name,
                 function,
                 file,
@@ -125,15 +123,18 @@ pub unsafe extern "C" fn accmon_emit_zone_begin(
         let texts = [location.name, location.function, location.file];
         // SAFETY: the ABI's contract.
         let [name, function, file] =
-            texts.map(|text| monitor.intern_c(unsafe { CText::new(text) }));
+            texts.map(|text| monitor.passing_text(unsafe { CText::new(text) }));
         let (line, colour) = (location.line, location.color);
-        let site = monitor.intern_site(Site {
-            name,
-            function,
-            file,
-            line,
-            colour,
-        });
+        let site = monitor.keep_site(
+            Site {
+                name,
+                function,
+                file,
+                line,
+                colour,
+            },
+            Tenure::Passing,
+        );
         begin(monitor, site.0.into(), 0)
     })
 }

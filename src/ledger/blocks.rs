@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::table::{Fit, Slot, Table, mix};
 use crate::model::{Address, HolderId, limits};
+use crate::os::lock::SpinLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -17,10 +18,13 @@ pub struct Block {
 const HOLDER_BITS: u32 = 20;
 const _: () = assert!(limits::HOLDERS + limits::POOLS < 1 << HOLDER_BITS);
 /// Sizes from here up (16 TiB) do not fit beside the holder in a slot.
-const HUGE: u64 = u64::MAX >> HOLDER_BITS;
+pub(super) const HUGE: u64 = u64::MAX >> HOLDER_BITS;
 
+const REGION_BITS: u32 = 13;
 const SPLIT_AT: usize = 4096;
 const MERGE_AT: usize = 1536;
+/// Blocks that come or go before a split or merge that found no memory is tried again.
+const RETRY_AFTER: usize = 4096;
 
 #[inline(always)]
 fn pack(address: u64, block: Block) -> Slot {
@@ -65,7 +69,7 @@ enum Direction {
 /// Neighbouring addresses share a table, which spares the cache and the TLB.
 #[inline(always)]
 fn region(address: u64) -> u32 {
-    (mix(address >> 13) >> 32) as u32
+    (mix(address >> REGION_BITS) >> 32) as u32
 }
 
 /// How far a walk over a pool has come.
@@ -85,11 +89,79 @@ impl Cursor {
     }
 }
 
+/// A table, with what threads need to share it.
+pub(super) struct Shard {
+    table: Table,
+    /// That of the latest event about one of its blocks in a parallel phase.
+    pub time: u64,
+}
+
+/// A block that is not huge.
+#[inline(always)]
+fn plain_block(value: u64) -> Block {
+    Block {
+        holder: holder_in(value),
+        bytes: value >> HOLDER_BITS,
+    }
+}
+
+#[inline(always)]
+fn is_plain(value: u64) -> bool {
+    value >> HOLDER_BITS < HUGE
+}
+
+/// For parallel phases, which keep the pool's count of blocks themselves.
+impl Shard {
+    /// False if the address is taken, or there is no memory. The block is not huge.
+    #[inline(always)]
+    pub fn insert(&mut self, Address(address): Address, block: Block) -> bool {
+        if self.table.is_full() {
+            self.table.refit(Fit::Snug);
+        }
+        self.table.insert(pack(address, block))
+    }
+
+    /// Removes a block that is not huge, if it `accepts` its holder.
+    #[inline(always)]
+    pub fn remove(
+        &mut self,
+        Address(address): Address,
+        accepts: impl FnOnce(HolderId) -> bool,
+    ) -> Option<Block> {
+        let shrinks = self.table.is_about_to_be_wasteful();
+        let accepts = |value| is_plain(value) && accepts(holder_in(value));
+        let value = self.table.remove(address, accepts)?;
+        if shrinks {
+            self.table.refit(Fit::Snug);
+        }
+        Some(plain_block(value))
+    }
+}
+
+/// One cache line.
+#[repr(align(64))]
+struct LockedShard(SpinLock<Shard>);
+
+impl LockedShard {
+    const fn new(table: Table) -> Self {
+        Self(SpinLock::new(Shard { table, time: 0 }))
+    }
+
+    #[inline(always)]
+    fn table(&mut self) -> &mut Table {
+        &mut self.0.get_mut().table
+    }
+}
+
 pub struct Blocks {
     /// Table 0 is inline: most pools never need another.
-    first: Table,
-    others: Vec<Table>,
-    len: usize,
+    first: LockedShard,
+    others: Vec<LockedShard>,
+    pub(super) len: usize,
+    /// From this many blocks up a split is owed, and below the next, a merge.
+    split_from: usize,
+    merge_below: usize,
+    fewest_tables: usize,
     strides: [Stride; 2],
     huge_sizes: FxHashMap<u64, u64>,
 }
@@ -97,9 +169,12 @@ pub struct Blocks {
 impl Blocks {
     pub const fn new() -> Self {
         Self {
-            first: Table::new(),
+            first: LockedShard::new(Table::new()),
             others: Vec::new(),
             len: 0,
+            split_from: 2 * SPLIT_AT,
+            merge_below: 0,
+            fewest_tables: 1,
             strides: [Stride::NONE; 2],
             huge_sizes: FxHashMap::with_hasher(FxBuildHasher),
         }
@@ -107,6 +182,24 @@ impl Blocks {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub(super) fn add_to_length(&mut self, wrapping: u64) {
+        self.len = self.len.wrapping_add(wrapping as usize);
+    }
+
+    /// Asks for at least `tables`, so that threads rarely meet in one. Says whether no split is owed.
+    pub(super) fn spread_over(&mut self, tables: usize) -> bool {
+        if std::mem::replace(&mut self.fewest_tables, tables) != tables {
+            self.set_thresholds();
+        }
+        !self.owes_a_split()
+    }
+
+    fn set_thresholds(&mut self) {
+        let tables = self.others.len() + 1;
+        self.split_from = usize::from(tables >= self.fewest_tables) * (tables + 1) * SPLIT_AT;
+        self.merge_below = usize::from(tables > self.fewest_tables) * (tables - 1) * MERGE_AT;
     }
 
     /// Covers the highest table number.
@@ -122,16 +215,24 @@ impl Blocks {
         std::hint::select_unpredictable(number > last, number & mask >> 1, number)
     }
 
-    fn table(&self, number: usize) -> &Table {
-        self.others
+    #[inline(always)]
+    fn shard(&self, number: usize) -> &SpinLock<Shard> {
+        &(self
+            .others
             .get(number.wrapping_sub(1))
-            .unwrap_or(&self.first)
+            .unwrap_or(&self.first))
+        .0
+    }
+
+    #[inline(always)]
+    pub(super) fn shard_for(&self, Address(address): Address) -> &SpinLock<Shard> {
+        self.shard(self.table_number(region(address)))
     }
 
     #[inline(always)]
     fn table_mut(&mut self, number: usize) -> &mut Table {
         let other = self.others.get_mut(number.wrapping_sub(1));
-        other.unwrap_or(&mut self.first)
+        other.unwrap_or(&mut self.first).table()
     }
 
     #[inline(always)]
@@ -143,7 +244,7 @@ impl Blocks {
     #[inline(always)]
     fn approach(&mut self, address: u64, direction: Direction) -> &mut Table {
         if self.others.is_empty() {
-            &mut self.first
+            self.first.table()
         } else {
             self.approach_among_many(address, direction)
         }
@@ -169,7 +270,7 @@ impl Blocks {
     #[inline(always)]
     pub fn insert_quickly(&mut self, Address(address): Address, block: Block) -> bool {
         let inserted = block.bytes < HUGE
-            && (self.others.is_empty() || !self.owes_a_split())
+            && !self.owes_a_split()
             && self
                 .approach(address, Direction::In)
                 .insert(pack(address, block));
@@ -180,19 +281,16 @@ impl Blocks {
     /// Removes a block if that takes nothing but emptying a slot.
     #[inline(always)]
     pub fn remove_quickly(&mut self, Address(address): Address) -> Option<Block> {
-        if self.len <= self.others.len() * MERGE_AT {
+        if self.len <= self.merge_below {
             return None;
         }
         let table = self.approach(address, Direction::Out);
         if table.is_about_to_be_wasteful() {
             return None;
         }
-        let value = table.remove(address, (HUGE << HOLDER_BITS) - 1)?;
+        let value = table.remove(address, is_plain)?;
         self.len -= 1;
-        Some(Block {
-            holder: holder_in(value),
-            bytes: value >> HOLDER_BITS,
-        })
+        Some(plain_block(value))
     }
 
     /// Adds a block, and returns the one that it replaces. The outer `None` means no memory.
@@ -200,15 +298,15 @@ impl Blocks {
         if block.bytes >= HUGE {
             self.huge_sizes.try_reserve(1).ok()?;
         }
-        if self.owes_a_split() {
-            _ = self.split();
+        if self.owes_a_split() && self.split().is_none() {
+            self.split_from = self.len + RETRY_AFTER;
         }
         let fit = self.fit();
         let table = self.table_for(address);
         if table.is_full() {
             table.refit(fit)?;
         }
-        let replaced = self.table_for(address).remove(address, u64::MAX);
+        let replaced = self.table_for(address).remove(address, |_| true);
         let replaced = replaced.map(|value| self.take(Slot { address, value }));
         self.table_for(address).insert(pack(address, block));
         if block.bytes >= HUGE {
@@ -222,13 +320,13 @@ impl Blocks {
         let fit = self.fit();
         let table = self.table_for(address);
         let shrinks = table.is_about_to_be_wasteful();
-        let value = table.remove(address, u64::MAX)?;
+        let value = table.remove(address, |_| true)?;
         if shrinks {
             table.refit(fit);
         }
         let block = self.take(Slot { address, value });
-        if self.len < self.others.len() * MERGE_AT {
-            self.merge();
+        if self.len < self.merge_below && self.merge().is_none() {
+            self.merge_below = self.len.saturating_sub(RETRY_AFTER);
         }
         Some(block)
     }
@@ -268,7 +366,7 @@ impl Blocks {
     /// and new pages can cost a virtual machine 50 µs each.
     #[inline(always)]
     fn owes_a_split(&self) -> bool {
-        self.len >= (self.others.len() + 2) * SPLIT_AT
+        self.len >= self.split_from
     }
 
     #[cold]
@@ -279,13 +377,14 @@ impl Blocks {
         let old = self.table_mut(new & mask >> 1);
         let moves = |slot: &Slot| region(slot.address) as usize & mask == new;
         let moving = old.iter().filter(moves).count();
-        let moved = Table::holding(moving, old.iter().filter(moves), Fit::Snug)?;
-        *old = Table::holding(
-            old.len() - moving,
-            old.iter().filter(|slot| !moves(slot)),
-            Fit::Snug,
-        )?;
-        self.others.push(moved);
+        let mut moved = Table::new();
+        if moving > 0 {
+            moved = Table::holding(moving, old.iter().filter(moves), Fit::Snug)?;
+            let staying = old.iter().filter(|slot| !moves(slot));
+            *old = Table::holding(old.len() - moving, staying, Fit::Snug)?;
+        }
+        self.others.push(LockedShard::new(moved));
+        self.set_thresholds();
         Some(())
     }
 
@@ -293,22 +392,62 @@ impl Blocks {
     fn merge(&mut self) -> Option<()> {
         let last = self.others.len();
         let into = last & Self::mask(last) >> 1;
-        let (kept, leaving) = (self.table(into), self.table(last));
-        let blocks = kept.iter().chain(leaving.iter());
-        *self.table_mut(into) = Table::holding(kept.len() + leaving.len(), blocks, Fit::Snug)?;
+        let merged = {
+            let (kept, leaving) = (self.shard(into).try_lock()?, self.shard(last).try_lock()?);
+            let blocks = kept.table.iter().chain(leaving.table.iter());
+            Table::holding(kept.table.len() + leaving.table.len(), blocks, Fit::Snug)?
+        };
+        *self.table_mut(into) = merged;
         self.others.pop();
+        self.set_thresholds();
         Some(())
+    }
+
+    /// Between parallel phases, no table is locked.
+    fn visit(&self, number: usize, mut visit: impl FnMut(Address, Block)) {
+        if let Some(shard) = self.shard(number).try_lock() {
+            (shard.table.iter()).for_each(|slot| visit(Address(slot.address), self.unpack(slot)));
+        }
+    }
+
+    pub fn get(&self, address: Address) -> Option<Block> {
+        let value = self.shard_for(address).try_lock()?.table.get(address.0)?;
+        let address = address.0;
+        Some(self.unpack(Slot { address, value }))
+    }
+
+    /// Visits every block that begins from `first` to `last`.
+    pub fn visit_range(&self, first: u64, last: u64, mut visit: impl FnMut(Address)) {
+        let mut visit_part = |number, first, last| {
+            self.visit(number, |address, _| {
+                if (first..=last).contains(&address.0) {
+                    visit(address);
+                }
+            });
+        };
+        let runs = first >> REGION_BITS..=last >> REGION_BITS;
+        if runs.end() - runs.start() >= self.others.len() as u64 {
+            return (0..=self.others.len()).for_each(|number| visit_part(number, first, last));
+        }
+        for start in runs.map(|run| run << REGION_BITS) {
+            let end = start | ((1 << REGION_BITS) - 1);
+            visit_part(
+                self.table_number(region(start)),
+                first.max(start),
+                last.min(end),
+            );
+        }
     }
 
     /// Visits one table's worth of the blocks that `cursor` has not passed, and moves it on.
     pub fn walk(&self, cursor: &mut Cursor, mut visit: impl FnMut(Address, Block)) {
         let position = (cursor.0 as u32).reverse_bits();
         let number = self.table_number(position);
-        for slot in self.table(number).iter() {
-            if !cursor.has_passed(Address(slot.address)) {
-                visit(Address(slot.address), self.unpack(slot));
+        self.visit(number, |address, block| {
+            if !cursor.has_passed(address) {
+                visit(address, block);
             }
-        }
+        });
         let mask = Self::mask(self.others.len());
         let is_split = number | (mask ^ mask >> 1) <= self.others.len();
         let significant = if is_split { mask } else { mask >> 1 } as u32;

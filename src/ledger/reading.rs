@@ -1,18 +1,11 @@
-//! Reading the ledger: as a snapshot, or as the events that would rebuild it.
+//! Reading the ledger while it is held: as totals, or as the events that would rebuild it.
+
+use portable_atomic::Ordering::Relaxed;
 
 use super::blocks::Cursor;
-use super::{Holder, Ledger, Origin, Pool, saturated};
-use crate::model::text::UNLABELLED;
-use crate::model::{
-    Address, Definitions, Event, HolderId, Holding, Id, PoolId, PoolSnapshot, TextId,
-};
+use super::{Block, Ledger, Origin, Pool, Refusal, saturated};
+use crate::model::{Address, Definitions, Event, HolderId, Id, PoolId, PoolSnapshot};
 use crate::os::memory::try_push;
-
-/// How many pools a reader has been told of. Other ids are defined when they are first used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Defined {
-    pools: usize,
-}
 
 /// A walk over every live block, between whose steps the ledger may change.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,131 +20,47 @@ impl Walk {
     }
 }
 
-impl Ledger {
-    #[inline(always)]
-    pub fn has_pool(&self, pool: PoolId) -> bool {
-        pool.index() < self.pools.len()
-    }
-
-    pub fn pool_name(&self, pool: PoolId) -> Option<&'static str> {
-        Some(self.names.text(self.pools.get(pool.index())?.name))
-    }
-
-    pub fn pool_raw_name(&self, pool: PoolId) -> Option<&'static [u8]> {
-        Some(self.pools.get(pool.index())?.raw_name.to_bytes())
-    }
-
-    pub fn describe_holder(&self, holder: HolderId) -> Option<(PoolId, Origin)> {
-        (self.holders.get(holder.index())).map(|holder| (holder.pool, holder.origin))
-    }
-
-    /// Without its holders.
-    pub fn pool_totals(&self, pool: PoolId) -> Option<PoolSnapshot<'static>> {
-        self.pools.get(pool.index()).map(|pool| self.totals(pool))
-    }
-
-    fn totals(&self, pool: &Pool) -> PoolSnapshot<'static> {
+impl Pool {
+    pub(super) fn totals<'a>(&self, name: &'a str) -> PoolSnapshot<'a> {
         PoolSnapshot {
-            name: self.names.text(pool.name),
-            live_bytes: saturated(pool.live_bytes),
-            live_blocks: pool.blocks.len() as i64,
-            peak_bytes: saturated(pool.peak_bytes),
-            total_bytes: saturated(pool.total_bytes),
-            evictions: saturated(pool.evictions),
-            evicted_bytes: saturated(pool.evicted_bytes),
-            is_estimated: pool.is_estimated,
+            name,
+            live_bytes: saturated(self.live_bytes),
+            live_blocks: self.blocks.len() as i64,
+            peak_bytes: saturated(self.peak_bytes),
+            total_bytes: saturated(self.total_bytes),
+            evictions: saturated(self.evictions),
+            evicted_bytes: saturated(self.evicted_bytes),
+            is_estimated: self.is_estimated,
             holders: Vec::new(),
         }
     }
+}
 
-    pub fn holdings(&self) -> impl Iterator<Item = (PoolId, Holding<'static>)> {
-        let describe = |holder: &Holder| Holding {
-            label: match holder.origin.label {
-                TextId::NONE => UNLABELLED,
-                label => self.names.text(label),
-            },
-            site: self.names.call_site(holder.origin.site),
-            bytes: saturated(holder.live_bytes),
-            blocks: saturated(holder.live_blocks),
-        };
-        let live = self.holders.iter().filter(|holder| holder.live_blocks > 0);
-        live.map(move |holder| (holder.pool, describe(holder)))
-    }
-
-    /// Holders are left unranked, since sorting need not hold the lock. `None` means no memory.
-    pub fn pool_snapshots(&self, with_holders: bool) -> Option<Vec<PoolSnapshot<'static>>> {
-        let mut pools = Vec::new();
-        pools.try_reserve_exact(self.pools.len()).ok()?;
-        pools.extend(self.pools.iter().map(|pool| self.totals(pool)));
-        if with_holders {
-            for (pool, holding) in self.holdings() {
-                try_push(&mut pools[pool.index()].holders, holding)?;
-            }
-        }
-        Some(pools)
-    }
-
+impl Block {
     #[inline(always)]
-    pub fn has_more_than(&self, defined: &Defined) -> bool {
-        self.pools.len() != defined.pools
-    }
-
-    /// The definition of the next pool that the reader lacks.
-    pub fn next_definition(&self, defined: &mut Defined) -> Option<Event<'_>> {
-        let definition = self.definition(Id::Pool(PoolId::at(defined.pools)))?;
-        defined.pools += 1;
-        Some(definition)
-    }
-
-    /// Gives a few thousand more live blocks as uncounted allocations. False once none are left.
-    pub fn continue_walk(&self, walk: &mut Walk, mut emit: impl FnMut(Event<'static>)) -> bool {
-        let Some(pool) = self.pools.get(walk.pool) else {
-            return false;
-        };
-        pool.blocks.walk(&mut walk.cursor, |address, block| {
-            emit(Event::Alloc {
-                holder: block.holder,
-                address,
-                bytes: block.bytes,
-                key: 0,
-                counted: None,
-            });
-        });
-        if walk.cursor.is_at_end() {
-            (walk.pool, walk.cursor) = (walk.pool + 1, Cursor::default());
+    pub fn freed(self, address: Address) -> Event<'static> {
+        let Self { holder, bytes } = self;
+        Event::Free {
+            holder,
+            address,
+            bytes,
         }
-        true
-    }
-
-    pub fn histories(&self) -> impl Iterator<Item = Event<'static>> {
-        let pools = || self.pools.iter().enumerate();
-        let estimated = pools().filter(|(_, pool)| pool.is_estimated);
-        let estimated = estimated.map(|(index, _)| Event::Estimated {
-            pool: PoolId::at(index),
-        });
-        estimated.chain(pools().map(|(index, pool)| Event::Inherited {
-            pool: PoolId::at(index),
-            peak_bytes: pool.peak_bytes,
-            total_bytes: pool.total_bytes,
-            evictions: pool.evictions,
-            evicted_bytes: pool.evicted_bytes,
-        }))
     }
 }
 
 impl Definitions for Ledger {
     fn definition(&self, id: Id) -> Option<Event<'_>> {
         Some(match id {
-            Id::Text(id) => Event::Text {
-                id,
-                text: self.names.text(id),
-            },
-            Id::Pool(id) => Event::Pool {
-                id,
-                name: self.pools.get(id.index())?.name,
-            },
+            Id::Text(id) => {
+                let text = self.names.peek_raw(id).map(|_| self.names.peek(id))?;
+                Event::Text { id, text }
+            }
+            Id::Pool(id) => {
+                let name = self.pool(id)?.name;
+                Event::Pool { id, name }
+            }
             Id::Site(id) => {
-                let site = self.names.sites().get(id.index())?;
+                let site = self.names.site(id)?;
                 Event::Site {
                     id,
                     name: site.name,
@@ -162,15 +71,131 @@ impl Definitions for Ledger {
                 }
             }
             Id::Holder(id) => {
-                let (pool, Origin { label, site, stack }) = self.describe_holder(id)?;
+                let holder = &self.holders.get(id.0)?.value;
+                let Origin { label, site, stack } = holder.origin;
                 Event::Holder {
                     id,
-                    pool,
+                    pool: holder.pool,
                     label,
                     site,
                     stack,
                 }
             }
+        })
+    }
+}
+
+impl Ledger {
+    fn pool(&self, id: PoolId) -> Option<&Pool> {
+        Some(&self.pools.get(id.0)?.value)
+    }
+
+    pub fn pool_name(&self, pool: PoolId) -> Option<&str> {
+        Some(self.names.peek(self.pool(pool)?.name))
+    }
+
+    pub fn pool_raw_name(&self, pool: PoolId) -> Option<&[u8]> {
+        Some(self.pool(pool)?.raw_name.to_bytes())
+    }
+
+    pub fn pool_of(&self, holder: HolderId) -> Option<PoolId> {
+        Some(self.holders.get(holder.0)?.value.pool)
+    }
+
+    /// Pools that held nothing and made room for others, so that their totals are gone.
+    pub fn pools_given_way(&self) -> u64 {
+        self.upkeep.pools_given_way
+    }
+
+    /// Without its holders.
+    pub fn pool_totals(&self, pool: PoolId) -> Option<PoolSnapshot<'_>> {
+        self.pool(pool)
+            .map(|it| it.totals(self.names.peek(it.name)))
+    }
+
+    /// `None` means no memory.
+    pub fn all_totals(&self) -> Option<Vec<PoolSnapshot<'_>>> {
+        let mut pools = Vec::new();
+        pools.try_reserve_exact(self.pools.occupied()).ok()?;
+        pools.extend((self.pools.iter()).map(|(_, it)| it.totals(self.names.peek(it.name))));
+        Some(pools)
+    }
+
+    /// The pool's largest holders, then none; and how many hold anything.
+    pub fn largest_holders<const N: usize>(&self, pool: PoolId) -> ([HolderId; N], usize) {
+        let (mut largest, mut count) = ([None; N], 0);
+        for (id, holder) in self.holders.iter() {
+            if holder.pool == pool && holder.live_blocks.load(Relaxed) > 0 {
+                count += 1;
+                let bytes = holder.live_bytes.load(Relaxed);
+                let rank = largest.partition_point(|it| it.is_some_and(|(most, _)| most >= bytes));
+                if rank < N {
+                    largest[rank..].rotate_right(1);
+                    largest[rank] = Some((bytes, HolderId(id)));
+                }
+            }
+        }
+        (largest.map(|it| it.unwrap_or_default().1), count)
+    }
+
+    /// Who holds a block at `address`, in one of the first few pools.
+    pub fn holder_at(&self, address: Address) -> Option<HolderId> {
+        const POOLS_SEARCHED: usize = 64;
+        let mut pools = self.pools.iter().take(POOLS_SEARCHED);
+        pools.find_map(|(_, pool)| Some(pool.blocks.get(address)?.holder))
+    }
+
+    /// The blocks that begin from `first` to `last`.
+    pub fn addresses_in(&self, id: PoolId, first: u64, last: u64) -> Result<Vec<Address>, Refusal> {
+        let mut addresses = Some(Vec::new());
+        (self.pool(id).ok_or(Refusal::Handle)?.blocks).visit_range(first, last, |address| {
+            addresses.take_if(|addresses| try_push(addresses, address).is_none());
+        });
+        addresses.ok_or(Refusal::NoMemory)
+    }
+
+    /// Gives a few thousand more live blocks as uncounted allocations. False once none are left.
+    pub fn continue_walk(&self, walk: &mut Walk, mut emit: impl FnMut(Event<'static>)) -> bool {
+        const ENOUGH: usize = 1024;
+        let mut effort = 0;
+        while effort < ENOUGH && walk.pool < self.pools.highest() as usize {
+            let pool = self.pool(PoolId::at(walk.pool));
+            if let Some(pool) = pool {
+                pool.blocks.walk(&mut walk.cursor, |address, block| {
+                    effort += 1;
+                    emit(Event::Alloc {
+                        holder: block.holder,
+                        address,
+                        bytes: block.bytes,
+                        key: 0,
+                        counted: None,
+                    });
+                });
+            }
+            if pool.is_none() || walk.cursor.is_at_end() {
+                (walk.pool, walk.cursor) = (walk.pool + 1, Cursor::default());
+            }
+            effort += 16;
+        }
+        effort > 0
+    }
+
+    /// Each pool's definition, and whether it is an estimate.
+    pub fn pool_definitions(&self) -> impl Iterator<Item = Event<'static>> {
+        self.pools.iter().flat_map(|(id, it)| {
+            let (id, name) = (PoolId(id), it.name);
+            let estimated = it.is_estimated.then_some(Event::Estimated { pool: id });
+            [Event::Pool { id, name }].into_iter().chain(estimated)
+        })
+    }
+
+    pub fn histories(&self) -> impl Iterator<Item = Event<'static>> {
+        self.pools.iter().map(|(id, pool)| Event::Inherited {
+            pool: PoolId(id),
+            peak_bytes: pool.peak_bytes,
+            total_bytes: pool.total_bytes,
+            evictions: pool.evictions,
+            evicted_bytes: pool.evicted_bytes,
         })
     }
 }

@@ -1,125 +1,159 @@
-//! Finding pools and holders, and making them on first use.
+//! Making texts, sites, pools and holders on first use.
+//!
+//! Each may take the id of one that gives way, of which `forget` is told.
 
-use super::names::reserve;
-use super::{Blocks, Holder, Ledger, MOST_LIVE_BYTES, Origin, Pool, Refusal};
-use crate::model::{HolderId, PoolId, limits};
-use crate::os::c_text::CText;
+use std::ffi::CStr;
 
-#[inline(always)]
-fn guess_key(pool: PoolId, origin: Origin) -> u64 {
-    u64::from(pool.0) << 48
-        | u64::from(origin.site.0) << 24
-        | u64::from(origin.label.0 ^ origin.stack.0.rotate_left(12))
-}
+use super::giving_way::{Forget, List};
+use super::names::unbound;
+use super::slots::Tenure;
+use super::{Holder, Ledger, Origin, Pool, Refusal};
+use crate::model::{HolderId, PoolId, Site, SiteId, TextId, limits};
 
 impl Ledger {
-    /// The pool called `name`, if the same buffer named it on a recent call.
-    #[inline(always)]
-    pub fn recall_pool(&mut self, name: CText) -> Option<PoolId> {
-        let guess = PoolId(*self.pool_guesses.at(name));
-        let pool = self.pools.get(guess.index())?;
-        name.equals(pool.raw_name).then_some(guess)
+    /// The empty string is `TextId::NONE`. `text` ends at its first NUL.
+    pub fn intern(
+        &mut self,
+        text: &[u8],
+        tenure: Tenure,
+        forget: Forget,
+    ) -> Result<TextId, Refusal> {
+        let text = CStr::from_bytes_until_nul(text).map_or(text, CStr::to_bytes);
+        let id = match self.names.find(text) {
+            _ if text.is_empty() => return Ok(TextId::NONE),
+            Some(id) => id,
+            None => {
+                self.make_room(List::Texts, forget);
+                self.names.limit_reached().map_or(Ok(()), Err)?;
+                self.names.add_text(text, self.era)?
+            }
+        };
+        let renewed = self.names.renew_text(id, tenure, self.era);
+        renewed.map(|()| id).ok_or(Refusal::Limit("names"))
     }
 
-    #[inline(always)]
-    pub fn find_pool(&mut self, name: CText) -> Option<PoolId> {
-        self.recall_pool(name).or_else(|| self.search_pool(name))
+    /// The site's texts were interned in the same call.
+    pub fn intern_site(
+        &mut self,
+        site: Site,
+        tenure: Tenure,
+        forget: Forget,
+    ) -> Result<SiteId, Refusal> {
+        let id = match self.names.find_site(&site) {
+            Some(id) => id,
+            None => {
+                self.make_room(List::Sites, forget);
+                self.names.add_site(site, self.era)?
+            }
+        };
+        let tenure = (self.names.sites.grant(tenure)).ok_or(Refusal::Limit("call sites"))?;
+        self.names.sites.renew(id.0, tenure, self.era);
+        Ok(id)
     }
 
-    #[inline(never)]
-    fn search_pool(&mut self, name: CText) -> Option<PoolId> {
-        let text = self.names.find(name.prefix(limits::NAME_BYTES + 1))?;
-        let pool = *self.pool_ids.get(&text)?;
-        *self.pool_guesses.at(name) = pool.0;
-        Some(pool)
-    }
-
+    /// Also says whether the pool is new.
     #[cold]
-    pub fn find_or_add_pool(&mut self, name: &[u8]) -> Result<PoolId, Refusal> {
-        let text = self.names.find(name);
-        if let Some(&pool) = text.and_then(|text| self.pool_ids.get(&text)) {
-            return Ok(pool);
+    pub fn find_or_add_pool(
+        &mut self,
+        name: &[u8],
+        tenure: Tenure,
+        forget: Forget,
+    ) -> Result<(PoolId, bool), Refusal> {
+        let known = self.pool_named(name);
+        let lasts = |id: PoolId| self.pools.get(id.0).map(|it| it.tenure) == Some(Tenure::Lasting);
+        if let Some(id) = known.filter(|&id| lasts(id)) {
+            return Ok((id, false));
         }
+        let tenure = self.pools.grant(tenure).ok_or(Refusal::Limit("pools"))?;
+        let id = known.map_or_else(|| self.add_pool(name, forget), Ok)?;
+        self.pools.renew(id.0, tenure, self.era);
+        Ok((id, known.is_none()))
+    }
+
+    fn add_pool(&mut self, name: &[u8], forget: Forget) -> Result<PoolId, Refusal> {
         // Cutting the name short instead could merge two pools.
         if name.len() > limits::NAME_BYTES {
             return Err(Refusal::Limit("bytes in a pool's name"));
         }
-        if self.pools.len() >= limits::POOLS {
+        self.make_room(List::Pools, forget);
+        if self.pools.is_full() {
             return Err(Refusal::Limit("pools"));
         }
-        reserve(&mut self.pools, &mut self.pool_ids)?;
-        let name = text.map_or_else(|| self.names.define(name), Ok)?;
-        let id = PoolId::at(self.pools.len());
-        let unlabelled = self.add_holder(id, Origin::default())?;
-        self.pool_ids.insert(name, id);
-        self.pools.push(Pool {
+        self.pools.reserve()?;
+        self.pool_ids.try_reserve(1)?;
+        self.holders.reserve()?;
+        // Its name and first holder are beyond the limits, so a flood of labels cannot shut it out.
+        let name =
+            (self.names.find(name)).map_or_else(|| self.names.add_text(name, self.era), Ok)?;
+        self.names.texts.add_user(name.0);
+        let pool = Pool {
             name,
-            raw_name: self.names.raw(name),
-            blocks: Blocks::new(),
-            live_bytes: 0,
-            peak_bytes: 0,
-            total_bytes: 0,
-            alarm: MOST_LIVE_BYTES,
-            unlabelled,
-            is_estimated: false,
-            evictions: 0,
-            evicted_bytes: 0,
-            watches: Vec::new(),
-        });
+            // SAFETY: the pool is a user of the text.
+            raw_name: unsafe { unbound(self.names.peek_raw(name).unwrap_or_default()) },
+            ..Pool::default()
+        };
+        let id = PoolId(self.pools.add(pool, Tenure::Passing, self.era));
+        self.pool_ids.insert(name, id);
+        let holder = Holder::empty(id, Origin::default());
+        let unlabelled = HolderId(self.holders.add(holder, Tenure::Lasting, self.era));
+        if let Some(pool) = self.pools.used(id.0) {
+            pool.value.unlabelled = unlabelled;
+        }
         Ok(id)
     }
 
-    #[inline(always)]
+    /// What a caller may keep for a pool.
+    pub fn pool_handle(&self, id: PoolId) -> PoolId {
+        PoolId(self.pools.handle(id.0))
+    }
+
     pub fn unlabelled_holder(&self, pool: PoolId) -> HolderId {
-        (self.pools.get(pool.index())).map_or(HolderId::NONE, |pool| pool.unlabelled)
+        (self.pools.get(pool.0)).map_or(HolderId::NONE, |pool| pool.value.unlabelled)
     }
 
-    /// The holder for `origin`, if it was used recently.
-    #[inline(always)]
-    pub fn recall_holder(&mut self, id: PoolId, origin: Origin) -> Option<HolderId> {
-        if origin == Origin::default() {
-            return Some(self.pools.get(id.index())?.unlabelled);
+    /// `origin` has bare ids.
+    pub fn holder(
+        &mut self,
+        pool: PoolId,
+        origin: Origin,
+        forget: Forget,
+    ) -> Result<HolderId, Refusal> {
+        let unlabelled = self
+            .pools
+            .get(pool.0)
+            .ok_or(Refusal::Handle)?
+            .value
+            .unlabelled;
+        match self.holder_ids.get(&(pool, origin)) {
+            Some(&holder) => return Ok(holder),
+            None if origin == Origin::default() => return Ok(unlabelled),
+            None => {}
         }
-        let guess = HolderId(*self.holder_guesses.of(guess_key(id, origin)));
-        let holder = self.holders.get(guess.index())?;
-        (holder.pool == id && holder.origin == origin).then_some(guess)
-    }
-
-    #[inline(always)]
-    pub fn holder(&mut self, id: PoolId, origin: Origin) -> Result<HolderId, Refusal> {
-        self.recall_holder(id, origin)
-            .map_or_else(|| self.search_holder(id, origin), Ok)
-    }
-
-    #[inline(never)]
-    fn search_holder(&mut self, pool: PoolId, origin: Origin) -> Result<HolderId, Refusal> {
-        let holder = match self.holder_ids.get(&(pool, origin)) {
-            Some(&holder) => holder,
-            None if !self.has_pool(pool) || !self.knows(origin) => return Err(Refusal::Handle),
-            None if self.holders.len() >= limits::HOLDERS => {
-                return Err(Refusal::Limit("combinations of pool, label and site"));
-            }
-            None => self.add_holder(pool, origin)?,
+        // First, so that none of them gives way for the holder.
+        self.retain(origin);
+        self.make_room(List::Holders, forget);
+        let room = match self.holders.is_full() {
+            true => Err(Refusal::Limit("combinations of pool, label and site")),
+            false => (self.holders.reserve()).and_then(|()| Ok(self.holder_ids.try_reserve(1)?)),
         };
-        *self.holder_guesses.of(guess_key(pool, origin)) = holder.0;
-        Ok(holder)
-    }
-
-    pub fn knows(&self, origin: Origin) -> bool {
-        origin.label.0.max(origin.stack.0) as usize <= self.names.text_count()
-            && origin.site.0 as usize <= self.names.sites().len()
-    }
-
-    fn add_holder(&mut self, pool: PoolId, origin: Origin) -> Result<HolderId, Refusal> {
-        reserve(&mut self.holders, &mut self.holder_ids)?;
-        let id = HolderId::at(self.holders.len());
-        self.holders.push(Holder {
-            pool,
-            origin,
-            live_bytes: 0,
-            live_blocks: 0,
-        });
+        room.inspect_err(|_| self.let_go(origin))?;
+        self.pools.add_user(pool.0);
+        let holder = Holder::empty(pool, origin);
+        let id = HolderId(self.holders.add(holder, Tenure::Passing, self.era));
         self.holder_ids.insert((pool, origin), id);
         Ok(id)
+    }
+
+    /// Keeps the names of `origin`, which has bare ids, until [`Self::let_go`].
+    pub fn retain(&mut self, origin: Origin) {
+        self.names.texts.add_user(origin.label.0);
+        self.names.texts.add_user(origin.stack.0);
+        self.names.sites.add_user(origin.site.0);
+    }
+
+    pub fn let_go(&mut self, origin: Origin) {
+        self.names.texts.drop_user(origin.label.0);
+        self.names.texts.drop_user(origin.stack.0);
+        self.names.sites.drop_user(origin.site.0);
     }
 }

@@ -130,6 +130,12 @@ impl Table {
         }
     }
 
+    pub fn get(&mut self, address: u64) -> Option<u64> {
+        // SAFETY: a table that is not empty has slots.
+        let found = (self.len > 0).then(|| unsafe { self.probe(address) }.1);
+        found.filter(|&value| value != 0)
+    }
+
     /// False, with nothing changed, if the table is full or the address is taken.
     #[inline(always)]
     pub fn insert(&mut self, block: Slot) -> bool {
@@ -147,14 +153,14 @@ impl Table {
         true
     }
 
-    /// Removes `address` if it is there and its value is at most `most`.
+    /// Removes `address` if it is there and `accepts` its value.
     #[inline(always)]
-    pub fn remove(&mut self, address: u64, most: u64) -> Option<u64> {
+    pub fn remove(&mut self, address: u64, accepts: impl FnOnce(u64) -> bool) -> Option<u64> {
         let len = self.len.checked_sub(1)?;
         // SAFETY: a table that is not empty has slots.
         unsafe {
             let (mut hole, value) = self.probe(address);
-            if value == 0 || value > most {
+            if value == 0 || !accepts(value) {
                 return None;
             }
             // Later members of the run move back, so there are no tombstones to clean up.

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::model::{Event, limits};
+use crate::model::{Event, PoolSnapshot, limits};
 
 const POOLS: [&str; 3] = ["local", "gpu0", ""];
 const LABELS: [&str; 3] = ["", "a", "b"];
@@ -34,9 +34,21 @@ enum Step {
     BeginScope,
     EndScope(usize),
     WalkOn,
+    /// Begins a census, or takes it one step further.
+    Count,
+    /// Makes holders that hold nothing, so that others give way.
+    Flood,
 }
 
-fn step() -> impl Strategy<Value = (usize, bool, Step)> {
+/// How an allocation or a free is tried first.
+#[derive(Clone, Copy, Debug)]
+enum Way {
+    InGeneral,
+    Quickly,
+    OnCore(usize),
+}
+
+fn step() -> impl Strategy<Value = (usize, Way, Step)> {
     let address = || prop_oneof![8 => 0..24u64, 1 => Just(u64::MAX), 1 => any::<u64>()];
     let bytes = prop_oneof![8 => 0..5000u64, 1 => (1u64 << 44) - 3..(1 << 44) + 3, 1 => 1u64 << 62..1 << 63];
     let stride = prop::sample::select(vec![1, 16, 4096, 1 << 32]);
@@ -51,8 +63,11 @@ fn step() -> impl Strategy<Value = (usize, bool, Step)> {
         4 => Just(Step::BeginScope),
         4 => (0..4usize).prop_map(Step::EndScope),
         8 => Just(Step::WalkOn),
+        6 => Just(Step::Count),
+        1 => Just(Step::Flood),
     ];
-    (0..POOLS.len(), any::<bool>(), step)
+    let way = prop_oneof![1 => Just(Way::InGeneral), 1 => Just(Way::Quickly), 3 => (0..3usize).prop_map(Way::OnCore)];
+    (0..POOLS.len(), way, step)
 }
 
 #[derive(Default)]
@@ -72,6 +87,34 @@ struct Harness {
     /// A viewer that is told of blocks by the walk, and of changes behind the walk.
     walk: Walk,
     seen: BTreeMap<(usize, u64), u64>,
+    cores: [Changes; 3],
+    is_in_phase: bool,
+    /// What the census that is under way must find.
+    counting: Option<Vec<Holdings>>,
+    floods: usize,
+}
+
+/// Bytes and blocks, by label.
+type Holdings = BTreeMap<String, (i64, i64)>;
+
+fn holdings_in(mut census: Census) -> Vec<Holdings> {
+    let holdings = |pool: &PoolSnapshot| {
+        let holders = pool.holders.iter();
+        Holdings::from_iter(holders.map(|held| (held.label.into(), (held.bytes, held.blocks))))
+    };
+    census.take_pools().unwrap().iter().map(holdings).collect()
+}
+
+fn add_pool(ledger: &mut Ledger, name: &str) -> Result<(PoolId, bool), Refusal> {
+    ledger.find_or_add_pool(name.as_bytes(), Tenure::Passing, &mut drop)
+}
+
+fn holder(ledger: &mut Ledger, pool: PoolId, label: &str) -> HolderId {
+    let origin = Origin {
+        label: (ledger.intern(label.as_bytes(), Tenure::Passing, &mut drop)).unwrap(),
+        ..Origin::default()
+    };
+    ledger.holder(pool, origin, &mut drop).unwrap()
 }
 
 impl Harness {
@@ -79,27 +122,85 @@ impl Harness {
         let mut ledger = Ledger::new();
         POOLS
             .iter()
-            .for_each(|name| _ = ledger.find_or_add_pool(name.as_bytes()).unwrap());
+            .for_each(|name| _ = add_pool(&mut ledger, name).unwrap());
         Self {
             ledger,
             model: Default::default(),
             walk: Walk::default(),
             seen: BTreeMap::new(),
+            cores: [const { Changes::new() }; 3],
+            is_in_phase: false,
+            counting: None,
+            floods: 0,
         }
     }
 
-    fn alloc(&mut self, index: usize, quickly: bool, address: u64, bytes: u64, label: usize) {
-        let (pool, at, model) = (PoolId::at(index), Address(address), &mut self.model[index]);
-        let origin = Origin {
-            label: self.ledger.names.intern(LABELS[label].as_bytes()).unwrap(),
-            ..Origin::default()
+    fn end_phase(&mut self) {
+        if std::mem::take(&mut self.is_in_phase) {
+            (self.ledger).end_phase(self.cores.iter_mut().enumerate(), drop);
+        }
+    }
+
+    /// Ends the phase if the ledger declines.
+    fn in_parallel<T>(
+        &mut self,
+        way: Way,
+        pool: PoolId,
+        call: impl FnOnce(&Ledger, Place) -> Option<T>,
+    ) -> Option<T> {
+        let done = match way {
+            Way::OnCore(core) => {
+                if !std::mem::replace(&mut self.is_in_phase, true) {
+                    self.ledger.share_pool(pool);
+                    self.ledger.begin_phase(core == 0);
+                }
+                let (cores_in_use, changes) = (0b111, &mut self.cores[core]);
+                call(
+                    &self.ledger,
+                    Place {
+                        core,
+                        cores_in_use,
+                        changes,
+                    },
+                )
+            }
+            _ => None,
         };
-        let block = Block {
-            holder: self.ledger.holder(pool, origin).unwrap(),
-            bytes,
-        };
-        let mut replaced = None;
-        if !(quickly && self.ledger.admit_quickly(pool, at, block)) {
+        if done.is_none() || self.cores.iter().any(|core| core.ends_phase) {
+            self.end_phase();
+        }
+        done
+    }
+
+    fn alloc(&mut self, index: usize, way: Way, address: u64, bytes: u64, label: usize) {
+        let (pool, at) = (PoolId::at(index), Address(address));
+        let mut guesses = Guesses::new();
+        let known = self
+            .ledger
+            .names
+            .find(LABELS[label].as_bytes())
+            .and_then(|label| {
+                self.ledger.find_holder(
+                    &mut guesses,
+                    pool,
+                    Origin {
+                        label,
+                        ..Origin::default()
+                    },
+                )
+            });
+        if known.is_none() && label != 0 {
+            self.end_phase();
+        }
+        let holder = known.unwrap_or_else(|| holder(&mut self.ledger, pool, LABELS[label]));
+        let block = Block { holder, bytes };
+        let shared = self.in_parallel(way, pool, |ledger, place| {
+            ledger.admit_in_parallel(place, pool, at, block, |after| after + 1)
+        });
+        let (model, mut replaced) = (&mut self.model[index], None);
+        if shared.is_none()
+            && !(matches!(way, Way::Quickly) && self.ledger.admit_quickly(pool, at, block))
+        {
             let admission = self.ledger.admit(pool, at, block);
             assert_eq!(admission.is_err(), model.live + bytes > i64::MAX as u64);
             let Ok(admission) = admission else { return };
@@ -139,16 +240,21 @@ impl Harness {
         }
     }
 
-    fn free(&mut self, index: usize, quickly: bool, address: u64) {
+    fn free(&mut self, index: usize, way: Way, address: u64) {
         let (pool, at) = (PoolId::at(index), Address(address));
-        let quick = quickly
-            .then(|| self.ledger.release_quickly(pool, at))
-            .flatten();
+        let shared = self.in_parallel(way, pool, |ledger, place| {
+            ledger.release_in_parallel(place, pool, at, |_, after| after + 1)
+        });
+        let quick = match way {
+            Way::Quickly => self.ledger.release_quickly(pool, at),
+            _ => shared,
+        };
         let removed = quick.or_else(|| self.ledger.release(pool, at));
         self.remove(index, address, removed);
     }
 
     fn walk_on(&mut self) -> bool {
+        self.end_phase();
         self.ledger.continue_walk(&mut self.walk, |event| {
             let Event::Alloc {
                 holder,
@@ -159,7 +265,7 @@ impl Harness {
             else {
                 panic!("{event:?}")
             };
-            let (pool, _) = self.ledger.describe_holder(holder).unwrap();
+            let pool = self.ledger.pool_of(holder).unwrap();
             assert_eq!(
                 self.seen.insert((pool.index(), address.0), bytes),
                 None,
@@ -168,15 +274,22 @@ impl Harness {
         })
     }
 
-    fn apply(&mut self, (index, quickly, step): (usize, bool, Step)) {
+    fn apply(&mut self, (index, way, step): (usize, Way, Step)) {
+        use Step::{Alloc, AllocMany, Free, FreeMost};
+        if !matches!(
+            step,
+            Alloc { .. } | AllocMany { .. } | Free(_) | FreeMost { .. }
+        ) {
+            self.end_phase();
+        }
         let (pool, model) = (PoolId::at(index), &mut self.model[index]);
         match step {
             Step::Alloc {
                 address,
                 bytes,
                 label,
-            } => self.alloc(index, quickly, address, bytes, label),
-            Step::Free(address) => self.free(index, quickly, address),
+            } => self.alloc(index, way, address, bytes, label),
+            Step::Free(address) => self.free(index, way, address),
             Step::Evict(address) => {
                 let removed = self.ledger.evict(pool, Address(address));
                 model.evictions += i64::from(model.blocks.contains_key(&address));
@@ -187,14 +300,13 @@ impl Harness {
                 count,
                 stride,
             } => {
-                (0..count).for_each(|n| {
-                    self.alloc(index, quickly, first.wrapping_add(n * stride), n % 7, 1)
-                });
+                (0..count)
+                    .for_each(|n| self.alloc(index, way, first.wrapping_add(n * stride), n % 7, 1));
             }
             Step::FreeMost { keep_one_in } => {
                 let addresses: Vec<_> = model.blocks.keys().copied().enumerate().collect();
                 for (_, address) in addresses.into_iter().filter(|(n, _)| n % keep_one_in != 0) {
-                    self.free(index, quickly, address);
+                    self.free(index, way, address);
                 }
             }
             Step::Clear => {
@@ -224,17 +336,21 @@ impl Harness {
             }
             Step::EndScope(_) => {}
             Step::WalkOn => _ = self.walk_on(),
+            Step::Count => self.count(),
+            Step::Flood => {
+                self.floods += 1;
+                (0..5000).for_each(|n| {
+                    _ = holder(&mut self.ledger, pool, &format!("{n} of {}", self.floods))
+                });
+            }
         }
     }
 
     fn check_totals(&self) {
-        for (pool, model) in self
-            .ledger
-            .pool_snapshots(false)
-            .unwrap()
-            .iter()
-            .zip(&self.model)
-        {
+        if self.is_in_phase {
+            return;
+        }
+        for (pool, model) in self.ledger.all_totals().unwrap().iter().zip(&self.model) {
             assert_eq!(
                 (
                     pool.live_bytes,
@@ -254,26 +370,33 @@ impl Harness {
         }
     }
 
+    fn count(&mut self) {
+        if self.counting.is_none() {
+            let holdings = |model: &ModelPool| {
+                let mut holdings = Holdings::new();
+                for &(bytes, label) in model.blocks.values() {
+                    let label = ["(unlabelled)", "a", "b"][label];
+                    let sum = holdings.entry(label.into()).or_default();
+                    *sum = (sum.0 + bytes as i64, sum.1 + 1);
+                }
+                holdings
+            };
+            self.counting = Some(self.model.iter().map(holdings).collect());
+            let census = self.ledger.begin_census(true, Loan::default()).unwrap();
+            self.ledger.pause_census(census);
+        } else if let Some(census) = self.ledger.resume_census() {
+            assert_eq!(Some(holdings_in(census)), self.counting.take());
+        }
+    }
+
     fn check_blocks(mut self) {
-        for (pool, model) in self
-            .ledger
-            .pool_snapshots(true)
-            .unwrap()
-            .iter()
-            .zip(&self.model)
-        {
-            let mut expected = BTreeMap::new();
-            for &(bytes, label) in model.blocks.values() {
-                let sum: &mut (i64, i64) = expected
-                    .entry(["(unlabelled)", "a", "b"][label])
-                    .or_default();
-                *sum = (sum.0 + bytes as i64, sum.1 + 1);
+        self.end_phase();
+        self.check_totals();
+        for _ in 0..2 {
+            self.count();
+            while self.counting.is_some() {
+                self.count();
             }
-            let holders = pool
-                .holders
-                .iter()
-                .map(|held| (held.label, (held.bytes, held.blocks)));
-            assert_eq!(holders.collect::<BTreeMap<_, _>>(), expected);
         }
         while self.walk_on() {}
         let live = self.model.iter().enumerate().flat_map(|(index, model)| {
@@ -317,7 +440,7 @@ fn a_paused_walk_survives_splits_and_merges() {
         most.clone(),
         most,
     ] {
-        harness.apply((0, true, step));
+        harness.apply((0, Way::Quickly, step));
         harness.walk_on();
         harness.walk_on();
     }
@@ -350,10 +473,26 @@ fn a_watermark_fires_once_until_it_is_armed_again() {
 #[test]
 fn a_flood_of_names_cannot_shut_out_a_pool() {
     let mut ledger = Ledger::new();
-    (0..limits::NAMES).for_each(|n| _ = ledger.names.intern(n.to_string().as_bytes()).unwrap());
-    assert_eq!(
-        ledger.names.intern(b"one more"),
-        Err(Refusal::Limit("names"))
-    );
-    assert_eq!(ledger.find_or_add_pool(b"gpu0"), Ok(PoolId(1)));
+    let mut intern = |name: &str, tenure| ledger.intern(name.as_bytes(), tenure, &mut drop);
+    let kept = (0..limits::NAMES).filter(|n| intern(&n.to_string(), Tenure::Lasting).is_ok());
+    assert_eq!(kept.count(), limits::NAMES / 8 * 7);
+    assert!(intern("a label", Tenure::Passing).is_ok());
+    assert_eq!(add_pool(&mut ledger, "gpu0"), Ok((PoolId(1), true)));
+}
+
+#[test]
+fn a_pool_below_its_peak_is_counted_with_credit_that_cores_lend_each_other() {
+    let mut harness = Harness::new();
+    harness.alloc(0, Way::InGeneral, 0, 300, 0);
+    harness.free(0, Way::InGeneral, 0);
+    let mut rounds_in_one_phase = 0;
+    for round in 0..20_000 {
+        (0..3).for_each(|n| harness.alloc(0, Way::OnCore(n), n as u64, 100, 0));
+        (0..3).for_each(|n| harness.free(0, Way::OnCore(round % 3), n));
+        rounds_in_one_phase = rounds_in_one_phase.max(harness.cores[0].hooks / 2);
+    }
+    assert!(rounds_in_one_phase > 10_000);
+    (0..4).for_each(|n| harness.alloc(0, Way::OnCore(0), n, 100 - n / 3 * 99, 0));
+    assert_eq!(harness.model[0].peak, 301);
+    harness.check_blocks();
 }

@@ -48,11 +48,39 @@ impl Pool {
         });
         self.alarm = levels.fold(MOST_LIVE_BYTES, u64::min);
     }
+
+    pub(super) fn lowest_watermark(&self) -> u64 {
+        let levels = self.watches.iter().filter_map(|(_, watch)| match *watch {
+            Watch::Watermark { level, armed, .. } => armed.then_some(level),
+            Watch::Scope { .. } => None,
+        });
+        levels.fold(MOST_LIVE_BYTES, u64::min)
+    }
+
+    /// Brings the watches up to date with an allocation that left `live_bytes` in the pool.
+    pub(super) fn reached(&mut self, live_bytes: u64, mut fire: impl FnMut(i32)) {
+        for (_, watch) in &mut self.watches {
+            match watch {
+                Watch::Scope { peak, .. } => *peak = live_bytes.max(*peak),
+                Watch::Watermark {
+                    level,
+                    armed,
+                    signal,
+                } => {
+                    if *armed && live_bytes > *level {
+                        *armed = false;
+                        fire(*signal);
+                    }
+                }
+            }
+        }
+        self.set_alarm();
+    }
 }
 
 impl Ledger {
     fn watch(&mut self, id: PoolId, make: impl Fn(&Pool) -> Watch) -> Result<WatchId, Refusal> {
-        let pool = self.pools.get_mut(id.index()).ok_or(Refusal::Handle)?;
+        let pool = &mut self.pools.get_mut(id.0).ok_or(Refusal::Handle)?.value;
         if self.open_watches >= limits::WATCHES {
             return Err(Refusal::Limit("open scopes and watermarks"));
         }
@@ -66,7 +94,7 @@ impl Ledger {
     }
 
     fn find_watch(&mut self, id: WatchId) -> Option<(&mut Pool, usize)> {
-        let pool = self.pools.get_mut(id.pool().index())?;
+        let pool = self.pool_mut(id.pool()).ok()?;
         let index = pool.watches.iter().rposition(|(known, _)| *known == id)?;
         Some((pool, index))
     }
@@ -138,7 +166,7 @@ impl Ledger {
     }
 
     pub fn watermark_signals(&self) -> impl Iterator<Item = i32> {
-        let watches = self.pools.iter().flat_map(|pool| &pool.watches);
+        let watches = self.pools.iter().flat_map(|(_, pool)| &pool.watches);
         watches.filter_map(|(_, watch)| match *watch {
             Watch::Watermark { signal, .. } => Some(signal),
             Watch::Scope { .. } => None,
@@ -147,25 +175,9 @@ impl Ledger {
 
     /// Brings the watches up to date after an allocation that raised the alarm.
     #[cold]
-    pub fn answer_alarm(&mut self, pool: PoolId, mut fire: impl FnMut(i32)) {
-        let Some(pool) = self.pools.get_mut(pool.index()) else {
-            return;
-        };
-        for (_, watch) in &mut pool.watches {
-            match watch {
-                Watch::Scope { peak, .. } => *peak = pool.live_bytes.max(*peak),
-                Watch::Watermark {
-                    level,
-                    armed,
-                    signal,
-                } => {
-                    if *armed && pool.live_bytes > *level {
-                        *armed = false;
-                        fire(*signal);
-                    }
-                }
-            }
+    pub fn answer_alarm(&mut self, pool: PoolId, fire: impl FnMut(i32)) {
+        if let Ok(pool) = self.pool_mut(pool) {
+            pool.reached(pool.live_bytes, fire);
         }
-        pool.set_alarm();
     }
 }

@@ -41,3 +41,9 @@ pub struct Site {
     pub line: u32,
     pub colour: u32,
 }
+
+impl Site {
+    pub fn texts(&self) -> [TextId; 3] {
+        [self.name, self.function, self.file]
+    }
+}

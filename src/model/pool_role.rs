@@ -6,7 +6,7 @@ use super::PoolSnapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PoolRole<'a> {
-    /// `local`: host memory.
+    /// `local` and `malloc`: host memory.
     Local,
     /// Any other name: device memory in use.
     Device,
@@ -21,7 +21,7 @@ impl<'a> PoolRole<'a> {
     pub const DRIVER_SUFFIX: &'static str = "/driver";
 
     pub fn of(name: &'a str) -> Self {
-        if name == "local" {
+        if matches!(name, "local" | "malloc") {
             Self::Local
         } else if name == "nursery" {
             Self::Nursery(None)
@@ -48,6 +48,11 @@ pub struct DeviceMemory<'a> {
 }
 
 impl DeviceMemory<'_> {
+    /// The same figures, under another copy of the device's name.
+    pub fn of_device(self, device: &str) -> DeviceMemory<'_> {
+        DeviceMemory { device, ..self }
+    }
+
     /// It takes both the driver's figure and hooks to tell.
     pub fn unaccounted(&self) -> Option<i64> {
         let known = self.in_use.saturating_add(self.cached);

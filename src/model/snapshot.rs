@@ -13,6 +13,8 @@ pub struct Snapshot<'a> {
     pub counters: Counters,
     /// In order of first use.
     pub pools: Vec<PoolSnapshot<'a>>,
+    /// Pools that held nothing and made room for new ones. They are not listed.
+    pub pools_given_way: i64,
     pub anomalies: Anomalies,
     /// Most time first.
     pub kernels: Vec<KernelStats<'a>>,

@@ -95,6 +95,18 @@ impl EventClock {
         self.latest
     }
 
+    /// Like [`Self::now`], but later than `time` and than any reading before.
+    #[inline(always)]
+    pub fn now_after(&mut self, time: u64) -> u64 {
+        self.latest = self.latest.max(time) + 1;
+        self.now()
+    }
+
+    #[inline(always)]
+    pub fn latest(&self) -> u64 {
+        self.latest
+    }
+
     #[cold]
     fn anchor(&mut self) -> u64 {
         const MAX_READING_CYCLES: u64 = 4096;

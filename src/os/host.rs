@@ -10,12 +10,6 @@ unsafe extern "C" {
     safe fn host_ghc_default_config() -> *const c_void;
     safe fn host_mallinfo2() -> Option<extern "C" fn() -> libc::mallinfo2>;
     safe fn host_ignores_settings() -> c_int;
-    safe fn host_is_single_threaded() -> c_int;
-}
-
-/// False if the C library cannot tell.
-pub fn is_single_threaded() -> bool {
-    host_is_single_threaded() != 0
 }
 
 /// The definition of `name` that the dynamic linker gives to everyone.

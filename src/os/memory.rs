@@ -27,6 +27,9 @@ unsafe impl Plain for u8 {}
 // SAFETY: the mapping is owned, and holds plain data.
 unsafe impl<T: Plain> Send for Pages<T> {}
 
+// SAFETY: a shared reference only reads it.
+unsafe impl<T: Plain> Sync for Pages<T> {}
+
 impl<T: Plain> Pages<T> {
     pub const fn empty() -> Self {
         Self {

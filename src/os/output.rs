@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
-use super::SavedErrno;
+use portable_atomic::{AtomicBool, Ordering};
+
 use super::thread::{BlockedSignals, signal_set};
+use super::{SavedErrno, stderr};
 
 /// How long a report waits for a reader that has stopped reading.
 pub const REPORT_PATIENCE: Duration = Duration::from_secs(2);
@@ -112,17 +114,37 @@ impl Write for Output {
     }
 }
 
-/// Writes to stderr. If that is closed, or stays full for `patience`, the text is lost.
-pub fn to_stderr(patience: Duration, write: impl FnOnce(&mut Output) -> io::Result<()>) {
+static FOLLOWS_REDIRECTIONS: AtomicBool = AtomicBool::new(false);
+
+/// The user has asked for output, so from now on lines go even to a stderr that was redirected.
+pub fn follow_redirections() {
+    FOLLOWS_REDIRECTIONS.store(true, Ordering::Relaxed);
+}
+
+fn write_stderr(
+    was_asked_for: bool,
+    patience: Duration,
+    write: impl FnOnce(&mut Output) -> io::Result<()>,
+) {
     let _errno = SavedErrno::save();
-    let mut output = Output::new(libc::STDERR_FILENO, patience);
-    let _nowhere_to_report = write(&mut output).and_then(|()| output.flush());
+    if stderr::is_original() || was_asked_for && stderr::looks_redirected() {
+        let mut output = Output::new(libc::STDERR_FILENO, patience);
+        let _nowhere_to_report = write(&mut output).and_then(|()| output.flush());
+    }
+}
+
+/// Writes a report to stderr. If that is closed, or stays full for `patience`, the text is lost.
+pub fn to_stderr(patience: Duration, write: impl FnOnce(&mut Output) -> io::Result<()>) {
+    write_stderr(true, patience, write);
 }
 
 /// Prints one line on stderr. It never waits, so hooks may call it.
 #[cold]
 pub fn say(message: fmt::Arguments) {
-    to_stderr(Duration::ZERO, |out| writeln!(out, "accmon: {message}"));
+    let was_asked_for = FOLLOWS_REDIRECTIONS.load(Ordering::Relaxed);
+    write_stderr(was_asked_for, Duration::ZERO, |out| {
+        writeln!(out, "accmon: {message}")
+    });
 }
 
 /// Shows an I/O error. The standard `Display` allocates, and these are often out-of-memory errors.

@@ -25,6 +25,13 @@ pub fn token() -> usize {
     return unsafe { libc::pthread_self() } as usize;
 }
 
+/// The processor that this thread was running on a moment ago.
+#[inline(always)]
+pub fn processor() -> usize {
+    // SAFETY: no preconditions.
+    unsafe { libc::sched_getcpu() as usize }
+}
+
 thread_local! {
     // No destructor, so it stays readable while the thread's other locals are destroyed.
     static ID: Cell<u32> = const { Cell::new(0) };

@@ -5,8 +5,11 @@
 
 use std::ffi::c_void;
 
-use portable_atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::OnceLock;
 
+use portable_atomic::{AtomicBool, AtomicI64, AtomicPtr, Ordering};
+
+use crate::ledger::inspect::Directory;
 use crate::model::Counter;
 use crate::os::{host, image};
 use crate::runtime::monitor::counters;
@@ -18,6 +21,8 @@ pub struct Presence {
     started: AtomicBool,
     counter: &'static AtomicI64,
     injected: extern "C" fn(),
+    /// For `accmon top`, in another process. Null until this copy has been loaded.
+    directory: AtomicPtr<Directory>,
 }
 
 static PRESENCE: Presence = Presence {
@@ -25,7 +30,17 @@ static PRESENCE: Presence = Presence {
     started: AtomicBool::new(false),
     counter: counters::linked(Counter::Evictions),
     injected: crate::runtime::services::gpus::injected,
+    directory: AtomicPtr::new(std::ptr::null_mut()),
 };
+
+/// Where in a [`Presence`] the address of its ledger's directory is.
+pub const DIRECTORY_AT: usize = std::mem::offset_of!(Presence, directory);
+
+pub fn publish_directory() {
+    static DIRECTORY: OnceLock<Directory> = OnceLock::new();
+    let directory = DIRECTORY.get_or_init(crate::runtime::directory);
+    (PRESENCE.directory).store(std::ptr::from_ref(directory).cast_mut(), Ordering::Release);
+}
 
 std::arch::global_asm!(
     ".hidden {presence}",

@@ -16,7 +16,7 @@ use crate::model::{Counters, Snapshot};
 use crate::os::lock::Lock;
 use crate::os::memory::Pages;
 use crate::os::output::{Cause, Output, REPORT_PATIENCE, say, to_stderr};
-use crate::os::{clock, host};
+use crate::os::{SavedErrno, clock, host};
 use crate::runtime::monitor::rank;
 use crate::runtime::monitor::{anomalies, counters};
 use crate::runtime::{Detail, MONITOR, services};
@@ -40,6 +40,7 @@ pub extern "C" fn on_exit() {
     if FINISHED.swap(std::process::id(), Ordering::Relaxed) == std::process::id() {
         return;
     }
+    let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         let unused = counters::read() == Counters::default() || copies::shares_counters();
         if start::is_standing_by() && unused {
@@ -96,7 +97,7 @@ fn final_snapshot(in_full: bool) -> Snapshot<'static> {
     let Some(mut monitor) = MONITOR.lock_within(LOCK_PATIENCE) else {
         if in_full {
             say(format_args!(
-                "pools are unavailable: the program exited or forked inside a hook"
+                "pools are unavailable: the program exited, forked or jumped out inside a hook"
             ));
         }
         return Snapshot {

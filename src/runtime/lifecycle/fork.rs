@@ -40,6 +40,7 @@ impl Monitor {
     pub fn leave_parents_views(&mut self) {
         self.views.set_recorder(None);
         self.views.set_feed(None);
+        self.ledger.abandon_census();
     }
 }
 
@@ -47,7 +48,7 @@ extern "C" fn in_child() {
     let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         start::forked();
-        MONITOR.forked(HOLDING.get());
+        MONITOR.forked();
         if HOLDING.take() {
             // SAFETY: `before` forgot a guard on the thread that this one is a copy of.
             let mut monitor = unsafe { MONITOR.resume() };

@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use portable_atomic::{AtomicU8, AtomicU32, Ordering};
 
 use super::{copies, exit, fork};
-use crate::config::{FileName, Setting};
+use crate::config::{FileName, Setting, point_out_misspellings};
 use crate::os::output::say;
-use crate::os::{SavedErrno, biased, clock, host, image, last_thread, memory, thread};
+use crate::os::{SavedErrno, clock, image, last_thread, stderr, thread};
 use crate::runtime::monitor::outputs;
 use crate::runtime::services::{recording, tracy};
 use crate::runtime::{MONITOR, services};
@@ -43,6 +43,8 @@ pub extern "C" fn on_load() {
     let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         image::pin();
+        stderr::remember();
+        copies::publish_directory();
         last_thread::notice_end_of_main();
         if !copies::should_stand_by() && advance(UNSTARTED, RUNNING) {
             start();
@@ -86,11 +88,8 @@ fn catch_up() {
             if let Some(mut monitor) = MONITOR.lock() {
                 monitor.leave_parents_views();
             }
-            if let Some((name, limit)) = settings().and_then(|settings| settings.record.as_ref())
-                && name.is_per_process()
-                && memory::has_headroom(1 << 20)
-            {
-                recording::start(name, *limit);
+            if settings().is_some() {
+                services::start_in_child();
             }
         }
         _ => {}
@@ -129,9 +128,7 @@ fn start() {
         record: file("ACCMON_RECORD").map(|name| (name, recording::limit())),
     });
     fork::install_handlers();
-    if host::is_single_threaded() {
-        biased::enable();
-    }
+    point_out_misspellings();
     if settings.stats || settings.json.is_some() {
         outputs::view_turned_on();
         exit::reserve_memory();

@@ -14,7 +14,7 @@ const KINDS: usize = Anomaly::ALL.len();
 const WARNINGS_OF_A_KIND: u8 = 3;
 
 /// Anomalies of calls that could not take the lock.
-static UNSEEN: [AtomicI64; KINDS] = [const { AtomicI64::new(0) }; KINDS];
+pub static UNSEEN: [AtomicI64; KINDS] = [const { AtomicI64::new(0) }; KINDS];
 
 #[cold]
 pub fn note_unseen(kind: Anomaly) {

@@ -1,162 +1,41 @@
 //! The ways in which a hook can name its pool and say where its block comes from.
 
-use crate::ledger::Origin;
-use crate::model::{Address, PoolId, limits};
+use rustc_hash::FxHashMap;
+
+use crate::ledger::{Guesses, Ledger, Origin};
+use crate::model::{HolderId, PoolId};
 use crate::os::c_text::CText;
-use crate::runtime::Monitor;
-
-/// How a hook names its pool.
-pub trait PoolArgument: Copy {
-    /// False for a null name or a zero handle.
-    #[inline(always)]
-    fn is_given(self) -> bool {
-        true
-    }
-
-    /// False for a handle that was never given out.
-    #[inline(always)]
-    fn is_valid(self, _: &Monitor) -> bool {
-        true
-    }
-
-    /// Cheap and unable to panic, but it may not know.
-    fn recall(self, monitor: &mut Monitor) -> Option<PoolId>;
-    fn find(self, monitor: &mut Monitor) -> PoolId;
-    fn find_or_make(self, monitor: &mut Monitor) -> Option<PoolId>;
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address);
-}
-
-impl PoolArgument for Option<CText<'_>> {
-    #[inline(always)]
-    fn is_given(self) -> bool {
-        self.is_some()
-    }
-
-    #[inline(always)]
-    fn recall(self, monitor: &mut Monitor) -> Option<PoolId> {
-        monitor.ledger.recall_pool(self?)
-    }
-
-    #[inline(always)]
-    fn find(self, monitor: &mut Monitor) -> PoolId {
-        self.and_then(|name| monitor.ledger.find_pool(name))
-            .unwrap_or_default()
-    }
-
-    #[inline(always)]
-    fn find_or_make(self, monitor: &mut Monitor) -> Option<PoolId> {
-        monitor.pool(self?)
-    }
-
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address) {
-        let name = self.map_or(&[][..], |name| name.prefix(limits::NAME_BYTES));
-        monitor.unmatched_free(name, address);
-    }
-}
-
-impl PoolArgument for PoolId {
-    #[inline(always)]
-    fn is_given(self) -> bool {
-        self != Self::NONE
-    }
-
-    #[inline(always)]
-    fn is_valid(self, monitor: &Monitor) -> bool {
-        monitor.ledger.has_pool(self)
-    }
-
-    #[inline(always)]
-    fn recall(self, _: &mut Monitor) -> Option<PoolId> {
-        Some(self)
-    }
-
-    #[inline(always)]
-    fn find(self, _: &mut Monitor) -> PoolId {
-        self
-    }
-
-    #[inline(always)]
-    fn find_or_make(self, _: &mut Monitor) -> Option<PoolId> {
-        Some(self)
-    }
-
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address) {
-        let name = monitor.ledger.pool_raw_name(self).unwrap_or_default();
-        monitor.unmatched_free(name, address);
-    }
-}
-
-/// The pool "local", whose hooks are the busiest: its id is kept, so its name is not compared.
-#[derive(Clone, Copy)]
-pub struct Local;
-
-impl PoolArgument for Local {
-    #[inline(always)]
-    fn recall(self, monitor: &mut Monitor) -> Option<PoolId> {
-        Some(monitor.local_pool)
-    }
-
-    fn find(self, monitor: &mut Monitor) -> PoolId {
-        Some(CText::from(c"local")).find(monitor)
-    }
-
-    fn find_or_make(self, monitor: &mut Monitor) -> Option<PoolId> {
-        monitor.local_pool = monitor.pool(c"local".into())?;
-        Some(monitor.local_pool)
-    }
-
-    fn report_unmatched(self, monitor: &mut Monitor, address: Address) {
-        monitor.unmatched_free(b"local", address);
-    }
-}
-
-/// Where an allocation comes from.
-pub trait Provenance: Copy {
-    /// Cheap and unable to panic, but it may not know.
-    fn recall(self, monitor: &mut Monitor) -> Option<Origin>;
-
-    fn find(self, monitor: &mut Monitor) -> Origin {
-        self.recall(monitor).unwrap_or_default()
-    }
-
-    #[inline(always)]
-    fn key(self) -> u64 {
-        0
-    }
-}
 
 #[derive(Clone, Copy)]
-pub struct Anonymous;
+pub enum PoolArgument<'a> {
+    Named(CText<'a>),
+    Handle(PoolId),
+    /// The pool "local", whose hooks are the busiest: its id is kept, so its name is not compared.
+    Local,
+    /// A null name, or a zero handle.
+    Missing,
+}
 
-impl Provenance for Anonymous {
+pub use PoolArgument::Local;
+
+impl<'a> From<Option<CText<'a>>> for PoolArgument<'a> {
     #[inline(always)]
-    fn recall(self, _: &mut Monitor) -> Option<Origin> {
-        Some(Origin::default())
+    fn from(name: Option<CText<'a>>) -> Self {
+        name.map_or(Self::Missing, Self::Named)
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Labelled<'a>(pub Option<CText<'a>>);
-
-impl Provenance for Labelled<'_> {
+impl From<PoolId> for PoolArgument<'_> {
     #[inline(always)]
-    fn recall(self, monitor: &mut Monitor) -> Option<Origin> {
-        let label = monitor.ledger.names.recall(self.0?)?;
-        Some(Origin {
-            label,
-            ..Origin::default()
-        })
-    }
-
-    fn find(self, monitor: &mut Monitor) -> Origin {
-        Origin {
-            label: monitor.intern_c(self.0),
-            ..Origin::default()
+    fn from(handle: PoolId) -> Self {
+        match handle {
+            PoolId::NONE => Self::Missing,
+            _ => Self::Handle(handle),
         }
     }
 }
 
-/// What the caller knows, completed from the scope of a green thread.
+/// What the caller knows, to be completed from the scope of a green thread.
 #[derive(Clone, Copy, Default)]
 pub struct InTask {
     pub task: u64,
@@ -164,14 +43,76 @@ pub struct InTask {
     pub key: u64,
 }
 
-impl Provenance for InTask {
+/// Where an allocation comes from.
+#[derive(Clone, Copy, Default)]
+pub struct Provenance<'a> {
+    /// Takes the place of the label in `known`.
+    pub label: Option<CText<'a>>,
+    pub known: InTask,
+}
+
+impl<'a> Provenance<'a> {
     #[inline(always)]
-    fn recall(self, monitor: &mut Monitor) -> Option<Origin> {
-        Some(monitor.within_task(self.task, self.origin))
+    pub fn labelled(label: Option<CText<'a>>) -> Self {
+        let known = InTask::default();
+        Self { label, known }
+    }
+}
+
+impl From<InTask> for Provenance<'_> {
+    #[inline(always)]
+    fn from(known: InTask) -> Self {
+        Self { label: None, known }
+    }
+}
+
+/// The label scopes of green threads. Their names are retained.
+pub(super) type TaskScopes = FxHashMap<u64, Origin>;
+
+/// `origin`, with what it lacks taken from the task's scope.
+#[inline(always)]
+pub(super) fn within_task(scopes: &TaskScopes, task: u64, mut origin: Origin) -> Origin {
+    if task != 0
+        && !scopes.is_empty()
+        && let Some(scope) = scopes.get(&task)
+    {
+        if origin.label.0 == 0 {
+            origin.label = scope.label;
+        }
+        if origin.site.0 == 0 {
+            origin.site = scope.site;
+        }
+    }
+    origin
+}
+
+/// Finds what arguments refer to, if it exists. It changes nothing but guesses, and cannot panic.
+pub(super) struct Lookup<'a> {
+    pub ledger: &'a Ledger,
+    pub scopes: &'a TaskScopes,
+    pub local_pool: PoolId,
+    pub guesses: &'a mut Guesses,
+}
+
+impl Lookup<'_> {
+    #[inline(always)]
+    pub fn pool(&mut self, pool: PoolArgument) -> Option<PoolId> {
+        match pool {
+            PoolArgument::Named(name) => self.ledger.find_pool(self.guesses, name),
+            PoolArgument::Handle(handle) => self.ledger.resolve_pool(handle),
+            PoolArgument::Local if self.local_pool != PoolId::NONE => Some(self.local_pool),
+            PoolArgument::Local => self.ledger.find_pool(self.guesses, c"local".into()),
+            PoolArgument::Missing => None,
+        }
     }
 
     #[inline(always)]
-    fn key(self) -> u64 {
-        self.key
+    pub fn holder(&mut self, pool: PoolId, from: Provenance) -> Option<HolderId> {
+        let mut origin = from.known.origin;
+        if let Some(label) = from.label {
+            origin.label = self.ledger.find_text(self.guesses, label)?;
+        }
+        let origin = within_task(self.scopes, from.known.task, origin);
+        self.ledger.find_holder(self.guesses, pool, origin)
     }
 }

@@ -1,13 +1,20 @@
-//! The bodies that the memory hooks share, whether a pool is given by name or by handle.
+//! The bodies that the memory hooks share.
+//!
+//! A hook goes one of three ways. If the lock is free, it tries the usual case in line, with
+//! nothing that can panic. If threads are working in parallel, it joins them. Anything else is
+//! done in general, alone and behind the panic boundary.
 
 use std::ffi::c_void;
 
+use portable_atomic::Ordering;
+
 use super::arguments::{PoolArgument, Provenance};
-use super::counters;
-use crate::ledger::{Block, Refusal};
-use crate::model::{Address, Counter, Event, HolderId};
-use crate::runtime::boundary::{guarded, with_monitor};
-use crate::runtime::{self, Allocation, Entered, Monitor};
+use super::{Allocation, Monitor, counters, crowding};
+use crate::ledger::{Block, Origin, Refusal};
+use crate::model::{Address, Counter, Event, HolderId, PoolId, TextId};
+use crate::runtime::boundary::{caught, guarded, with_monitor};
+use crate::runtime::services::heap;
+use crate::runtime::{self, MONITOR};
 
 #[cold]
 pub fn reject(bytes: i64) {
@@ -20,69 +27,81 @@ pub fn reject(bytes: i64) {
     });
 }
 
-// `alloc` and `free` first try the usual case, which cannot panic. Every other
-// path leaves through a function that is not inlined, and has the panic boundary.
-
-#[inline(never)]
-fn enter_ordinarily() -> Option<Entered> {
-    guarded(runtime::enter_ordinarily)
+#[derive(Clone, Copy)]
+pub(super) struct AllocCall<'a> {
+    pub pool: PoolArgument<'a>,
+    pub address: Address,
+    pub bytes: u64,
+    pub counted: Option<Counter>,
+    pub from: Provenance<'a>,
 }
 
-/// Checks the arguments, takes the lock and moves the counters. They move under the lock, so that
-/// they agree with a recording; and they move even if the lock is refused.
-#[inline(always)]
-fn begin(pool: impl PoolArgument, bytes: i64, count: impl FnOnce(u64)) -> Option<Entered> {
-    if bytes < 0 || !pool.is_given() {
-        reject(bytes);
-        return None;
-    }
-    let mut monitor = runtime::enter_quickly().or_else(enter_ordinarily);
-    match &mut monitor {
-        Some(monitor) if !pool.is_valid(monitor) => {
-            reject_handle(monitor);
-            return None;
+impl AllocCall<'_> {
+    /// Counters move while the monitor is held, so that they agree with a recording.
+    #[inline(always)]
+    pub fn count(&self) {
+        if let Some(counter) = self.counted {
+            counters::add(counter, self.bytes);
         }
-        _ => count(bytes as u64),
     }
-    monitor
-}
 
-#[cold]
-fn reject_handle(monitor: &mut Monitor) {
-    guarded(|| monitor.refused(Refusal::Handle));
+    #[inline(always)]
+    pub fn event(&self, holder: HolderId) -> Event<'static> {
+        Event::Alloc {
+            holder,
+            address: self.address,
+            bytes: self.bytes,
+            key: self.from.known.key,
+            counted: self.counted,
+        }
+    }
 }
 
 #[inline(always)]
-pub fn alloc(
-    pool: impl PoolArgument,
+pub fn alloc<'a>(
+    pool: impl Into<PoolArgument<'a>>,
     ptr: *const c_void,
     bytes: i64,
     counted: Option<Counter>,
-    from: impl Provenance,
+    from: impl Into<Provenance<'a>>,
 ) {
-    let count = |bytes| counted.map_or((), |counter| counters::add(counter, bytes));
-    let Some(mut monitor) = begin(pool, bytes, count) else {
-        return;
+    let (pool, mut from) = (pool.into(), from.into());
+    if bytes < 0 || matches!(pool, PoolArgument::Missing) {
+        return reject(bytes);
+    }
+    if heap::WATCHES_HOOKS.load(Ordering::Relaxed) && from.known.origin.stack == TextId::NONE {
+        from.known.origin.stack = heap::on_hook_alloc(ptr, bytes);
+    }
+    let (address, bytes) = (Address(ptr.addr() as u64), bytes as u64);
+    // Made where it is needed, so that the usual case keeps it in registers.
+    let call = move || AllocCall {
+        pool,
+        address,
+        bytes,
+        counted,
+        from,
     };
-    let (address, bytes, key) = (Address(ptr.addr() as u64), bytes as u64, from.key());
-    if let Some(id) = pool.recall(&mut monitor)
-        && let Some(origin) = from.recall(&mut monitor)
-        && let Some(holder) = monitor.allocate_quickly(
-            id,
-            Allocation {
+    let Some(mut monitor) = runtime::enter_quickly() else {
+        return alloc_in_a_crowd(call());
+    };
+    let mut lookup = monitor.lookup();
+    if let Some(id) = lookup.pool(pool)
+        && let Some(holder) = lookup.holder(id, from)
+        && (monitor.ledger).admit_quickly(id, address, Block { holder, bytes })
+    {
+        call().count();
+        if monitor.has_listeners() {
+            announce_alloc(
+                &mut monitor,
+                holder,
                 address,
                 bytes,
-                origin,
-                key,
+                from.known.key,
                 counted,
-            },
-        )
-    {
-        if monitor.has_listeners() {
-            announce_alloc(&mut monitor, holder, address, bytes, key, counted);
+            );
         }
     } else {
-        alloc_in_general(&mut monitor, pool, address, bytes, counted, from);
+        alloc_in_general(&mut monitor, call());
     }
 }
 
@@ -95,87 +114,122 @@ fn announce_alloc(
     key: u64,
     counted: Option<Counter>,
 ) {
-    guarded(
+    let event = Event::Alloc {
+        holder,
+        address,
+        bytes,
+        key,
+        counted,
+    };
+    caught(
         #[inline(always)]
-        || monitor.announce_alloc(holder, address, bytes, key, counted),
+        || monitor.views.deliver(&monitor.ledger, event),
     );
 }
 
 #[inline(never)]
-fn alloc_in_general(
-    monitor: &mut Monitor,
-    pool: impl PoolArgument,
-    address: Address,
-    bytes: u64,
-    counted: Option<Counter>,
-    from: impl Provenance,
-) {
+fn alloc_in_a_crowd(call: AllocCall) {
+    let done = crowding::run(
+        call.pool,
+        |share| super::parallel::alloc(share, &call),
+        |monitor| alloc_in_general(monitor, call),
+    );
+    if done.is_none() {
+        call.count();
+    }
+}
+
+#[inline(never)]
+fn alloc_in_general(monitor: &mut Monitor, call: AllocCall) {
     guarded(|| {
-        let pool = pool.find_or_make(monitor);
-        let (origin, key) = (from.find(monitor), from.key());
-        monitor.allocate(
-            pool,
-            Allocation {
-                address,
-                bytes,
-                origin,
-                key,
-                counted,
-            },
-        );
+        let pool = monitor.find_or_make_pool(call.pool);
+        if pool.is_none() && matches!(call.pool, PoolArgument::Handle(_)) {
+            return;
+        }
+        call.count();
+        let mut origin = call.from.known.origin;
+        if call.from.label.is_some() {
+            origin.label = monitor.passing_text(call.from.label);
+        }
+        let allocation = Allocation {
+            address: call.address,
+            bytes: call.bytes,
+            origin: monitor.within_task(call.from.known.task, origin),
+            key: call.from.known.key,
+            counted: call.counted,
+        };
+        monitor.allocate(pool, allocation);
     });
 }
 
 #[inline(always)]
-pub fn free(pool: impl PoolArgument, ptr: *const c_void) {
-    let Some(mut monitor) = begin(pool, 0, drop) else {
-        return;
+pub fn free<'a>(pool: impl Into<PoolArgument<'a>>, ptr: *const c_void) {
+    let (pool, address) = (pool.into(), Address(ptr.addr() as u64));
+    if matches!(pool, PoolArgument::Missing) {
+        return reject(0);
+    }
+    let Some(mut monitor) = runtime::enter_quickly() else {
+        return free_in_a_crowd(pool, address);
     };
-    let address = Address(ptr.addr() as u64);
-    if let Some(id) = pool.recall(&mut monitor)
-        && let Some(block) = monitor.ledger.release_quickly(id, address)
-    {
-        if monitor.has_listeners() {
-            announce_free(&mut monitor, address, block);
-        }
-    } else {
-        free_in_general(&mut monitor, pool, address);
+    let id = monitor.lookup().pool(pool);
+    match id.and_then(|id| monitor.ledger.release_quickly(id, address)) {
+        Some(block) if monitor.has_listeners() => announce_free(&mut monitor, address, block),
+        Some(_) => {}
+        None => free_in_general(&mut monitor, pool, address),
     }
 }
 
 #[inline(never)]
 fn announce_free(monitor: &mut Monitor, address: Address, block: Block) {
-    guarded(
+    caught(
         #[inline(always)]
-        || monitor.announce_free(address, block),
+        || monitor.views.deliver(&monitor.ledger, block.freed(address)),
     );
 }
 
 #[inline(never)]
-fn free_in_general(monitor: &mut Monitor, pool: impl PoolArgument, address: Address) {
+fn free_in_a_crowd(pool: PoolArgument, address: Address) {
+    crowding::run(
+        pool,
+        |share| super::parallel::free(share, pool, address),
+        |monitor| free_in_general(monitor, pool, address),
+    );
+}
+
+#[inline(never)]
+fn free_in_general(monitor: &mut Monitor, pool: PoolArgument, address: Address) {
     guarded(|| {
-        let id = pool.find(monitor);
-        if !monitor.free(id, address) {
-            pool.report_unmatched(monitor, address);
+        if let Some(id) = monitor.find_pool(pool)
+            && !monitor.free(id, address)
+        {
+            monitor.unmatched_free(pool, id, address);
         }
     });
 }
 
-pub fn evict(pool: impl PoolArgument, ptr: *const c_void, bytes: i64, copied: bool) {
-    let count = |bytes| {
+pub fn evict<'a>(pool: impl Into<PoolArgument<'a>>, ptr: *const c_void, bytes: i64, copied: bool) {
+    let (pool, address) = (pool.into(), Address(ptr.addr() as u64));
+    if bytes < 0 || matches!(pool, PoolArgument::Missing) {
+        return reject(bytes);
+    }
+    let count = || {
         counters::add(Counter::Evictions, 1);
-        counters::add(Counter::EvictedFromRemote, bytes);
+        counters::add(Counter::EvictedFromRemote, bytes as u64);
         if copied {
-            counters::add(Counter::CopiedFromRemote, bytes);
+            counters::add(Counter::CopiedFromRemote, bytes as u64);
         }
     };
-    guarded(|| {
-        let mut monitor = begin(pool, bytes, count)?;
-        let (id, address) = (pool.find(&mut monitor), Address(ptr.addr() as u64));
-        if !monitor.evict(id, address, bytes as u64, copied) {
-            pool.report_unmatched(&mut monitor, address);
+    guarded(|| match runtime::enter() {
+        None => count(),
+        Some(mut monitor) => {
+            let Some(id) = monitor.find_pool(pool) else {
+                return;
+            };
+            count();
+            if !monitor.evict(id, address, bytes as u64, copied) {
+                monitor.unmatched_free(pool, id, address);
+            }
         }
-        Some(())
     });
 }
 
@@ -184,11 +238,36 @@ pub fn count(counter: Counter, amount: i64) {
     let Ok(amount) = u64::try_from(amount) else {
         return reject(amount);
     };
-    guarded(|| {
+    caught(|| {
         let monitor = runtime::timeline_is_on().then(runtime::enter).flatten();
         counters::add(counter, amount);
         if let Some(mut monitor) = monitor {
             monitor.emit(Event::Count { counter, amount });
         }
     });
+}
+
+/// Handles to the label and site of a green thread's scope.
+pub fn task_origin(task: u64) -> Origin {
+    let read = |monitor: &Monitor| monitor.handles(monitor.within_task(task, Origin::default()));
+    caught(|| match MONITOR.share() {
+        Some(mut share) => read(share.parts().0),
+        None => runtime::enter().map_or_else(Origin::default, |monitor| read(&monitor)),
+    })
+}
+
+/// Whether this thread has the monitor to itself. While it only shares it, it calls no allocator.
+#[inline(always)]
+pub fn is_inside() -> bool {
+    MONITOR.is_owned()
+}
+
+impl Monitor {
+    /// `None`, and counted, for a bad handle. A name that is not known gives `PoolId::NONE`.
+    fn find_pool(&mut self, pool: PoolArgument) -> Option<PoolId> {
+        match (self.lookup().pool(pool), pool) {
+            (None, PoolArgument::Handle(_)) => self.accepted(Err(Refusal::Handle)),
+            (id, _) => Some(id.unwrap_or_default()),
+        }
+    }
 }

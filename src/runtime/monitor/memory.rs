@@ -1,11 +1,10 @@
 //! What the memory hooks do: change the ledger, then tell the views. Callers move the counters.
 
-use super::watermarks;
+use super::arguments::PoolArgument;
+use super::{Monitor, watermarks};
 use crate::ledger::{Block, Blocks, Origin};
 use crate::model::text::{Decoded, Printable, format_into};
-use crate::model::{Address, Anomaly, Counter, Event, HolderId, PoolId, PoolRole, device_memory};
-use crate::runtime::Monitor;
-use crate::views::text::out_of_memory::OutOfMemory;
+use crate::model::{Address, Anomaly, Counter, Event, HolderId, PoolId};
 
 #[derive(Clone, Copy)]
 pub struct Allocation {
@@ -32,54 +31,15 @@ impl Allocation {
     }
 }
 
+const MOST_NAME_SHOWN: usize = 200;
+
+fn shown<'a>(buffer: &'a mut [u8], name: Option<&[u8]>) -> Printable<'a> {
+    let name = Decoded(name.unwrap_or_default());
+    Printable(format_into(buffer, format_args!("{name}")))
+}
+
+/// Pools are given by their bare ids.
 impl Monitor {
-    /// The usual case of [`Self::allocate`], which cannot panic. It returns the block's holder, and
-    /// leaves [`Self::announce_alloc`] to the caller. `None` means that nothing has changed.
-    #[inline(always)]
-    pub fn allocate_quickly(&mut self, pool: PoolId, allocation: Allocation) -> Option<HolderId> {
-        let holder = self.ledger.recall_holder(pool, allocation.origin)?;
-        let block = Block {
-            holder,
-            bytes: allocation.bytes,
-        };
-        self.ledger
-            .admit_quickly(pool, allocation.address, block)
-            .then_some(holder)
-    }
-
-    #[inline(always)]
-    pub fn announce_alloc(
-        &mut self,
-        holder: HolderId,
-        address: Address,
-        bytes: u64,
-        key: u64,
-        counted: Option<Counter>,
-    ) {
-        self.views.deliver(
-            &self.ledger,
-            Event::Alloc {
-                holder,
-                address,
-                bytes,
-                key,
-                counted,
-            },
-        );
-    }
-
-    #[inline(always)]
-    pub fn announce_free(&mut self, address: Address, Block { holder, bytes }: Block) {
-        self.views.deliver(
-            &self.ledger,
-            Event::Free {
-                holder,
-                address,
-                bytes,
-            },
-        );
-    }
-
     /// `pool` is `None` if it could not be made, which has been counted.
     pub fn allocate(&mut self, pool: Option<PoolId>, allocation: Allocation) {
         let tracked = pool.and_then(|pool| self.admit(pool, allocation));
@@ -97,7 +57,8 @@ impl Monitor {
             key,
             counted,
         } = allocation;
-        let holder = self.ledger.holder(pool, origin);
+        let origin = self.known_origin(origin);
+        let holder = (self.ledger).holder(pool, origin, &mut |id| self.views.forget(id));
         // A block whose label cannot be kept still belongs in the pool.
         let holder = (self.accepted(holder)).unwrap_or_else(|| self.ledger.unlabelled_holder(pool));
         let admission = self.ledger.admit(pool, address, Block { holder, bytes });
@@ -105,9 +66,13 @@ impl Monitor {
         if let Some(block) = admission.replaced {
             self.replaced(pool, address, block);
         }
-        if self.has_listeners() {
-            self.announce_alloc(holder, address, bytes, key, counted);
-        }
+        self.emit(Event::Alloc {
+            holder,
+            address,
+            bytes,
+            key,
+            counted,
+        });
         if admission.alarm {
             self.ledger.answer_alarm(pool, watermarks::fire);
         }
@@ -115,37 +80,37 @@ impl Monitor {
     }
 
     #[cold]
-    fn replaced(&mut self, pool: PoolId, address: Address, Block { holder, bytes }: Block) {
-        self.emit(Event::Free {
-            holder,
-            address,
-            bytes,
-        });
+    fn replaced(&mut self, pool: PoolId, address: Address, block: Block) {
+        self.emit(block.freed(address));
+        let (kind, holder) = (Anomaly::DoubleAlloc, block.holder);
         self.emit(Event::Misuse {
-            kind: Anomaly::DoubleAlloc,
+            kind,
             pool,
             address,
             holder,
         });
-        let name = Printable(self.ledger.pool_name(pool).unwrap_or_default());
+        let mut name = [0; MOST_NAME_SHOWN];
+        let name = shown(&mut name, self.ledger.pool_raw_name(pool));
+        let address = address.0;
         self.anomaly(
-            Anomaly::DoubleAlloc,
-            format_args!(
-                "{:#x} was allocated in {name} while it was still live",
-                address.0
-            ),
+            kind,
+            format_args!("{address:#x} was allocated in {name} while it was still live"),
         );
     }
 
-    /// False if the block was not live; the caller then calls [`Self::unmatched_free`].
+    /// False if the block was not live.
     pub fn free(&mut self, pool: PoolId, address: Address) -> bool {
-        let Some(block) = self.ledger.release(pool, address) else {
-            return false;
-        };
-        if self.has_listeners() {
-            self.announce_free(address, block);
-        }
-        true
+        let block = self.ledger.release(pool, address);
+        block.map(|it| self.emit(it.freed(address))).is_some()
+    }
+
+    /// Frees every block that begins in the range, and says how many there were.
+    pub fn free_range(&mut self, pool: PoolId, Address(start): Address, bytes: u64) -> Option<u64> {
+        let last = start.saturating_add(bytes.checked_sub(1)?);
+        let addresses = self.ledger.addresses_in(pool, start, last);
+        let addresses = self.accepted(addresses)?;
+        addresses.iter().for_each(|&it| _ = self.free(pool, it));
+        Some(addresses.len() as u64)
     }
 
     /// False if the block was not live; the caller then calls [`Self::unmatched_free`].
@@ -164,15 +129,30 @@ impl Monitor {
     }
 
     #[cold]
-    pub fn unmatched_free(&mut self, pool_name: &[u8], address: Address) {
-        let mut name = [0; 200];
-        let name = Printable(format_into(
+    pub(super) fn unmatched_free(&mut self, given: PoolArgument, pool: PoolId, address: Address) {
+        let kind = Anomaly::UnmatchedFree;
+        if self.has_listeners() {
+            let holder = self.ledger.holder_at(address).unwrap_or_default();
+            self.emit(Event::Misuse {
+                kind,
+                pool,
+                address,
+                holder,
+            });
+        }
+        let mut name = [0; MOST_NAME_SHOWN];
+        let name = shown(
             &mut name,
-            format_args!("{}", Decoded(pool_name)),
-        ));
+            match given {
+                PoolArgument::Named(name) => Some(name.prefix(MOST_NAME_SHOWN)),
+                PoolArgument::Local => Some(b"local"),
+                _ => self.ledger.pool_raw_name(pool),
+            },
+        );
+        let address = address.0;
         self.anomaly(
-            Anomaly::UnmatchedFree,
-            format_args!("{:#x} was freed in {name}, where it is not live", address.0),
+            kind,
+            format_args!("{address:#x} was freed in {name}, where it is not live"),
         );
     }
 
@@ -185,7 +165,6 @@ impl Monitor {
         Some(blocks)
     }
 
-    #[allow(dead_code)]
     pub fn mark_estimated(&mut self, pool: PoolId) {
         let marked = self.ledger.mark_estimated(pool);
         if self.accepted(marked).is_some() {
@@ -209,24 +188,5 @@ impl Monitor {
             self.free(pool, LEVEL);
             self.allocate(Some(pool), Allocation::plain(LEVEL, bytes));
         }
-    }
-
-    /// Marks the views, and returns the report to print once the lock is let go.
-    pub fn out_of_memory(&mut self, pool: PoolId, bytes: u64) -> Option<OutOfMemory<'static>> {
-        self.emit_with_counters(Event::OutOfMemory { pool, bytes });
-        let totals = self.ledger.pool_totals(pool)?;
-        let device = match PoolRole::of(totals.name) {
-            PoolRole::Nursery(Some(device)) | PoolRole::Driver(device) => device,
-            _ => totals.name,
-        };
-        let pools = self.ledger.pool_snapshots(false).unwrap_or_default();
-        let memory = device_memory(&pools).find(|memory| memory.device == device);
-        let holdings = self.ledger.holdings().filter(|(owner, _)| *owner == pool);
-        Some(OutOfMemory::new(
-            totals,
-            bytes as i64,
-            memory,
-            holdings.map(|(_, held)| held),
-        ))
     }
 }

@@ -1,32 +1,59 @@
 //! Turning callers' strings into ids, with every refusal counted.
+//!
+//! A name is kept for good if the library itself refers to it, as long as can be if a caller gets a
+//! handle to it, and otherwise only while something holds it.
 
-use crate::ledger::{Origin, Refusal};
-use crate::model::{PoolId, Site, SiteId, TextId, limits};
+use super::Monitor;
+use super::arguments::{PoolArgument, within_task};
+use crate::ledger::{Origin, Refusal, Tenure};
+use crate::model::{Definitions, Id, PoolId, Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
-use crate::runtime::Monitor;
 
 impl Monitor {
-    /// Makes the pool if it is new.
-    #[inline(always)]
-    pub fn pool(&mut self, name: CText) -> Option<PoolId> {
-        (self.ledger.find_pool(name))
-            .or_else(|| self.pool_named(name.prefix(limits::NAME_BYTES + 1)))
+    /// Makes a pool that is named, if it is new.
+    pub fn find_or_make_pool(&mut self, pool: PoolArgument) -> Option<PoolId> {
+        match (self.lookup().pool(pool), pool) {
+            (_, PoolArgument::Local) => {
+                self.local_pool = self.pool_named(b"local")?;
+                Some(self.local_pool)
+            }
+            (Some(id), _) => Some(id),
+            (None, PoolArgument::Named(name)) => {
+                self.keep_pool(name.prefix(limits::NAME_BYTES + 1), Tenure::Passing)
+            }
+            (None, _) => self.accepted(Err(Refusal::Handle)),
+        }
+    }
+
+    /// `None`, and counted, for a bad handle.
+    pub fn known_pool(&mut self, handle: PoolId) -> Option<PoolId> {
+        self.find_or_make_pool(PoolArgument::Handle(handle))
     }
 
     #[cold]
-    pub fn pool_named(&mut self, name: &[u8]) -> Option<PoolId> {
-        let pool = self.ledger.find_or_add_pool(name);
-        self.accepted(pool)
+    pub fn keep_pool(&mut self, name: &[u8], tenure: Tenure) -> Option<PoolId> {
+        let pool = (self.ledger).find_or_add_pool(name, tenure, &mut |id| self.views.forget(id));
+        let (pool, is_new) = self.accepted(pool)?;
+        // At once, so that a report has a pool that never held anything.
+        if is_new && let Some(definition) = self.ledger.definition(Id::Pool(pool)) {
+            self.views.publish(&self.ledger, definition);
+        }
+        Some(pool)
     }
 
-    /// The pool whose name is `device`'s with `suffix`.
+    /// A pool that lasts for good.
+    pub fn pool_named(&mut self, name: &[u8]) -> Option<PoolId> {
+        self.keep_pool(name, Tenure::Lasting)
+    }
+
+    /// The pool whose name is `device`'s with `suffix`. A handle to it can be given out.
     pub fn companion_pool(&mut self, device: PoolId, suffix: &str) -> Option<PoolId> {
-        let name = self.ledger.pool_raw_name(device).ok_or(Refusal::Handle);
-        let name = self.accepted(name)?;
-        let mut joined = [0; limits::NAME_BYTES + 16];
+        let device = self.known_pool(device)?;
+        let name = self.ledger.pool_raw_name(device)?;
+        let (mut joined, length) = ([0; limits::NAME_BYTES + 16], name.len() + suffix.len());
         joined[..name.len()].copy_from_slice(name);
-        joined[name.len()..][..suffix.len()].copy_from_slice(suffix.as_bytes());
-        self.pool_named(&joined[..name.len() + suffix.len()])
+        joined[name.len()..length].copy_from_slice(suffix.as_bytes());
+        self.keep_pool(&joined[..length], Tenure::Leased)
     }
 
     /// `text`, cut to the limit on a name's length.
@@ -38,70 +65,89 @@ impl Monitor {
     }
 
     /// `TextId::NONE` if `text` is empty or cannot be kept.
-    pub fn intern(&mut self, text: &[u8]) -> TextId {
+    pub fn keep_text(&mut self, text: &[u8], tenure: Tenure) -> TextId {
         let text = self.within_limit(text);
-        let id = self.ledger.names.intern(text);
+        let id = (self.ledger).intern(text, tenure, &mut |id| self.views.forget(id));
         self.accepted(id).unwrap_or_default()
     }
 
-    #[inline(always)]
-    pub fn intern_c(&mut self, text: Option<CText>) -> TextId {
-        text.map_or(TextId::NONE, |text| {
-            (self.ledger.names.recall(text)).unwrap_or_else(|| self.intern_and_remember(text))
+    /// A text that lasts for good.
+    pub fn intern(&mut self, text: &[u8]) -> TextId {
+        self.keep_text(text, Tenure::Lasting)
+    }
+
+    /// A text that must be used before the monitor is let go.
+    pub fn passing_text(&mut self, text: Option<CText>) -> TextId {
+        let text = text.map_or(&[][..], |text| text.prefix(limits::NAME_BYTES + 1));
+        self.keep_text(text, Tenure::Passing)
+    }
+
+    /// For an [`Origin`]; it must not go into an event.
+    pub fn label_handle(&mut self, text: &[u8]) -> TextId {
+        let id = self.keep_text(text, Tenure::Leased);
+        self.ledger.names.label_handle(id)
+    }
+
+    /// The id that a caller's handle stands for, fit for an event; none if it is bad.
+    pub fn known_label(&self, handle: TextId) -> TextId {
+        self.ledger.names.resolve_label(handle).unwrap_or_default()
+    }
+
+    /// The site's texts have been interned since the monitor was entered, or last for good.
+    pub fn keep_site(&mut self, site: Site, tenure: Tenure) -> SiteId {
+        let id = (self.ledger).intern_site(site, tenure, &mut |id| self.views.forget(id));
+        self.accepted(id).unwrap_or_default()
+    }
+
+    pub fn site_handle(&mut self, site: Site) -> SiteId {
+        let id = self.keep_site(site, Tenure::Leased);
+        self.ledger.names.site_handle(id)
+    }
+
+    /// `origin` as a caller may keep it.
+    pub fn handles(&self, origin: Origin) -> Origin {
+        Origin {
+            label: self.ledger.names.label_handle(origin.label),
+            site: self.ledger.names.site_handle(origin.site),
+            ..origin
+        }
+    }
+
+    /// `origin` with bare ids, less any handle that is bad, which is counted.
+    pub(super) fn known_origin(&mut self, origin: Origin) -> Origin {
+        self.ledger.resolve(origin).unwrap_or_else(|| {
+            self.refused(Refusal::Handle);
+            Origin {
+                label: self.known_label(origin.label),
+                site: (self.ledger.names.resolve_site(origin.site)).unwrap_or_default(),
+                stack: self.known_label(origin.stack),
+            }
         })
     }
 
-    #[inline(never)]
-    fn intern_and_remember(&mut self, text: CText) -> TextId {
-        let id = self.intern(text.prefix(limits::NAME_BYTES + 1));
-        self.ledger.names.remember(text, id);
-        id
-    }
-
-    pub fn intern_site(&mut self, site: Site) -> SiteId {
-        let id = self.ledger.names.intern_site(site);
-        self.accepted(id).unwrap_or_default()
-    }
-
-    /// Sets what a green thread's blocks are attributed to, and returns what it was.
+    /// Sets what a green thread's blocks are attributed to, and returns handles to what it was.
     pub fn set_task_origin(&mut self, task: u64, origin: Origin) -> Origin {
-        let previous = self.task_origins.remove(&task).unwrap_or_default();
+        let previous = self.task_scopes.remove(&task).unwrap_or_default();
+        self.ledger.let_go(previous);
+        let origin = self.known_origin(origin);
         if origin != Origin::default() {
-            let room = if task == 0 || !self.ledger.knows(origin) {
+            let room = if task == 0 {
                 Err(Refusal::Handle)
-            } else if self.task_origins.len() >= limits::LABELLED_TASKS {
+            } else if self.task_scopes.len() >= limits::LABELLED_TASKS {
                 Err(Refusal::Limit("threads in a label scope"))
             } else {
-                self.task_origins.try_reserve(1).map_err(Refusal::from)
+                self.task_scopes.try_reserve(1).map_err(Refusal::from)
             };
             if self.accepted(room).is_some() {
-                self.task_origins.insert(task, origin);
+                self.ledger.retain(origin);
+                self.task_scopes.insert(task, origin);
             }
         }
-        previous
+        self.handles(previous)
     }
 
     /// `origin`, with what it lacks taken from the task's scope.
-    #[inline(always)]
     pub fn within_task(&self, task: u64, origin: Origin) -> Origin {
-        match (!self.task_origins.is_empty())
-            .then(|| self.task_origins.get(&task))
-            .flatten()
-        {
-            None => origin,
-            Some(scope) => Origin {
-                label: if origin.label.0 == 0 {
-                    scope.label
-                } else {
-                    origin.label
-                },
-                site: if origin.site.0 == 0 {
-                    scope.site
-                } else {
-                    origin.site
-                },
-                ..origin
-            },
-        }
+        within_task(&self.task_scopes, task, origin)
     }
 }

@@ -90,7 +90,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 fn serve(endpoint: &Endpoint) {
-    endpoint.serve(|| page(&mut snapshot(Detail::Totals)?));
+    endpoint.serve(|| snapshot(Detail::Totals)?.consume(page));
     if take_endpoint().is_some() {
         say(format_args!(
             "ACCMON_METRICS: the program closed the endpoint's socket"

@@ -34,7 +34,6 @@ pub fn stop() {
 }
 
 /// At a forked child's first call, since most children only `exec`.
-#[allow(dead_code)]
 pub fn start_in_child() {
     let is_daemon = recording::ancestry::is_daemon();
     recording::ancestry::note_use();

@@ -8,6 +8,7 @@ use crate::ledger::Origin;
 use crate::os::SavedErrno;
 use crate::os::lock::Guard;
 use crate::runtime;
+use crate::runtime::monitor::hooks;
 use crate::sources::stacks::{Captured, Learning, Registers, ThreadMemory, Walker};
 
 static WALKER: OnceLock<Option<Walker>> = OnceLock::new();
@@ -28,7 +29,7 @@ impl OwnWork {
     /// `None` if the thread is at work for the monitor already.
     #[inline(always)]
     pub(super) fn begin() -> Option<Self> {
-        (!super::heap::is_inside_monitor() && !IS_BUSY.replace(true)).then(|| Self {
+        (!hooks::is_inside() && !IS_BUSY.replace(true)).then(|| Self {
             _errno: SavedErrno::save(),
         })
     }
@@ -88,11 +89,9 @@ pub fn origin_here() -> Origin {
     };
     work.check_loader();
     let Captured { stack, task } = work.capture(&registers);
-    let origin = Origin {
+    let scope = (task != 0).then(|| hooks::task_origin(task));
+    Origin {
         stack,
-        ..Origin::default()
-    };
-    let monitor = (task != 0).then(runtime::enter).flatten();
-    let scope = monitor.map_or(origin, |monitor| monitor.within_task(task, origin));
-    Origin { stack, ..scope }
+        ..scope.unwrap_or_default()
+    }
 }

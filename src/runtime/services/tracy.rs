@@ -10,7 +10,7 @@ use portable_atomic::{AtomicBool, AtomicI32, AtomicU16, AtomicU64, Ordering};
 
 use crate::config::{Setting, parse_duration, parse_switch};
 use crate::ledger::Refusal;
-use crate::model::{Anomaly, Counters, HolderId, PoolId, Site, SiteId, TextId};
+use crate::model::{Anomaly, Counters, TextId};
 use crate::os::memory::try_push;
 use crate::os::output::{Cause, poll, say};
 use crate::os::thread;
@@ -262,25 +262,5 @@ impl Source for Shared {
 
     fn app_info(&self, index: usize) -> Option<&'static str> {
         locked(|monitor| Some(monitor.ledger.names.text(*monitor.app_info.get(index)?)))
-    }
-
-    fn texts<const N: usize>(&self, ids: [TextId; N]) -> [&'static str; N] {
-        locked(|monitor| Some(ids.map(|id| monitor.ledger.names.text(id)))).unwrap_or([""; N])
-    }
-
-    fn pool_name(&self, pool: PoolId) -> Option<&'static str> {
-        locked(|monitor| monitor.ledger.pool_name(pool))
-    }
-
-    fn holder(&self, holder: HolderId) -> Option<(PoolId, &'static str)> {
-        locked(|Monitor { ledger, .. }| {
-            let (pool, origin) = ledger.describe_holder(holder)?;
-            Some((pool, ledger.names.text(origin.label)))
-        })
-    }
-
-    fn site(&self, site: SiteId) -> Site {
-        locked(|monitor| monitor.ledger.names.sites().get(site.index()).copied())
-            .unwrap_or_default()
     }
 }

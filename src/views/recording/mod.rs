@@ -10,6 +10,7 @@ mod file;
 pub mod header;
 pub mod layout;
 pub mod predecessors;
+pub mod sections;
 mod slots;
 mod summary;
 mod window;

@@ -112,6 +112,12 @@ impl Window {
         };
     }
 
+    /// Takes back room that was never written in.
+    pub fn retreat(&mut self, bytes: usize) {
+        self.position -= bytes;
+        self.advance(0);
+    }
+
     pub fn seal(&mut self) {
         let sealed = self.header.sealing(&self.pages[self.first..self.position]);
         sealed.store_seal(&mut self.pages[self.first - SlotHeader::SIZE..]);

@@ -9,6 +9,7 @@ use super::defined::DefinedIds;
 use super::file::{Occupant, RecordingFile};
 use super::header::{self, Header, Stop};
 use super::layout::{Layout, SlotHeader};
+use super::sections::Section;
 use super::slots::Slots;
 use super::summary::Summariser;
 use super::window::Window;
@@ -108,11 +109,25 @@ impl Recorder {
         &mut self.window.spare()[..length]
     }
 
-    /// The first `bytes` of [`Self::spare`] have been used.
-    pub fn advance(&mut self, bytes: usize) {
-        let bytes = bytes.min(self.spare().len());
-        if bytes > 0 {
-            self.window.advance(bytes);
+    /// Gives all of [`Self::spare`] to a section.
+    ///
+    /// # Safety
+    /// The recorder is not used mutably again before [`Self::close_section`].
+    pub unsafe fn open_section(&mut self, time: u64) -> Option<Section> {
+        // SAFETY: so the window stays as it is.
+        let section = unsafe { Section::open(self.spare(), time) }?;
+        self.window.advance(section.capacity());
+        Some(section)
+    }
+
+    /// With no section, the `events` are missed.
+    pub fn close_section(&mut self, section: Option<Section>, events: u64) {
+        match section {
+            Some(section) => {
+                let capacity = section.capacity();
+                section.close(|used| self.window.retreat(capacity - used));
+            }
+            None => self.count_dropped(events),
         }
     }
 

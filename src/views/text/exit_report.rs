@@ -28,6 +28,10 @@ pub fn write_exit_lines(out: &mut impl Write, seconds: f64, counters: &Counters)
 /// Each table that has rows, after an empty line.
 pub fn write_tables(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     write_pools(out, &snapshot.pools)?;
+    if snapshot.pools_given_way > 0 {
+        let pools = Grouped(snapshot.pools_given_way);
+        writeln!(out, "and {pools} empty pools that gave way to new ones")?;
+    }
     write_kernels(out, &snapshot.kernels)?;
     write_gauges(out, snapshot)?;
     write_anomalies(out, &snapshot.anomalies)
@@ -47,12 +51,17 @@ pub fn write_pools(out: &mut impl Write, pools: &[PoolSnapshot]) -> io::Result<(
     for pool in pools {
         writeln!(
             out,
-            "{:width$} {:>17} {:>11} {:>17} {:>19}",
+            "{:width$} {:>17} {:>11} {:>17} {:>19}{}",
             Printable(pool.name),
             Grouped(pool.live_bytes),
             Grouped(pool.live_blocks),
             Grouped(pool.peak_bytes),
-            Grouped(pool.total_bytes)
+            Grouped(pool.total_bytes),
+            if pool.is_estimated {
+                "  (estimates)"
+            } else {
+                ""
+            }
         )?;
     }
     for memory in device_memory(pools).filter(|memory| memory.driver.is_some()) {

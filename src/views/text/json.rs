@@ -29,16 +29,24 @@ macro_rules! json_object {
     };
 }
 
-json_object!(Snapshot<'_>, |snapshot|
-    "format": FORMAT,
-    "counters": snapshot.counters,
-    "pools": snapshot.pools,
-    "anomalies": snapshot.anomalies,
-    "devices": Devices(&snapshot.pools),
-    "kernels": snapshot.kernels,
-    "gauges": snapshot.gauges,
-    "unavailable": snapshot.unavailable,
-);
+impl Serialize for Snapshot<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        object.serialize_entry("format", &FORMAT)?;
+        object.serialize_entry("counters", &self.counters)?;
+        object.serialize_entry("pools", &self.pools)?;
+        if self.pools_given_way > 0 {
+            object.serialize_entry("pools_given_way", &self.pools_given_way)?;
+        }
+        object.serialize_entry("anomalies", &self.anomalies)?;
+        object.serialize_entry("devices", &Devices(&self.pools))?;
+        object.serialize_entry("kernels", &self.kernels)?;
+        object.serialize_entry("gauges", &self.gauges)?;
+        object.serialize_entry("unavailable", &self.unavailable)?;
+        object.end()
+    }
+}
+
 json_object!(Holding<'_>, |holding|
     "label": holding.label, "site": holding.site, "bytes": holding.bytes, "blocks": holding.blocks,
 );

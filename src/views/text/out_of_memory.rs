@@ -7,43 +7,18 @@ use super::number::{Grouped, Size};
 use crate::model::text::Printable;
 use crate::model::{DeviceMemory, Holding, PoolSnapshot};
 
-const MOST_HOLDERS: usize = 12;
+pub const MOST_HOLDERS: usize = 12;
 
 pub struct OutOfMemory<'a> {
-    pool: PoolSnapshot<'a>,
-    wanted: i64,
-    memory: Option<DeviceMemory<'a>>,
-    largest: [Option<Holding<'a>>; MOST_HOLDERS],
-    holders: usize,
+    pub pool: PoolSnapshot<'a>,
+    pub wanted: i64,
+    pub memory: Option<DeviceMemory<'a>>,
+    pub largest: [Option<Holding<'a>>; MOST_HOLDERS],
+    /// How many there are in all.
+    pub holders: usize,
 }
 
-impl<'a> OutOfMemory<'a> {
-    pub fn new(
-        pool: PoolSnapshot<'a>,
-        wanted: i64,
-        memory: Option<DeviceMemory<'a>>,
-        holdings: impl Iterator<Item = Holding<'a>>,
-    ) -> Self {
-        let mut largest: [Option<Holding>; MOST_HOLDERS] = [None; MOST_HOLDERS];
-        let mut holders = 0;
-        for holding in holdings {
-            holders += 1;
-            let rank =
-                largest.partition_point(|kept| kept.is_some_and(|k| k.bytes >= holding.bytes));
-            if rank < MOST_HOLDERS {
-                largest[rank..].rotate_right(1);
-                largest[rank] = Some(holding);
-            }
-        }
-        Self {
-            pool,
-            wanted,
-            memory,
-            largest,
-            holders,
-        }
-    }
-
+impl OutOfMemory<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(
             out,

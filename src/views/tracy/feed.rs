@@ -1,9 +1,11 @@
 //! The hooks' end of the Tracy view: a bounded buffer of encoded events.
 
 use crate::ledger::{Ledger, Walk};
-use crate::model::{Event, HolderId};
+use crate::model::{Event, HolderId, Id};
 use crate::os::memory::{Pages, try_push};
 use crate::views::recording::codec::{Codec, MAX_RECORD};
+use crate::views::recording::defined::DefinedIds;
+use crate::views::recording::sections::Section;
 
 /// A frame's picture. It is too large to encode, so it travels beside the events.
 pub struct Image {
@@ -27,6 +29,7 @@ pub struct Batch {
 
 impl Batch {
     const CAPACITY: usize = 16 << 20;
+    const USUALLY_FULL: usize = Self::CAPACITY - 10 * MAX_RECORD;
     const MOST_IMAGES: usize = 8;
 
     pub fn new() -> Option<Self> {
@@ -39,6 +42,12 @@ impl Batch {
         })
     }
 
+    #[inline(always)]
+    fn append(&mut self, codec: &mut Codec, time: u64, event: Event) {
+        self.length += codec.encode(time, event, &mut self.bytes[self.length..]);
+        self.events += u64::from(!event.is_bookkeeping());
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.length]
     }
@@ -48,6 +57,7 @@ impl Batch {
 pub struct Feed {
     batch: Batch,
     codec: Codec,
+    defined: DefinedIds,
     /// While the viewer is being told of the blocks that were live before it came. Events about
     /// blocks that the walk has yet to reach are left out: it will find them as they are then.
     replay: Option<Walk>,
@@ -60,6 +70,7 @@ impl Feed {
         Some(Self {
             batch: Batch::new()?,
             codec: Codec::starting_at(0),
+            defined: DefinedIds::new()?,
             replay: Some(Walk::default()),
             missed: 0,
         })
@@ -67,30 +78,79 @@ impl Feed {
 
     #[inline(always)]
     pub fn push(&mut self, ledger: &Ledger, time: u64, event: Event) {
-        if self.replay.is_none() {
-            self.append(time, event);
+        if self.replay.is_none() && self.has_room() && self.defined.cover(event) {
+            self.batch.append(&mut self.codec, time, event);
         } else {
-            self.push_during_replay(ledger, time, event);
+            self.push_with_care(ledger, time, event);
         }
     }
 
+    /// For one event, with a holder, its pool, its site and all their texts.
     #[inline(always)]
-    fn append(&mut self, time: u64, event: Event) {
-        let batch = &mut self.batch;
-        if self.missed == 0 && batch.length < Batch::CAPACITY - MAX_RECORD {
-            batch.length += (self.codec).encode(time, event, &mut batch.bytes[batch.length..]);
-            batch.events += u64::from(!event.is_bookkeeping());
-        } else {
+    fn has_room(&self) -> bool {
+        self.missed == 0 && self.batch.length < Batch::USUALLY_FULL
+    }
+
+    fn append_with_definitions(&mut self, ledger: &Ledger, time: u64, event: Event) {
+        let has_room = self.has_room();
+        let mut append = |event: Event| {
+            self.batch.append(&mut self.codec, time, event);
+            Some(())
+        };
+        if !(has_room
+            && self
+                .defined
+                .ensure(event, ledger, &mut append)
+                .and_then(|()| append(event))
+                .is_some())
+        {
             self.missed += u64::from(!event.is_bookkeeping());
+        }
+    }
+
+    pub fn undefine(&mut self, id: Id) {
+        self.defined.set(id, false);
+    }
+
+    #[inline(always)]
+    pub fn is_defined(&self, id: Id) -> bool {
+        self.defined.contains(id)
+    }
+
+    /// Whether it can have a section, or would only count events anyway.
+    pub fn can_be_shared(&self) -> bool {
+        self.missed > 0
+            || self.replay.is_none() && self.batch.length + Section::SMALLEST <= Batch::USUALLY_FULL
+    }
+
+    /// # Safety
+    /// The feed is not used mutably again before [`Self::close_section`].
+    pub unsafe fn open_section(&mut self, time: u64) -> Option<Section> {
+        let room = self
+            .batch
+            .bytes
+            .get_mut(self.batch.length..Batch::USUALLY_FULL);
+        // SAFETY: so the batch stays as it is.
+        unsafe { Section::open(room.filter(|_| self.missed == 0)?, time) }
+    }
+
+    /// With no section, the `events` are missed.
+    pub fn close_section(&mut self, section: Option<Section>, events: u64) {
+        match section {
+            Some(section) => {
+                section.close(|used| self.batch.length += used);
+                self.batch.events += events;
+            }
+            None => self.missed += events,
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn push_during_replay(&mut self, ledger: &Ledger, time: u64, mut event: Event) {
+    fn push_with_care(&mut self, ledger: &Ledger, time: u64, mut event: Event) {
         let is_ahead = |holder, address| {
-            let walk = self.replay.zip(ledger.describe_holder(holder));
-            walk.is_some_and(|(walk, (pool, _))| !walk.has_passed(pool, address))
+            let walk = self.replay.zip(ledger.pool_of(holder));
+            walk.is_some_and(|(walk, pool)| !walk.has_passed(pool, address))
         };
         match &mut event {
             Event::Alloc {
@@ -106,7 +166,7 @@ impl Feed {
             }
             _ => {}
         }
-        self.append(time, event);
+        self.append_with_definitions(ledger, time, event);
     }
 
     /// False if there is no room for it.
@@ -123,8 +183,16 @@ impl Feed {
     /// Takes a step of the replay, then trades `spent` for the events so far.
     pub fn exchange(&mut self, ledger: &Ledger, time: u64, spent: &mut Batch) -> FeedState {
         if let Some(mut walk) = self.replay {
-            let more = ledger.continue_walk(&mut walk, |event| self.append(time, event));
+            let more = ledger.continue_walk(&mut walk, |event| {
+                self.append_with_definitions(ledger, time, event)
+            });
             self.replay = more.then_some(walk);
+            if !more {
+                let estimates = ledger
+                    .pool_definitions()
+                    .filter(|it| matches!(it, Event::Estimated { .. }));
+                estimates.for_each(|event| self.append_with_definitions(ledger, time, event));
+            }
         }
         (spent.length, spent.events) = (0, 0);
         std::mem::swap(&mut self.batch, spent);

@@ -14,17 +14,18 @@ use super::queue::{Profiler, Queue};
 use super::session::Session;
 use super::statics::Statics;
 use super::{socket, zones};
-use crate::model::{Counter, Counters, HolderId, PoolId, Site, SiteId, TextId};
+use crate::model::{Counter, Counters};
 use crate::os::memory::has_headroom;
 use crate::os::output::say;
 use crate::views::recording::codec::Codec;
+use crate::views::recording::decoder::WindowDecoder;
 
 const TICK: Duration = Duration::from_millis(2);
 /// With no viewer. A new one wakes the forwarder sooner, if Tracy was built with our flags.
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
 /// For Tracy to greet a viewer that has connected.
 const GREETING_TICKS: u32 = 100;
-/// Between batches, as in Tracy's own sender. Each batch takes the lock's favour from a busy thread.
+/// Between batches, as in Tracy's own sender. Taking one ends a parallel phase.
 const LIVE_PAUSE: Duration = Duration::from_millis(10);
 /// Tracy crashes if an allocation fails, so it gets nothing to do unless this much is to be had.
 const HEADROOM_TO_START: usize = 256 << 20;
@@ -39,11 +40,6 @@ pub trait Source {
     fn count_unshown(&self, events: u64);
     fn counters(&self) -> Counters;
     fn app_info(&self, index: usize) -> Option<&'static str>;
-    fn texts<const N: usize>(&self, ids: [TextId; N]) -> [&'static str; N];
-    fn pool_name(&self, pool: PoolId) -> Option<&'static str>;
-    /// Its pool and label.
-    fn holder(&self, holder: HolderId) -> Option<(PoolId, &'static str)>;
-    fn site(&self, site: SiteId) -> Site;
 }
 
 /// Flags between the forwarder and the thread that exits. They guard no data.
@@ -189,14 +185,14 @@ impl<S: Source> Forwarder<'_, S> {
             Queue::new(self.profiler.clone(), connection),
         );
         let mut batch = Batch::new()?;
-        let mut codec = Codec::starting_at(0);
+        let mut decoder = WindowDecoder::new(Codec::starting_at(0));
         let mut plotted = None;
         self.source.set_feed(Some(Feed::new()?));
         let mut restarted_for_exit = false;
         loop {
             let is_exiting = self.control.is_exiting();
             let state = self.source.exchange(&mut batch)?;
-            self.forward(&mut batch, &mut codec, &mut session)?;
+            self.forward(&mut batch, &mut decoder, &mut session)?;
             let is_last = match state {
                 FeedState::Live => {
                     session.replay_is_over();
@@ -226,23 +222,24 @@ impl<S: Source> Forwarder<'_, S> {
     fn forward(
         &self,
         batch: &mut Batch,
-        codec: &mut Codec,
+        decoder: &mut WindowDecoder,
         session: &mut Session<S>,
     ) -> Option<()> {
         let mut images = std::mem::take(&mut batch.images).into_iter().peekable();
-        let mut rest = batch.bytes();
+        decoder.rewind();
         let mut in_hand = batch.events;
         self.wait_for_room(&mut session.queue, in_hand)?;
         loop {
-            let position = batch.bytes().len() - rest.len();
+            let position = decoder.position();
             while let Some((_, image)) = images.next_if(|&(at, _)| at <= position) {
                 session.show_image(&image);
             }
-            let Some(event) = codec.decode(&mut rest) else {
+            let Some(event) = decoder.decode(batch.bytes()) else {
+                images.for_each(|(_, image)| session.show_image(&image));
                 self.control.in_hand.store(0, Ordering::Relaxed);
                 return Some(());
             };
-            session.show(codec.time(), event);
+            session.show(decoder.time(), event);
             in_hand -= u64::from(!event.is_bookkeeping());
             if session.queue.is_congested() {
                 self.wait_for_room(&mut session.queue, in_hand)?;

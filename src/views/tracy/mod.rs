@@ -7,6 +7,7 @@
 mod admission;
 #[cfg_attr(older_tracy, path = "older_client.rs")]
 mod client;
+mod definitions;
 mod feed;
 mod forwarder;
 mod frames;

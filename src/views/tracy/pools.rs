@@ -1,5 +1,7 @@
 //! Memory events, in the forms that a viewer accepts.
 
+use std::rc::Rc;
+
 use super::queue::{Name, Queue, Stamp};
 use crate::model::Address;
 
@@ -9,7 +11,7 @@ const STAND_IN_FOR_ZERO: u64 = 0x8000_0000_0000_0000;
 const LARGEST: u64 = (1 << 48) - 1;
 
 pub struct ShownPool {
-    pub text: &'static str,
+    pub text: Rc<str>,
     /// `None` for the pool that the viewer's Memory window opens on.
     name: Option<Name>,
     /// Discarding a pool that the viewer has not heard of would skew its clock.
@@ -19,7 +21,7 @@ pub struct ShownPool {
 }
 
 impl ShownPool {
-    pub fn new(text: &'static str, name: Option<Name>) -> Self {
+    pub fn new(text: Rc<str>, name: Option<Name>) -> Self {
         Self {
             text,
             name,

@@ -1,17 +1,15 @@
 //! One viewer's session: what each event looks like in Tracy.
 
-use rustc_hash::FxHashMap;
-
+use super::definitions::{FeedNames, SourcePlace, put};
 use super::feed::Image;
 use super::forwarder::Source;
 use super::frames::Frames;
 use super::gpu_lanes::GpuLanes;
 use super::pools::ShownPool;
-use super::queue::{Location, Name, Queue, Stamp, ZoneNote};
+use super::queue::{Name, Queue, Stamp, ZoneNote};
 use super::statics::Statics;
 use super::zones::{Owner, Zones};
-use crate::model::text::UNLABELLED;
-use crate::model::{Counter, Event, HolderId, PoolId, PoolRole, Site, SiteId, TextId, limits};
+use crate::model::{Counter, Event, PoolId, TextId};
 use crate::views::text::number::{Grouped, Size};
 
 const RED: u32 = 0xff_50_50;
@@ -24,11 +22,8 @@ pub struct Session<'a, S> {
     statics: &'a mut Statics,
     pub queue: Queue,
     at: Stamp,
-    /// The ledger is asked once about each of these.
-    holders: Vec<(PoolId, &'static str)>,
-    pools: Vec<ShownPool>,
-    sites: FxHashMap<SiteId, Site>,
-    names: FxHashMap<(TextId, TextId), Name>,
+    names: FeedNames,
+    pools: Vec<Option<ShownPool>>,
     zones: Zones,
     frames: Frames,
     gpu_lanes: GpuLanes,
@@ -36,6 +31,11 @@ pub struct Session<'a, S> {
     unshowable: u64,
     /// From a gap in the events until the replay after it is over.
     is_refilling: bool,
+}
+
+#[inline]
+fn shown_pool(pools: &mut [Option<ShownPool>], id: PoolId) -> Option<&mut ShownPool> {
+    pools.get_mut(id.index())?.as_mut()
 }
 
 impl<'a, S: Source> Session<'a, S> {
@@ -48,10 +48,8 @@ impl<'a, S: Source> Session<'a, S> {
                 thread: std::process::id(),
             },
             queue,
-            holders: Vec::new(),
+            names: FeedNames::default(),
             pools: Vec::new(),
-            sites: FxHashMap::default(),
-            names: FxHashMap::default(),
             zones: Zones::default(),
             frames: Frames::default(),
             gpu_lanes: GpuLanes::default(),
@@ -69,14 +67,12 @@ impl<'a, S: Source> Session<'a, S> {
                 address,
                 bytes,
                 ..
-            } => self.pool_of(holder).is_some_and(|pool| {
-                self.pools[pool].alloc(&mut self.queue, self.at, address, bytes)
-            }),
+            } => shown_pool(&mut self.pools, self.names.pool_of(holder))
+                .is_some_and(|pool| pool.alloc(&mut self.queue, self.at, address, bytes)),
             Event::Free {
                 holder, address, ..
-            } => self
-                .pool_of(holder)
-                .map(|pool| self.pools[pool].free(&mut self.queue, self.at, address))
+            } => shown_pool(&mut self.pools, self.names.pool_of(holder))
+                .map(|pool| pool.free(&mut self.queue, self.at, address))
                 .is_some(),
             other => self.show_rare(other),
         };
@@ -88,6 +84,10 @@ impl<'a, S: Source> Session<'a, S> {
         let at = self.at;
         match event {
             Event::Thread { id } => self.at.thread = id,
+            Event::Text { .. } | Event::Site { .. } | Event::Holder { .. } => {
+                self.names.learn(event)
+            }
+            Event::Pool { id, name } => self.define_pool(id, name),
             Event::Evict {
                 holder,
                 address,
@@ -95,15 +95,15 @@ impl<'a, S: Source> Session<'a, S> {
                 ..
             } => {
                 let mut text = format!("evicted {}", Size(reported as i64));
-                if let Some(pool) = self.pool_of(holder) {
-                    let (pool, label) = (&mut self.pools[pool], self.holders[holder.index()].1);
+                if let Some(pool) = shown_pool(&mut self.pools, self.names.pool_of(holder)) {
+                    let label = self.names.label_of(holder);
                     pool.free(&mut self.queue, at, address);
                     text += &format!(" from {}: {label}", pool.text);
                 }
                 self.queue.message(at, &text, AMBER);
             }
             Event::Clear { pool } => {
-                if let Some(pool) = self.pools.get_mut(pool.index()) {
+                if let Some(pool) = shown_pool(&mut self.pools, pool) {
                     pool.clear(&mut self.queue, at);
                 }
             }
@@ -112,9 +112,18 @@ impl<'a, S: Source> Session<'a, S> {
                 ..
             } => self.queue.message(at, "remote GC", BLUE),
             Event::OutOfMemory { pool, bytes } => {
-                let pool = self.pool(pool).map_or("", |pool| self.pools[pool].text);
+                let pool = shown_pool(&mut self.pools, pool).map_or("", |pool| &pool.text);
                 let text = format!("out of memory in {pool}: {} wanted", Size(bytes as i64));
                 self.queue.message(at, &text, RED);
+            }
+            Event::MajorGc { live_bytes, .. } => {
+                let text = format!("major GC, {} live", Size(live_bytes as i64));
+                self.queue.message(at, &text, BLUE);
+            }
+            Event::Estimated { pool } => {
+                let pool = shown_pool(&mut self.pools, pool).map_or("", |pool| &pool.text);
+                let text = format!("{pool} is sampled: its figures are estimates");
+                self.queue.message(at, &text, AMBER);
             }
             Event::Mark { name } => self.queue.message(at, &format!("mark: {name}"), 0),
             Event::Message { colour, text } => self.queue.message(at, text, colour),
@@ -123,7 +132,7 @@ impl<'a, S: Source> Session<'a, S> {
                 what,
                 cause,
             } => {
-                let [device, what, cause] = self.source.texts([device, what, cause]);
+                let [device, what, cause] = [device, what, cause].map(|id| self.names.text(id));
                 let text = format!("{device} {what}: unavailable ({cause})");
                 self.queue.message(at, text.trim_start(), AMBER);
             }
@@ -154,11 +163,7 @@ impl<'a, S: Source> Session<'a, S> {
     fn show_zone(&mut self, event: Event) {
         let (zone, note) = match event {
             Event::ZoneBegin { zone, site, task } => {
-                let site = *self
-                    .sites
-                    .entry(site)
-                    .or_insert_with(|| self.source.site(site));
-                let (location, own_name) = self.location(site);
+                let (location, own_name) = self.statics.location(self.names.site(site));
                 let owner = if task == 0 {
                     Owner::Thread(self.at.thread)
                 } else {
@@ -167,7 +172,7 @@ impl<'a, S: Source> Session<'a, S> {
                 self.zones
                     .begin(&mut self.queue, zone, owner, location, self.at.time);
                 let Some(name) = own_name else { return };
-                (zone, ZoneNote::Name(name.into()))
+                (zone, ZoneNote::Name((*name).into()))
             }
             Event::ZoneEnd { zone } => return self.zones.end(&mut self.queue, zone, self.at.time),
             Event::ZoneText { zone, text } => (zone, ZoneNote::Text(text.into())),
@@ -179,26 +184,12 @@ impl<'a, S: Source> Session<'a, S> {
         self.zones.note(&mut self.queue, zone, note);
     }
 
-    fn location(&mut self, site: Site) -> (Location, Option<&'static str>) {
-        (self.statics).location(site, &|site| {
-            self.source.texts([site.name, site.function, site.file])
-        })
-    }
-
     /// The two texts, joined by a space.
     fn name(&mut self, prefix: TextId, name: TextId) -> Option<Name> {
-        if let Some(&known) = self.names.get(&(prefix, name)) {
-            return Some(known);
+        match (&*self.names.text(prefix), &*self.names.text(name)) {
+            ("", name) => self.statics.name_within_limit(name),
+            (prefix, name) => self.statics.name_within_limit(&format!("{prefix} {name}")),
         }
-        if self.names.len() >= limits::NAMES {
-            return None;
-        }
-        let joined = match self.source.texts([prefix, name]) {
-            ["", name] => self.statics.name(name),
-            [prefix, name] => self.statics.name(&format!("{prefix} {name}")),
-        };
-        self.names.insert((prefix, name), joined);
-        Some(joined)
     }
 
     fn plot(&mut self, device: TextId, name: TextId, value: f64) -> bool {
@@ -211,13 +202,13 @@ impl<'a, S: Source> Session<'a, S> {
         if start < self.queue.began_at() {
             return true;
         }
-        let (location, _) = self.location(Site {
-            name,
-            ..Site::default()
+        let (location, _) = self.statics.location(SourcePlace {
+            name: self.names.text(name),
+            ..SourcePlace::default()
         });
-        let lane_name = |nth: usize| match (self.source.texts([lane]), nth) {
-            ([lane], 0) => self.statics.name(lane),
-            ([lane], _) => self.statics.name(&format!("{lane} ({})", nth + 1)),
+        let lane_name = |nth: usize| match (self.names.text(lane), nth) {
+            (lane, 0) => self.statics.name(&lane),
+            (lane, _) => self.statics.name(&format!("{lane} ({})", nth + 1)),
         };
         self.gpu_lanes.add(
             &mut self.queue,
@@ -228,34 +219,20 @@ impl<'a, S: Source> Session<'a, S> {
         )
     }
 
-    /// Its position in `self.pools`.
-    #[inline]
-    fn pool_of(&mut self, holder: HolderId) -> Option<usize> {
-        match self.holders.get(holder.index()) {
-            Some(&(pool, _)) if pool != PoolId::NONE => Some(pool.index()),
-            _ => self.learn_holder(holder),
+    /// Any pool that had the id before is empty. One that finds no room for its name is not shown.
+    fn define_pool(&mut self, id: PoolId, name: TextId) {
+        let text = self.names.text(name);
+        if shown_pool(&mut self.pools, id).is_none_or(|pool| pool.text != text) {
+            let name = match &*text {
+                "local" => Some(None),
+                _ => self.statics.name_within_limit(&text).map(Some),
+            };
+            put(
+                &mut self.pools,
+                id.index(),
+                name.map(|name| ShownPool::new(text, name)),
+            );
         }
-    }
-
-    #[cold]
-    fn learn_holder(&mut self, holder: HolderId) -> Option<usize> {
-        let (pool, label) = self.source.holder(holder)?;
-        let index = self.pool(pool)?;
-        self.holders.resize(
-            self.holders.len().max(holder.index() + 1),
-            (PoolId::NONE, ""),
-        );
-        self.holders[holder.index()] = (pool, if label.is_empty() { UNLABELLED } else { label });
-        Some(index)
-    }
-
-    fn pool(&mut self, pool: PoolId) -> Option<usize> {
-        while self.pools.len() <= pool.index() {
-            let text = self.source.pool_name(PoolId::at(self.pools.len()))?;
-            let name = (PoolRole::of(text) != PoolRole::Local).then(|| self.statics.name(text));
-            self.pools.push(ShownPool::new(text, name));
-        }
-        Some(pool.index())
     }
 
     pub fn show_image(&mut self, image: &Image) {
@@ -289,6 +266,7 @@ impl<'a, S: Source> Session<'a, S> {
         );
         self.pools
             .iter_mut()
+            .flatten()
             .for_each(|pool| pool.clear(&mut self.queue, self.at));
         let text = format!(
             "the viewer fell behind and missed {} events: pools are wrong from here",

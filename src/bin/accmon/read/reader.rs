@@ -3,6 +3,7 @@
 use std::io::{Read, Seek};
 
 use accmon::internal::model::{Event, HolderId, PoolId};
+use accmon::internal::os::clock;
 use accmon::internal::views::recording::codec::Codec;
 use accmon::internal::views::recording::decoder::WindowDecoder;
 use accmon::internal::views::recording::header::{self, Header, HeaderError};
@@ -11,6 +12,9 @@ use anyhow::{Result, anyhow};
 use super::framing::{Bytes, Framing, Next};
 use super::unnamed::UnnamedBlocks;
 use super::{Damage, Names, appendix, version_1, version_2};
+
+/// The times of events are extrapolated from the system's clock.
+const CLOCKS_AGREE_TO_NS: u64 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -302,6 +306,10 @@ impl<R> Reader<R> {
             self.verified = self.records;
         }
         let decoded = self.decoder.position();
+        let copied_at = match self.running {
+            Running::Writer => clock::now() - CLOCKS_AGREE_TO_NS,
+            _ => u64::MAX,
+        };
         match self
             .framing
             .next(&mut self.bytes, &mut self.window, decoded)?
@@ -311,7 +319,7 @@ impl<R> Reader<R> {
                 offset,
                 is_verified,
             } => {
-                self.decoder = WindowDecoder::new(codec);
+                self.decoder = WindowDecoder::new(codec).copied_at(copied_at);
                 (self.offset, self.is_verified) = (offset, is_verified);
             }
             Next::End(ending) => {

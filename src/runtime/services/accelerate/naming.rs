@@ -10,6 +10,7 @@ use crate::model::text::{Decoded, format_into};
 use crate::model::{Anomaly, Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
 use crate::runtime::boundary::with_monitor;
+use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
 
 const LINE_BITS: u32 = 20;
@@ -89,7 +90,7 @@ fn has_room<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>, limit: usize) -> bool {
 
 /// What `withLabel` says of a thread.
 fn labelled(task: u64) -> Origin {
-    with_monitor(|monitor| monitor.within_task(task, Origin::default()))
+    hooks::task_origin(task)
 }
 
 impl Naming {
@@ -121,7 +122,7 @@ impl Naming {
             }
             self.lines.push(Line {
                 place,
-                site: monitor.intern_site(place),
+                site: monitor.site_handle(place),
                 runs: 0,
                 kinds: 0,
             });
@@ -279,7 +280,7 @@ fn intern(kind: Kind, element: CText, ordinal: usize, place: Site) -> Descriptio
         let label = monitor.intern(text.as_bytes());
         (
             label,
-            monitor.intern_site(Site {
+            monitor.site_handle(Site {
                 function: label,
                 ..place
             }),

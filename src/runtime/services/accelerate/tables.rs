@@ -7,7 +7,7 @@ use super::{address, array, pool_named};
 use crate::ledger::Origin;
 use crate::model::text::{Decoded, format_into};
 use crate::model::{Anomaly, Counter, PoolId, PoolRole, limits};
-use crate::runtime::monitor::arguments::Anonymous;
+use crate::runtime::monitor::arguments::InTask;
 use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
 
@@ -191,7 +191,7 @@ impl Tables {
             address(number, table.blocks_ever_cached),
             bytes,
             None,
-            Anonymous,
+            InTask::default(),
         );
         Some(())
     }

@@ -41,13 +41,8 @@ impl Sink for MonitorSink {
 
     fn report(&self, mut event: Event) {
         with_monitor(|monitor| {
-            if let Event::GpuWork { label, .. } = &mut event
-                && !monitor.ledger.knows(Origin {
-                    label: *label,
-                    ..Origin::default()
-                })
-            {
-                *label = TextId::NONE;
+            if let Event::GpuWork { label, .. } = &mut event {
+                *label = monitor.known_label(*label);
             }
             monitor.report_device_event(event);
         });
@@ -77,7 +72,8 @@ impl Sink for MonitorSink {
 
     fn site_text(&self, site: SiteId) -> TextId {
         with_monitor(|monitor| {
-            let Some(site) = monitor.ledger.names.call_site(site) else {
+            let names = &monitor.ledger.names;
+            let Some(site) = names.resolve_site(site).and_then(|it| names.call_site(it)) else {
                 return TextId::NONE;
             };
             let mut buffer = [0; 512];

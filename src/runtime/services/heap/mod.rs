@@ -37,10 +37,6 @@ pub fn is_on() -> bool {
     HEAP.get().is_some()
 }
 
-pub(super) fn is_inside_monitor() -> bool {
-    is_on() && MONITOR.lock().is_none()
-}
-
 pub(super) fn start_if_asked() {
     let stacks = Setting::read("ACCMON_STACKS").is_some_and(|setting| setting.is_on());
     STACKS_ON_HOOKS.store(stacks, Ordering::Relaxed);

@@ -155,6 +155,7 @@ impl Monitor {
             ..
         } = self;
         let mut record = |event| views.record(ledger, event);
+        ledger.pool_definitions().for_each(&mut record);
         let mut walk = Walk::default();
         while ledger.continue_walk(&mut walk, &mut record) {}
         ledger.histories().for_each(&mut record);

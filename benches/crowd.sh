@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# The table of scripts/bench-cores. It runs in the folder that that script makes.
+set -euo pipefail
+cd "$(dirname "$0")"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+most=$(($(nproc) > 16 ? 15 : $(nproc) - 1))
+
+# row NAME COMMAND...: also shows any anomaly, since a dropped event would flatter the figure.
+row() {
+    rm -f "$work"/*
+    printf '%-52s %s' "$1" "$(ACCMON_JSON=$work/json "${@:2}")"
+    [[ ! -f $work/json ]] || sed -n '/"anomalies"/,/}/ s/ *\(".*": [1-9][0-9]*\).*/  \1/p' "$work/json" | tr -d '\n'
+    echo
+}
+
+recorded() { ACCMON_RECORD=$work/recording "$@"; }
+
+watched() {
+    local port=$((20000 + RANDOM % 10000))
+    ./tracy-capture -a 127.0.0.1 -p $port -f -o "$work/capture" &>"$work/viewer" &
+    ACCMON_TRACY=wait TRACY_PORT=$port "$@"
+    wait
+    grep 'Instrumentation failure' "$work/viewer" || true
+}
+
+echo "The slowdown, and a pair's p99.9 in microseconds:"
+for threads in 1 4 8; do
+    ((threads >= most)) || row "$threads threads" ./crowd name $threads
+done
+for way in counter name labelled sizes scattered crossed growing; do
+    row "$most threads, $way" ./crowd $way $most
+done
+for way in name crossed growing; do
+    row "$most threads, $way, recording" recorded ./crowd $way $most 50000
+done
+ACCMON_RECORD_LIMIT=16MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 50000
+watchers=$((most > 2 ? most - 2 : most))
+row "$watchers threads, a viewer" watched ./crowd name $watchers 20000
+row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 20000
+
+echo "Nanoseconds of CPU a pair, flat out on 2 cores, recording:"
+row "2 threads" recorded taskset -c 0,1 ./crowd flat 2 2000000
+row "256 threads" recorded taskset -c 0,1 ./crowd flat 256 16000
+row "256 threads, each pair in one mutex" recorded taskset -c 0,1 ./crowd mutex 256 16000
+
+echo "Milliseconds:"
+row "longest pair during snapshots of 400,000 holders" ./long_runs pause_while_listing 1
+row "the same with no snapshot" ./long_runs pause_while_listing 0
