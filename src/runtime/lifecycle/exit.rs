@@ -1,5 +1,6 @@
 //! Exit: closing the views and writing the reports. Hooks keep working afterwards.
 
+use std::ffi::{c_int, c_void};
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -36,7 +37,34 @@ pub fn reserve_memory() {
 /// The process that has reported, so that a forked child still may.
 static FINISHED: AtomicU32 = AtomicU32::new(0);
 
+pub extern "C" fn finish() {
+    stop_services(report);
+}
+
+/// Libraries' destructors come after ours. If the C heap is followed the report waits for them, or
+/// what they free would look like a leak.
 pub extern "C" fn on_exit() {
+    unsafe extern "C" {
+        fn __cxa_atexit(
+            handler: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            owner: *mut c_void,
+        ) -> c_int;
+    }
+    extern "C" fn report_last(_: *mut c_void) {
+        let _errno = SavedErrno::save();
+        _ = catch_unwind(|| start::settings().map(report));
+    }
+    stop_services(|settings| {
+        let none = std::ptr::null_mut();
+        // SAFETY: the image is pinned. A handler with no owner runs once all destructors have.
+        if !services::heap::is_on() || unsafe { __cxa_atexit(report_last, none, none) } != 0 {
+            report(settings);
+        }
+    });
+}
+
+fn stop_services(then: fn(&Settings)) {
     if FINISHED.swap(std::process::id(), Ordering::Relaxed) == std::process::id() {
         return;
     }
@@ -54,12 +82,13 @@ pub extern "C" fn on_exit() {
                     .and_then(|mut reserve| reserve.take()),
             );
             services::stop();
-            report(settings);
+            then(settings);
         }
     });
 }
 
 fn report(settings: &Settings) {
+    services::heap::stop();
     let snapshot = final_snapshot(settings.stats || settings.json.is_some());
     if copies::counters_are_duplicated() {
         say(format_args!(

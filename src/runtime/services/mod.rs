@@ -10,7 +10,7 @@ pub mod resident;
 pub mod stacks;
 pub mod tracy;
 
-pub use super::lifecycle::exit::on_exit as finish;
+pub use super::lifecycle::exit::finish;
 
 /// Each reads its own settings, and does nothing unless they ask for it.
 pub fn start() {

@@ -100,7 +100,7 @@ impl Images {
                 if !headers(image).iter().any(holds) {
                     return ControlFlow::Continue(());
                 }
-                found = Some(LoadedImage::of(image));
+                found = super::has_room().then(|| LoadedImage::of(image));
                 ControlFlow::Break(())
             });
             try_push(&mut self.0, found?).map(|()| self.0.len() - 1)

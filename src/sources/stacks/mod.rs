@@ -31,8 +31,11 @@ use steps::{Step, Steps};
 
 /// The lock's owner may be waiting for the dynamic loader, inside which this thread was called.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Enough for the few small allocations that describing an image or a stack makes.
-const HEADROOM: usize = 1 << 20;
+
+/// To be asked before the few small allocations that would abort if they failed.
+pub fn has_room() -> bool {
+    has_headroom(1 << 20)
+}
 
 type StackIds = Memo<{ 1 << 17 }>;
 
@@ -80,7 +83,7 @@ pub struct Captured {
 
 impl Walker {
     pub fn new() -> Option<Self> {
-        has_headroom(HEADROOM).then_some(())?;
+        has_room().then_some(())?;
         let mut text = String::new();
         text.try_reserve(2 * limits::NAME_BYTES).ok()?;
         Some(Self {

@@ -138,14 +138,15 @@ impl Steps {
     /// Appends whole entries, as far as the limit on a name allows.
     pub(super) fn write(&self, text: &mut String, images: &mut Images, pages: &KnownPages) {
         const ROOM: usize = limits::NAME_BYTES - 16;
-        let mut listed = Vec::new();
+        let (mut listed, mut count) = ([0; CAPACITY], 0);
         for &word in self.words() {
             let before = text.len();
             let mut place = |address: usize| {
                 let place = images.find(address)?;
                 let image = images.get(place);
-                if !listed.contains(&place) {
-                    listed.push(place);
+                if !listed[..count].contains(&place) {
+                    listed[count] = place;
+                    count += 1;
                     let (identity, path) = (&*image.identity, &*image.path);
                     let entry = StackEntry::Image {
                         is_program: image.is_program,

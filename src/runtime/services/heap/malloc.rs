@@ -5,7 +5,9 @@ use std::ffi::{c_int, c_void};
 
 use super::{FollowedHeap, HEAP, OwnWork, replacements};
 use crate::config::HeapMode;
-use crate::runtime::boundary::guarded;
+use crate::model::Anomaly;
+use crate::runtime::boundary::caught;
+use crate::runtime::note_unseen;
 use crate::sources::heap::byte_sampler::ByteSampler;
 use crate::sources::stacks::Registers;
 
@@ -88,7 +90,7 @@ fn allocated(block: *mut c_void, bytes: usize) -> *mut c_void {
 
 #[inline(never)]
 fn follow(registers: &Registers, block: *mut c_void, bytes: usize) {
-    guarded(|| {
+    caught(|| {
         let Some(heap) = HEAP.get() else {
             WAS_REACHED.set(true);
             return None;
@@ -103,7 +105,11 @@ fn follow(registers: &Registers, block: *mut c_void, bytes: usize) {
             // The C library loads and unloads some libraries without `dlclose`.
             work.check_loader();
         }
-        if heap.blocks.insert(block.addr())? {
+        let Some(was_followed) = heap.blocks.insert(block.addr()) else {
+            note_unseen(Anomaly::DroppedEvent);
+            return None;
+        };
+        if was_followed {
             // It was freed where we could not see, as the dynamic loader does.
             heap.report_free(&work, block.addr());
         }
@@ -122,7 +128,7 @@ fn about_to_free(block: *mut c_void) -> bool {
 /// A block that the monitor itself frees stays until its address is used again.
 #[inline(never)]
 fn forget(heap: &FollowedHeap, address: usize) {
-    guarded(|| {
+    caught(|| {
         let work = OwnWork::begin()?;
         (heap.blocks.remove(address)).then(|| heap.report_free(&work, address))
     });

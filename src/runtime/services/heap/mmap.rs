@@ -9,12 +9,14 @@ use std::time::Duration;
 use libc::{MAP_FAILED, off_t};
 
 use super::{FollowedHeap, HEAP, OwnWork, replacements};
+use crate::model::Anomaly;
 use crate::os::SavedErrno;
 use crate::os::lock::{Guard, Lock};
 use crate::os::memory::page_size;
 use crate::runtime::boundary::guarded;
+use crate::runtime::note_unseen;
 use crate::sources::heap::mappings::{Mappings, is_in_haskell_heap, remains};
-use crate::sources::stacks::{Captured, Registers};
+use crate::sources::stacks::{Captured, Registers, has_room};
 
 type Followed = Mappings<Captured>;
 
@@ -118,6 +120,9 @@ impl Change {
     }
 
     fn add(&mut self, range: Range<usize>, holder: Captured) {
+        if !has_room() {
+            return note_unseen(Anomaly::DroppedEvent);
+        }
         (self.heap).report_alloc(&self.work, range.start, range.len(), holder);
         self.mappings.insert(range, holder);
     }

@@ -25,6 +25,7 @@ const C_LIBRARY: &CStr = c"libc.so.6";
 /// Whether the hooks must call [`on_hook_alloc`].
 pub static WATCHES_HOOKS: AtomicBool = AtomicBool::new(false);
 static STACKS_ON_HOOKS: AtomicBool = AtomicBool::new(false);
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 static HEAP: OnceLock<FollowedHeap> = OnceLock::new();
 
 struct FollowedHeap {
@@ -35,6 +36,11 @@ struct FollowedHeap {
 
 pub fn is_on() -> bool {
     HEAP.get().is_some()
+}
+
+/// Just before the last report. A recording would count later blocks as dropped.
+pub fn stop() {
+    HAS_STOPPED.store(true, Ordering::Relaxed);
 }
 
 pub(super) fn start_if_asked() {
@@ -80,6 +86,9 @@ fn start(mode: HeapMode) -> Result<(), &'static str> {
 impl FollowedHeap {
     #[inline(always)]
     fn report_alloc(&self, _: &OwnWork, address: usize, bytes: usize, from: Captured) {
+        if HAS_STOPPED.load(Ordering::Relaxed) {
+            return;
+        }
         let origin = Origin {
             stack: from.stack,
             ..Origin::default()
@@ -95,6 +104,9 @@ impl FollowedHeap {
 
     #[inline(always)]
     fn report_free(&self, _: &OwnWork, address: usize) {
+        if HAS_STOPPED.load(Ordering::Relaxed) {
+            return;
+        }
         resident::poll();
         hooks::free(self.pool, address as _);
     }

@@ -1,6 +1,7 @@
 //! The cost-centre stack of a program that was built with `-prof`.
 
 use crate::sources::stacks::checked::KnownPages;
+use crate::sources::stacks::has_room;
 use crate::sources::stacks::steps::{self, Step, Steps};
 
 // In a `CostCentreStack`.
@@ -28,6 +29,7 @@ pub fn walk(stack: usize, pages: &KnownPages, steps: &mut Steps) -> Option<()> {
 
 /// `Module.label`, and the source span.
 pub fn describe_centre(centre: usize, pages: &KnownPages) -> Option<(String, String)> {
+    has_room().then_some(())?;
     let text = |field| {
         let bytes = pages.text(pages.word(centre, field)?).take(LONGEST_TEXT);
         Some(String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).replace('\n', "?"))

@@ -78,7 +78,10 @@ impl Stack {
         let lead = (0..frames.len()).min_by_key(|&index| rank(&frames[index]));
         Self {
             lead,
-            label: lead.map(|lead| label_of(&frames[lead], &frames[lead + 1..])),
+            label: lead.map(|lead| match frames[lead].language {
+                Language::C if frames.iter().any(is_ghcs_malloc) => "GHC's runtime",
+                _ => label_of(&frames[lead], &frames[lead + 1..]),
+            }),
             frames,
             ..Self::default()
         }
@@ -93,6 +96,10 @@ impl Stack {
     pub fn label(&self) -> Option<&'static str> {
         self.label
     }
+}
+
+fn is_ghcs_malloc(frame: &Frame) -> bool {
+    frame.name.starts_with("stg") && frame.name.ends_with("llocBytes")
 }
 
 /// With the nearest callers of the user's own, since a helper that many share says little.

@@ -20,7 +20,7 @@ const BASIC_PACKAGES: [&str; 14] = [
     "transformers",
 ];
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HaskellName {
     /// Such as `zlib-0.6.3.0-97jFk`. An executable's own modules have none.
     unit: Option<String>,

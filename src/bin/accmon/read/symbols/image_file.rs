@@ -16,7 +16,10 @@ use super::frame::{Author, Language};
 use super::haskell::{self, HaskellName};
 use super::source_notes::SourceNotes;
 
-const SYSTEM_LIBRARIES: [&str; 7] = [
+const SYSTEM_LIBRARIES: [&str; 10] = [
+    "libcuda.so",
+    "libcudart",
+    "libcupti",
     "libc.so",
     "libc-",
     "ld-linux",
@@ -26,7 +29,11 @@ const SYSTEM_LIBRARIES: [&str; 7] = [
     "libHSrts",
 ];
 /// Functions that are linked into a program, and only pass a request on or start it.
-const PLUMBING: [&str; 12] = [
+const PLUMBING: [&str; 16] = [
+    "libcudart_static_",
+    "cudart::",
+    "cudaMalloc",
+    "cuMem",
     "operator new",
     "stgMallocBytes",
     "stgCallocBytes",
@@ -45,6 +52,15 @@ struct Symbol {
     start: u64,
     size: u64,
     name: &'static [u8],
+}
+
+#[derive(Clone, Copy)]
+struct HaskellCall<'a> {
+    file: &'a str,
+    line: u32,
+    function: Option<&'static str>,
+    /// Where the module's code starts and ends.
+    module: Option<(u64, u64)>,
 }
 
 pub struct ImageFile {
@@ -203,27 +219,34 @@ impl ImageFile {
             let name = HaskellName::decode(&name)?;
             Some(self.exported_name(index, &name).unwrap_or(name))
         });
-        let (file, line) = self.haskell_line(offset).unzip();
-        let declared = file
+        let call = self.call_site(offset);
+        let (file, line) = call.map(|it| (it.file, it.line)).unzip();
+        // A function that is not exported has no symbol, but its module has others.
+        let kin = (name.clone()).or_else(|| self.name_in_module(call?.module?));
+        let function = (file
             .zip(line)
-            .and_then(|(it, line)| self.declared(it, line));
-        let author = match &name {
-            Some(name) => name.author(&self.projects),
-            // Dependencies are built in a folder that is then removed.
-            None if file.is_some_and(|it| Path::new(it).is_file()) => Author::User,
-            None => Author::Library,
-        };
-        let function = name.filter(HaskellName::is_from_source);
+            .and_then(|(it, line)| self.declared(it, line)))
+        .or_else(|| {
+            name.filter(HaskellName::is_from_source)
+                .map(|it| it.qualified())
+        })
+        .or_else(|| Some(format!("{}.{}", kin.as_ref()?.module, call?.function?)));
         Some(Found {
-            function: declared.or_else(|| function.map(|name| name.qualified())),
+            function,
             file: file.map(String::from),
             line,
-            author,
+            author: kin.map_or(Author::Library, |kin| kin.author(&self.projects)),
         })
     }
 
-    /// The line of the call. A frame's own address is where the code goes on, in the next statement.
-    fn haskell_line(&self, offset: u64) -> Option<(&str, u32)> {
+    fn name_in_module(&self, (start, end): (u64, u64)) -> Option<HaskellName> {
+        let first = self.symbols.partition_point(|it| it.start < start);
+        (self.symbols[first..].iter().take_while(|it| it.start < end))
+            .find_map(|it| HaskellName::decode(str::from_utf8(it.name).ok()?))
+    }
+
+    /// A frame's own address is where the code goes on, in the next statement.
+    fn call_site(&self, offset: u64) -> Option<HaskellCall<'_>> {
         let lines = self.lines.as_ref()?;
         let place = |offset| {
             let place = lines.find_location(offset).ok()??;
@@ -234,8 +257,13 @@ impl ImageFile {
         let (file, line) = place(call)?;
         let read = || SourceNotes::of(self.apart.as_ref().unwrap_or(&self.object));
         let notes = self.notes.get_or_init(|| read().map(RefCell::new));
-        let noted = (notes.as_ref()).and_then(|notes| notes.borrow_mut().line_at(call, file));
-        Some((file, noted.unwrap_or(line)))
+        let noted = (notes.as_ref()).and_then(|notes| notes.borrow_mut().at(call, file));
+        Some(HaskellCall {
+            file,
+            line: noted.and_then(|it| it.line).unwrap_or(line),
+            function: noted.and_then(|it| it.function),
+            module: noted.map(|it| it.module),
+        })
     }
 
     /// Where the code first mentions `offset`, which it does to push it as a return address.
