@@ -15,7 +15,9 @@ fn stacks(is_estimated: bool) -> Vec<u8> {
         forge.put(Event::Estimated { pool });
     }
     let mut holder = |inner: &str, outer: &str| {
-        let stack = format!("centre {inner}\ncentre {outer}\ncentre Main.main Main.hs:3:1-4\n");
+        let stack = format!(
+            "centre Data.Map.insert Map.hs:1:1-2\ncentre {inner}\ncentre {outer}\ncentre Main.main Main.hs:3:1-4\n"
+        );
         forge.holder_with_stack(pool, "", SiteId::NONE, &stack)
     };
     let (search, open) = ("Main.search Store.hs:12:1-9", "Main.open Store.hs:5:1-9");
@@ -43,6 +45,8 @@ pub fn the_flame_graph_merges_stacks(page: &mut Page) {
     ];
     assert_eq!(page.flame_row(2), callers);
     assert_eq!(page.flame_row(3).len(), 3);
+    assert_has(&page.flame_row(4)[0], "Data.Map.insert");
+    page.click("#own-code", "");
     page.click("#inverted", "");
     let callees = [
         "Main.open at Store.hs:5: 60 MiB 60%",

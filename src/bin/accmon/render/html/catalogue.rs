@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::hash::Hash;
 
 use accmon::internal::model::text::{Printable, UNLABELLED};
-use accmon::internal::model::{CallSite, HolderId, Holding, TextId};
+use accmon::internal::model::{HolderId, Holding, TextId};
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
+use crate::analysis::findings::owner;
 use crate::read::Names;
 use crate::read::symbols::Frame;
 
@@ -54,8 +55,8 @@ pub struct Catalogue {
     strings: Numbered<String>,
     /// A pool, a label and a site.
     holders: Numbered<[u32; 3]>,
-    /// A holder and a stack.
-    branches: Numbered<[u32; 2]>,
+    /// A holder, a stack, and 1 if the label is the program's and does not come from the stack.
+    branches: Numbered<[u32; 3]>,
     /// An outer stack and one more frame.
     stacks: Numbered<Option<[u32; 2]>>,
     /// A function, a place, and 1 if it is the user's own code.
@@ -92,26 +93,25 @@ impl Catalogue {
     /// `pool` is the number of the pool's name.
     pub fn identify(&mut self, pool: u32, names: &Names, id: HolderId) -> Identity {
         let Holding { label, site, .. } = names.holding(id, 0, 0);
-        let site = site.map_or(EMPTY, |site| match site.function == label {
-            true => self.printable(CallSite {
-                function: "",
-                ..site
-            }),
-            false => self.printable(site),
-        });
+        // As the findings write it, so that their rows can be matched with holders.
+        let name = owner(label, site);
+        let place = name.strip_prefix(&format!("{} at ", Printable(label)));
+        let site = site.map_or(EMPTY, |_| self.printable(place.unwrap_or(&name)));
         let label = match label {
             UNLABELLED if site != EMPTY => EMPTY,
             label => self.text(label),
         };
         let holder = self.holders.number([pool, label, site]);
-        let stack = match names.holder(id).stack {
+        let own = names.holder(id);
+        let is_labelled = u32::from(own.label != TextId::NONE);
+        let stack = match own.stack {
             TextId::NONE => EMPTY,
             _ => self.stack(&names.stack(id).frames),
         };
         Identity {
             holder,
             layer: if label == EMPTY { site } else { label },
-            branch: (stack != EMPTY).then(|| self.branches.number([holder, stack])),
+            branch: (stack != EMPTY).then(|| self.branches.number([holder, stack, is_labelled])),
         }
     }
 

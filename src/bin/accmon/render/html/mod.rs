@@ -98,7 +98,7 @@ impl Page {
             licence = include_str!("vendor/LICENSE"),
             library_style = include_str!("vendor/uPlot.min.css"),
             library = include_str!("vendor/uPlot.iife.min.js"),
-            style = include_str!("page.css"),
+            style = concat!(include_str!("page.css"), include_str!("charts.css")),
             // With no `<` in it, nothing in the data can end its element.
             data = str::from_utf8(&self.json)?.replace('<', "\\u003c"),
             script = script::joined(),

@@ -130,7 +130,7 @@ export function addChart(parent, chart) {
   const gap =
     chart.file.gaps.length > 0 ? [element("span", "faint", element("span", "swatch gap"), "not recorded")] : [];
   const heading = element("div", "legend", element("h3", "", chart.title), ...(chart.legend ?? []), ...gap);
-  const body = element("div", "body", element("div", "", heading, area), element("div", "aside", panel));
+  const body = element("div", "body", element("div", "figure", heading, area), element("div", "aside", panel));
   chart.card = parent.appendChild(element("article", `card chart ${chart.kind}`, body));
   chart.card.style.setProperty("--rows", chart.rows ?? 1);
   chart.plot = makePlot(chart, area);

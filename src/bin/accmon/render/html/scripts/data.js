@@ -55,8 +55,8 @@ export const holders = report.holders.map((texts, index) => {
 });
 
 /** The blocks of a holder that have one stack. Their indices follow those of the holders. */
-export const branches = report.branches.map(([holder, stack], number) => {
-  const branch = { index: holders.length + number, holder: holders[holder], stack, peak: 0 };
+export const branches = report.branches.map(([holder, stack, isLabelled], number) => {
+  const branch = { index: holders.length + number, holder: holders[holder], stack, isLabelled, peak: 0 };
   branch.holder.branches.push(branch);
   return branch;
 });

@@ -2,7 +2,7 @@
 
 import { holders, nameOf, poolsByName, report } from "./data.js";
 import { button, byId, element } from "./dom.js";
-import { counted, number } from "./format.js";
+import { counted } from "./format.js";
 import { listHolders, showHolder } from "./links.js";
 import { greatest, groupBy, total } from "./lists.js";
 import { WHOLE_RUN } from "./moments.js";
@@ -22,7 +22,10 @@ const FINDING_TITLES = {
 
 /** Past these, culprits and further findings of a kind are folded away, to keep the first chart in sight. */
 const MOST_OPEN_CULPRITS = 4;
-const MOST_OPEN_LINES = 6;
+const MOST_OPEN_LINES = 8;
+const LINE_LENGTH = 60;
+/** After these, a card that is no problem shows little more than its first sentence. */
+const LEADING_CARDS = 3;
 
 function momentOfFinding({ kind, pool, time_ns }) {
   if (time_ns != null) return momentOfReport(time_ns, { pool, kind });
@@ -58,45 +61,47 @@ function folded(summary, ...nodes) {
   return element("details", "", element("summary", "", summary), ...nodes);
 }
 
-function openRows({ rows }) {
+function openRows({ rows }, isMinor) {
+  if (isMinor) return 0;
   // "1 other" would take the room of its name.
   return rows.length <= MOST_OPEN_CULPRITS + 1 ? rows.length : MOST_OPEN_CULPRITS;
 }
 
-function findingNode(finding) {
-  const { kind, text, rows, pool } = finding;
-  const sentence = element("p", "", text);
-  if (poolsByName.has(pool))
-    sentence.append(
-      " ",
-      button("link", () => showPool(pool, momentOfFinding(finding)), "chart"),
-    );
-  else if (kind === "resident")
-    sentence.append(
-      " ",
-      button("link", () => showKind("resident"), "chart"),
-    );
-  const open = openRows(finding);
+function chartLink(finding) {
+  const { kind, pool } = finding;
+  if (poolsByName.has(pool)) return button("link to-chart", () => showPool(pool, momentOfFinding(finding)), "chart");
+  return kind === "resident" ? button("link to-chart", () => showKind("resident"), "chart") : "";
+}
+
+function findingNode(finding, isMinor) {
+  const { text, rows } = finding;
+  const open = openRows(finding, isMinor);
+  const sentence = element("p", "", chartLink(finding), text);
   const node = element("div", "statement", sentence, culpritGrid(finding, rows.slice(0, open)));
   if (open < rows.length) {
-    const summary = rows.length > report.most_culprits ? "the others" : counted(rows.length - open, "other");
+    const noun = open === 0 ? "holder" : "other";
+    const summary = rows.length > report.most_culprits ? `the ${noun}s` : counted(rows.length - open, noun);
     node.append(folded(summary, culpritGrid(finding, rows.slice(open))));
   }
   return node;
 }
 
-function findingCard([kind, findings]) {
+function findingCard([kind, findings], rank) {
+  const isProblem = findings[0].is_problem;
+  const isMinor = !isProblem && rank >= LEADING_CARDS;
   let [open, lines] = [0, 0];
   for (const finding of findings) {
-    lines += 1 + openRows(finding);
-    if (open === 0 || lines <= MOST_OPEN_LINES) open += 1;
+    lines += Math.ceil(finding.text.length / LINE_LENGTH) + Math.min(finding.rows.length, MOST_OPEN_CULPRITS + 1);
+    if (open === 0 || lines <= (isMinor ? MOST_OPEN_LINES / 2 : MOST_OPEN_LINES)) open += 1;
   }
   const title = element("h3", "", FINDING_TITLES[kind] ?? kind.replaceAll("_", " "));
-  const card = element("article", `card finding ${kind}`, title, ...findings.slice(0, open).map(findingNode));
-  card.classList.toggle("brief", total(findings, ({ text, rows }) => text.length + 100 * rows.length) < 70);
-  card.classList.toggle("problem", findings[0].is_problem);
+  const card = element("article", `card finding ${kind}`, title);
+  card.append(...findings.slice(0, open).map((finding) => findingNode(finding, isMinor)));
+  card.classList.toggle("brief", total(findings, ({ text, rows }) => text.length + 100 * rows.length) < LINE_LENGTH);
+  card.classList.toggle("problem", isProblem);
   if (open < findings.length) {
-    card.append(folded(`${number(findings.length - open)} more`, ...findings.slice(open).map(findingNode)));
+    const others = findings.slice(open).map((finding) => findingNode(finding, false));
+    card.append(folded(counted(others.length, "more finding"), ...others));
   }
   return card;
 }

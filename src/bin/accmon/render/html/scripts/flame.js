@@ -3,7 +3,7 @@
 import { FONT } from "./chart.js";
 import { colourOfHolder, GREY } from "./colours.js";
 import { caveats, comparisonName, figures, isEstimate, MOMENT_FIELDS, totalAt } from "./comparison.js";
-import { frames, framesOf, holders, nameOf, poolsByName } from "./data.js";
+import { branches, frames, framesOf, holders, nameOf, poolsByName } from "./data.js";
 import { button, byId, element, refill } from "./dom.js";
 import { counted, estimated, number, size, sizeChange } from "./format.js";
 import { listHolders, showHolder } from "./links.js";
@@ -41,11 +41,13 @@ function pathOfHolder(holder) {
   return remembered(paths, index, () => [...labelPath(holder), ...site()]);
 }
 
-function pathOfBranch({ index, holder, stack }) {
+function pathOfBranch({ index, holder, stack, isLabelled }) {
   return remembered(paths, index, () => {
-    const path = framesOf(stack).map((frame) => frames[frame]);
-    // A holder with no label of its own is named after one of its frames.
-    return path.some((frame) => frame.label === holder.label) ? path : [...labelPath(holder), ...path];
+    const isWanted = (frame) => frame.isUsers || holder.label.startsWith(frame.label) || !byId("own-code").checked;
+    const path = framesOf(stack)
+      .map((frame) => frames[frame])
+      .filter(isWanted);
+    return isLabelled ? [...labelPath(holder), ...path] : path;
   });
 }
 
@@ -221,10 +223,14 @@ export function startFlame() {
     zoomPath = [];
   };
   watch(["flamePool"], startAgain);
-  byId("inverted").addEventListener("change", () => {
-    startAgain();
-    drawFlame();
-  });
+  byId("own-code").parentElement.hidden = branches.length === 0;
+  for (const option of ["inverted", "own-code"]) {
+    byId(option).addEventListener("change", () => {
+      paths.clear();
+      startAgain();
+      drawFlame();
+    });
+  }
   bindSearch("flame-search");
   watch([...MOMENT_FIELDS, "flamePool", "search"], drawFlame);
   let pixels = byId("flame-graph").clientWidth;

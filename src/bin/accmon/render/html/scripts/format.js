@@ -36,7 +36,7 @@ export function sizeChange(bytes) {
 
 /** Marks a figure that comes from sampling. */
 export function estimated(isEstimate, figure) {
-  return isEstimate ? `~${figure}` : figure;
+  return isEstimate && figure !== size(0) ? `~${figure}` : figure;
 }
 
 /** With the decimals that it takes to tell times `step` apart, in the units that suit `largest`. */

@@ -17,7 +17,8 @@ function pixelOf(chart, event) {
 
 function timeOfPixel(chart, pixel) {
   const { min, max } = view.range;
-  return min + (pixel / chart.plot.over.clientWidth) * (max - min);
+  // The plotting area has no size until it is first drawn.
+  return min + (pixel / (chart.plot.over.clientWidth || chart.plot.width)) * (max - min);
 }
 
 /** How much time the pointer takes in on each side. */

@@ -23,9 +23,9 @@ function diamond(ctx, x, top) {
 
 function pennant(ctx, x, top, bottom) {
   ctx.rect(x - 1, top, 2, bottom - top);
-  ctx.moveTo(x, top);
+  ctx.moveTo(x - 1, top);
+  ctx.lineTo(x - 1, top + 10);
   ctx.lineTo(x - 11, top + 5);
-  ctx.lineTo(x, top + 10);
 }
 
 function dashes(ctx, x, top, bottom) {

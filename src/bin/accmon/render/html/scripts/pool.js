@@ -104,6 +104,7 @@ function describePool(pool, happenings, { moment, time, reach }) {
   const when =
     moment.time === undefined ? `${momentName(moment)}, ${elapsed(time + pool.file.shift)}` : momentName(moment, reach);
   const nodes = [panelHeading(estimated(pool.is_estimate, size(pool.totals[point])), `at ${when}`)];
+  nodes[0].title = counted(pool.totals[point], "byte");
   if (moment.kind === "out_of_memory" && moment.name === pool.name && moment.file === pool.file) {
     nodes.push(happeningRow(failuresOf(pool), `out of memory: ${size(moment.bytes)} wanted`));
   } else if (moment === view.pointed && moment.kind !== "mark") {
@@ -155,7 +156,7 @@ export function addPoolChart(parent, pool) {
     pool,
     legend: [...badgesOf(pool), ...poolLegend(pool, curve), ...happeningsLegend(happenings)],
     height: POOL_HEIGHT,
-    rows: 3 + Math.min(pool.tracks.length, MOST_PANEL_ROWS),
+    rows: 3 + Math.min(Math.max(...namesakes.map((one) => one.tracks.length)), MOST_PANEL_ROWS),
     axis: BYTE_AXIS,
     valueRange: () => byteRange(namesakes, headroom),
     draw(canvas) {

@@ -65,6 +65,7 @@ export function startToolbar() {
   });
   const aligned = byId("aligned");
   aligned.parentElement.hidden = files.length === 1;
+  byId("toolbar").classList.toggle("of-files", files.length > 1);
   aligned.checked = view.isAligned;
   aligned.addEventListener("change", () => align(aligned.checked));
   // What is scrolled to must not end up under the toolbar, whose height depends on how it wraps.
