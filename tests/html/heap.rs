@@ -7,7 +7,7 @@ use crate::command_support::assert_has;
 use crate::command_support::forge::Forge;
 use crate::page::{MIB, MS, Page};
 
-/// `Main.search` keeps 30 MiB for one caller and 10 for another, and `Main.open` has 60 for a while.
+/// `Main.search` keeps 30 MiB for one line of its caller and 10 for another, and `Main.open` has 60 for a while.
 fn stacks(is_estimated: bool) -> Vec<u8> {
     let mut forge = Forge::new();
     let pool = forge.pool("malloc");
@@ -16,16 +16,16 @@ fn stacks(is_estimated: bool) -> Vec<u8> {
     }
     let mut holder = |inner: &str, outer: &str| {
         let stack = format!(
-            "centre Data.Map.insert Map.hs:1:1-2\ncentre {inner}\ncentre {outer}\ncentre Main.main Main.hs:3:1-4\n"
+            "centre GHC.Base.map libraries/base/GHC/Base.hs:1:1-2\ncentre {inner}\ncentre {outer}\ncentre Main.main Main.hs:3:1-4\n"
         );
         forge.holder_with_stack(pool, "", SiteId::NONE, &stack)
     };
     let (search, open) = ("Main.search Store.hs:12:1-9", "Main.open Store.hs:5:1-9");
-    let (serve, index) = ("Main.serve Main.hs:20:1-5", "Main.index Main.hs:30:1-5");
+    let (first, second) = ("Main.serve Main.hs:20:1-5", "Main.serve Main.hs:30:1-5");
     let holders = [
-        holder(search, serve),
-        holder(search, index),
-        holder(open, index),
+        holder(search, first),
+        holder(search, second),
+        holder(open, second),
     ];
     for (holder, bytes) in holders.into_iter().zip([30, 10, 60]) {
         forge.now += MS;
@@ -40,12 +40,12 @@ pub fn the_flame_graph_merges_stacks(page: &mut Page) {
     page.show(&[stacks(false)]);
     assert_eq!(page.flame_row(1), ["Main.main at Main.hs:3: 100 MiB 100%"]);
     let callers = [
-        "Main.index at Main.hs:30: 70 MiB 70%",
+        "Main.serve at Main.hs:30: 70 MiB 70%",
         "Main.serve at Main.hs:20: 30 MiB 30%",
     ];
     assert_eq!(page.flame_row(2), callers);
     assert_eq!(page.flame_row(3).len(), 3);
-    assert_has(&page.flame_row(4)[0], "Data.Map.insert");
+    assert_has(&page.flame_row(4)[0], "GHC.Base.map");
     page.click("#own-code", "");
     page.click("#inverted", "");
     let callees = [
@@ -56,7 +56,7 @@ pub fn the_flame_graph_merges_stacks(page: &mut Page) {
     page.choose("pinned", "the end");
     let callers = [
         "Main.serve at Main.hs:20: 30 MiB 75%",
-        "Main.index at Main.hs:30: 10 MiB 25%",
+        "Main.serve at Main.hs:30: 10 MiB 25%",
     ];
     assert_eq!(page.flame_row(2), callers);
 
@@ -68,12 +68,15 @@ pub fn the_flame_graph_merges_stacks(page: &mut Page) {
         &page.text(".stack"),
         "Main.search Store.hs:12\nMain.serve Main.hs:20\nMain.main",
     );
-    page.click(".cell", "Main.index");
+    page.click(".cell", "Main.hs:30");
     page.click("#flame-detail button", "Show its curve");
-    assert_has(&page.text(".stack"), "Main.search Store.hs:12\nMain.index");
+    assert_has(
+        &page.text(".stack"),
+        "Main.search Store.hs:12\nMain.serve Main.hs:30",
+    );
 
-    page.search("serve");
-    assert_eq!(page.holders(&["holder"]), [["Main.search at Store.hs:12"]]);
+    page.search("main.hs:20");
+    assert_eq!(page.holders(&["own peak"]), [[(40 * MIB).to_string()]]);
     assert_has(&page.flame_row(0)[0], ": 30 MiB");
 }
 

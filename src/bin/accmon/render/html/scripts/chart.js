@@ -1,7 +1,7 @@
 // What all charts share: one time range, the chosen moments, and a panel that describes a moment.
 
 import { element, swatch, theme } from "./dom.js";
-import { DAY, elapsed, HOUR, MINUTE, SECOND } from "./format.js";
+import { counted, DAY, elapsed, HOUR, MINUTE, SECOND } from "./format.js";
 import { addGestures, reachOf } from "./gestures.js";
 import { covers, isUnrecorded, timeOn } from "./moments.js";
 import { view, watch } from "./view.js";
@@ -20,6 +20,7 @@ const TIME_STEPS = [
   ...decimalSteps(DAY, 6),
 ];
 
+export const MOST_SIDE_BY_SIDE = 12;
 export const charts = [];
 
 function axis(options) {
@@ -151,6 +152,15 @@ export function addChart(parent, chart) {
   ];
   charts.push(chart);
   return chart;
+}
+
+/** Calls `add` with a parent and each of the items, which are of different files. */
+export function addSideBySide(parent, items, add, most = MOST_SIDE_BY_SIDE) {
+  const row = parent.appendChild(element("div", "side-by-side"));
+  for (const item of items.slice(0, most)) add(row, item);
+  if (items.length <= most) return;
+  const text = `This is not charted for ${counted(items.length - most, "more file")}. A report of fewer files has it.`;
+  parent.append(element("p", "more faint", text));
 }
 
 export function removeCharts(parent) {

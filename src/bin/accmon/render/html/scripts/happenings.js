@@ -66,9 +66,14 @@ export function evictionsOf(pool) {
   };
 }
 
+/** 0 stands for a size that is not known. */
+export function failureText(wanted) {
+  return wanted > 0 ? `out of memory: ${size(wanted)} wanted` : "out of memory";
+}
+
 export function failuresOf(pool) {
   const describe = (spans, count) => {
-    return count === 1 ? `out of memory: ${size(spans[0].amount)} wanted` : `out of memory ${counted(count, "time")}`;
+    return count === 1 ? failureText(spans[0].amount) : `out of memory ${counted(count, "time")}`;
   };
   return {
     name: "out of memory",

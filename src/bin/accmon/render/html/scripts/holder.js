@@ -1,6 +1,6 @@
 // One holder: its own curve, its site and its stack.
 
-import { addChart, panelHeading, panelRow, removeCharts } from "./chart.js";
+import { addChart, addSideBySide, panelHeading, panelRow, removeCharts } from "./chart.js";
 import { colourOfHolder } from "./colours.js";
 import { frames, framesOf, heldAt, inFile, nameOf, SAMPLE_BLOCKS, SAMPLE_BYTES, SAMPLE_LENGTH } from "./data.js";
 import { button, byId, element } from "./dom.js";
@@ -104,9 +104,9 @@ export function startHolder() {
     const [parent, { holder }] = [byId("holder"), view];
     removeCharts(parent);
     if (!holder) return;
-    const row = parent.appendChild(element("div", "side-by-side"));
-    const curves = holder.tracks.map(ownCurve);
-    for (const [index, track] of holder.tracks.entries()) addTrackChart(row, track, curves[index], curves);
+    const curves = new Map(holder.tracks.map((track) => [track, ownCurve(track)]));
+    const add = (row, track) => addTrackChart(row, track, curves.get(track), [...curves.values()]);
+    addSideBySide(parent, holder.tracks, add);
     if (holder.branches.length > 0) parent.append(stackCard(holder));
   });
 }

@@ -52,13 +52,28 @@ function holderColumns() {
   ];
 }
 
+/** Comparing names is slow, so the holders are put in their order only once. */
+const textRanks = new Map();
+
+function rankByText({ key, value }) {
+  if (!textRanks.has(key)) {
+    const texts = holders.map(value);
+    const ranks = new Map([...new Set(texts)].sort(byName).map((text, rank) => [text, -rank]));
+    textRanks.set(
+      key,
+      texts.map((text) => ranks.get(text)),
+    );
+  }
+  return (holder) => textRanks.get(key)[holder.index];
+}
+
 /** Names ascend, figures descend, and what is unknown comes last. */
 function sorted(list, column) {
-  const rows = list.map((holder) => ({ holder, value: (column.rank ?? column.value)(holder) }));
+  const rank = column.show ? (column.rank ?? column.value) : rankByText(column);
   const sign = sorting.isReversed ? -1 : 1;
-  const byText = (a, b) => sign * byName(a.value, b.value);
-  const byFigure = (a, b) => Number.isNaN(a.value) - Number.isNaN(b.value) || sign * (b.value - a.value) || 0;
-  return rows.sort(column.show ? byFigure : byText).map((row) => row.holder);
+  const rows = list.map((holder) => ({ holder, rank: sign * rank(holder) }));
+  for (const row of rows) if (Number.isNaN(row.rank)) row.rank = -Number.MAX_VALUE;
+  return rows.sort((a, b) => b.rank - a.rank).map((row) => row.holder);
 }
 
 function cellClass(column) {

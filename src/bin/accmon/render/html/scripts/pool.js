@@ -10,6 +10,7 @@ import {
   drawHappenings,
   evictionsOf,
   failuresOf,
+  failureText,
   happeningRow,
   happeningsLegend,
   happeningsNear,
@@ -65,26 +66,28 @@ export function badgesOf(pool) {
   ];
 }
 
-/** The tracks that measure most, and how many measure anything. One pass, since there can be 100,000. */
-function largestTracks(pool, measure) {
+/** The tracks that changed most between two points, and how many changed. One pass, since there can be 100,000. */
+function largestTracks(pool, before, point) {
+  if (pool.lastRanking?.before === before && pool.lastRanking.point === point) return pool.lastRanking;
   const largest = [];
   let count = 0;
   for (const track of pool.tracks) {
-    const bytes = measure(track);
+    const bytes = heldAt(track, point) - (before === 0 ? 0 : heldAt(track, before));
     if (!bytes) continue;
     count += 1;
     if (Math.abs(bytes) <= Math.abs(largest[MOST_PANEL_ROWS - 1]?.bytes ?? 0)) continue;
     largest.push({ track, bytes });
     largest.sort((a, b) => Math.abs(b.bytes) - Math.abs(a.bytes)).splice(MOST_PANEL_ROWS);
   }
-  return { largest, count };
+  pool.lastRanking = { before, point, largest, count };
+  return pool.lastRanking;
 }
 
 /** Who holds the pool at a point or, given an earlier one, whose share has changed since. */
 function holderRows(pool, point, before) {
   const isChange = before !== undefined;
   const figure = (bytes) => estimated(pool.is_estimate, isChange ? sizeChange(bytes) : size(bytes));
-  const { largest, count } = largestTracks(pool, (track) => heldAt(track, point) - heldAt(track, before ?? 0));
+  const { largest, count } = largestTracks(pool, before ?? 0, point);
   const rows = largest.map(({ track, bytes }) => {
     const blocks = isChange || pool.is_estimate ? 0 : heldAt(track, point, SAMPLE_BLOCKS);
     const name = button("plain", () => showHolder(track.holder), ...holderName(track.holder));
@@ -106,7 +109,7 @@ function describePool(pool, happenings, { moment, time, reach }) {
   const nodes = [panelHeading(estimated(pool.is_estimate, size(pool.totals[point])), `at ${when}`)];
   nodes[0].title = counted(pool.totals[point], "byte");
   if (moment.kind === "out_of_memory" && moment.name === pool.name && moment.file === pool.file) {
-    nodes.push(happeningRow(failuresOf(pool), `out of memory: ${size(moment.bytes)} wanted`));
+    nodes.push(happeningRow(failuresOf(pool), failureText(moment.bytes)));
   } else if (moment === view.pointed && moment.kind !== "mark") {
     nodes.push(...happeningsNear(happenings, time, reach));
   }

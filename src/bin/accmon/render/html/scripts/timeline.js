@@ -1,6 +1,6 @@
 // The charts, in order, and ways to them from the findings and the tables.
 
-import { charts, removeCharts } from "./chart.js";
+import { addSideBySide, charts, MOST_SIDE_BY_SIDE, removeCharts } from "./chart.js";
 import { files, pools, poolsByName, report, strings } from "./data.js";
 import { bringUp, button, byId, element } from "./dom.js";
 import { counted, number } from "./format.js";
@@ -11,17 +11,22 @@ import { addResidentChart } from "./resident.js";
 import { change, reveal, view, watch, zoomTo } from "./view.js";
 import { addLanesChart, addSeriesChart, laneGroups } from "./work.js";
 
+const MOST_FIRST_CHARTS = 96;
 const MORE_CHARTS = 24;
 
 /** The pools that have a chart. The others get one when something leads to them. */
-const charted = new Set(pools.filter((pool) => pool.is_charted));
+const charted = new Set(
+  [...poolsByName.values()]
+    .flatMap((namesakes) =>
+      namesakes.toSorted((a, b) => b.totals[b.peak] - a.totals[a.peak]).slice(0, MOST_SIDE_BY_SIDE),
+    )
+    .filter((pool) => pool.is_charted)
+    .slice(0, MOST_FIRST_CHARTS),
+);
 
 /** Charts of the same thing in several files stand side by side. */
-function addRows(items, keyOf, add) {
-  for (const group of groupBy(items, keyOf).values()) {
-    const row = byId("charts").appendChild(element("div", "side-by-side"));
-    for (const item of group) add(row, item);
-  }
+function addRows(items, keyOf, add, most) {
+  for (const group of groupBy(items, keyOf).values()) addSideBySide(byId("charts"), group, add, most);
 }
 
 function layOutCharts() {
@@ -35,7 +40,7 @@ function layOutCharts() {
     report.findings.find((finding) => finding.kind === "resident" || finding.pool)?.kind === "resident";
   if (leadsWithResident) resident();
   const [shown, hidden] = [true, false].map((has) => pools.filter((pool) => charted.has(pool) === has));
-  addRows(shown, (pool) => pool.name, addPoolChart);
+  addRows(shown, (pool) => pool.name, addPoolChart, shown.length);
   if (hidden.length > 0) {
     const more = button("", () => chartPools(hidden.slice(0, MORE_CHARTS)), "Chart more");
     parent.append(element("p", "more faint", `${counted(hidden.length, "smaller pool")} not charted yet. `, more));
