@@ -23,6 +23,15 @@ fi
     $(sed 's/^/--undefined=/' "$list") "$archive" -o "$object"
 objcopy --remove-section=.llvmbc --remove-section=.llvmcmd --keep-global-symbols="$list" "$object"
 
+# ld keeps the undefined names of the sections that it dropped, and makes the weak ones strong. A
+# shared library would then need functions that only a newer C library has.
+for name in $({ readelf --relocs --wide "$object" | awk '{ print "used", $5 }' && readelf --syms --wide "$object"; } |
+    awk '$1 == "used" { used[$2] } $5 == "GLOBAL" && $7 == "UND" && !($8 in used) { print $8 }'); do
+    unused="${unused:-} --strip-symbol=$name"
+done
+# shellcheck disable=SC2086
+objcopy ${unused:-} "$object"
+
 # C++'s "unique" symbols can be made local only by way of weak. Before binutils 2.39 they cannot at
 # all, so they are renamed as well.
 unique=$(globals "$object" | grep -vE "$public") || exit 0
