@@ -83,6 +83,7 @@ impl Analysis {
         let (process, earlier) = (&self.processes[index], &self.recordings[index].outcome);
         let (mut arrays, mut live) = (Arrays::default(), LiveBlocks::default());
         let mut misuses = Misuses::of_process(earlier.header.process);
+        let mut is_fragmented = false;
         // The block that overwrites another comes a moment after the anomaly.
         let until = until.saturating_add(1_000_000_000);
         reader.read_until(until, |names, time, mut event| {
@@ -106,6 +107,7 @@ impl Analysis {
                             let blocks = live.extents(pool);
                             failure.fragmentation =
                                 blocks.and_then(|blocks| diagnose(blocks, bytes, &last.bounds));
+                            is_fragmented |= failure.fragmentation.is_some();
                         }
                     }
                 }
@@ -113,6 +115,7 @@ impl Analysis {
             }
             Ok(())
         })?;
+        self.processes[index].is_fragmented = is_fragmented;
         self.misuses.append(&mut misuses.list);
         Ok(())
     }

@@ -44,10 +44,16 @@ impl Peaks {
             let low = pool.level.now.bytes;
             // A dip that stays above the one before it is part of the same rise.
             if low <= std::mem::replace(&mut approach.latest_low, low) {
-                approach.latest_trough = 1 - approach.kept_trough;
-                pool.note(TROUGHS[approach.latest_trough]);
+                self.note_trough(id, pool);
             }
         }
+    }
+
+    #[inline(always)]
+    pub fn note_trough(&mut self, id: PoolId, pool: &mut Pool) {
+        let approach = &mut self.pools[id.index()];
+        approach.latest_trough = 1 - approach.kept_trough;
+        pool.note(TROUGHS[approach.latest_trough]);
     }
 
     #[inline(always)]

@@ -61,6 +61,8 @@ pub struct Process {
     pub has_unplaced_allocations: bool,
     pub forgotten: Forgotten,
     pub is_in_gap: bool,
+    /// Whether one of its pools ran out for that reason.
+    pub is_fragmented: bool,
 }
 
 impl Process {
@@ -172,6 +174,12 @@ impl Process {
                 .collect(),
         });
         self.trends.is_paused = self.is_in_gap;
+        // What was inherited did not rise here.
+        for (index, pool) in self.replay.pools.iter_mut().enumerate() {
+            if pool.is_defined {
+                self.peaks.note_trough(PoolId::at(index), pool);
+            }
+        }
     }
 
     /// Whether the pool is one of very many, and has nothing to tell but its peak.

@@ -59,7 +59,7 @@ impl Trends {
             Event::Free { .. } if is_half_of_a_level(names, event) => {
                 self.pools[pool.index()].replaced_total = Some(-bytes);
             }
-            Event::Free { .. } => self.count(pool, |work| work.freed.add(-bytes, 1)),
+            Event::Free { .. } => self.count(pool, |work| work.free(-bytes, 1)),
             _ => self.send_away(pool, holder, -amount),
         }
         self.pools[pool.index()].trend.live += amount;
@@ -73,7 +73,7 @@ impl Trends {
     /// Call it for each of a pool's holders before the pool is cleared.
     pub fn clear(&mut self, pool: PoolId, holder: HolderId, held: Amount) {
         if !self.is_paused {
-            self.count(pool, |work| work.freed.add(held.bytes, held.blocks));
+            self.count(pool, |work| work.free(held.bytes, held.blocks));
         }
         self.pools[pool.index()].trend.live += -held;
         self.owners.of(holder).trend.live += -held;
@@ -106,7 +106,7 @@ impl Trends {
         let total = &mut self.owners.of(holder).total_bytes;
         *total = total.saturating_add(bytes);
         if replaced.is_none() {
-            self.count(pool, |work| work.allocated.add(bytes, 1));
+            self.count(pool, |work| work.allocate(bytes));
         }
         if let Some(back) = returned {
             self.send_away(

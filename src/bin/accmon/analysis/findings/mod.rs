@@ -12,6 +12,7 @@ use std::fmt::{self, Display};
 use accmon::internal::model::text::{Printable, UNLABELLED};
 use accmon::internal::model::{CallSite, PoolRole, PoolSnapshot};
 use accmon::internal::views::text::number::{Grouped, Size};
+use rustc_hash::FxHashSet;
 use serde::Serializer;
 use serde_derive::Serialize;
 
@@ -36,10 +37,10 @@ pub enum Kind {
     Resident,
     Misuse,
     Anomaly,
+    Evictions,
     Peak,
     AtExit,
     Device,
-    Evictions,
     Gpu,
     Note,
 }
@@ -47,7 +48,7 @@ pub enum Kind {
 impl Kind {
     /// As opposed to a fact that every run has.
     pub fn is_problem(self) -> bool {
-        self < Self::Peak
+        self < Self::Evictions
     }
 }
 
@@ -199,9 +200,28 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
     for sentence in advice(std::mem::take(&mut findings.stacks)) {
         findings.say(Kind::Note, sentence.into());
     }
-    findings
-        .list
-        .sort_by_key(|finding| (finding.kind, Reverse(finding.weight)));
+    let largest = summary
+        .snapshot
+        .pools
+        .iter()
+        .map(|pool| pool.peak_bytes)
+        .max();
+    let is_minor = |pool: &&PoolSnapshot| Some(pool.peak_bytes.saturating_mul(100)) < largest;
+    let minor: FxHashSet<_> = summary
+        .snapshot
+        .pools
+        .iter()
+        .filter(is_minor)
+        .map(|pool| pool.name)
+        .collect();
+    findings.list.sort_by_key(|finding| {
+        let is_minor = !finding.kind.is_problem()
+            && finding
+                .pool
+                .as_deref()
+                .is_some_and(|pool| minor.contains(pool));
+        (is_minor, finding.kind, Reverse(finding.weight))
+    });
     of_few_pools(findings.list)
 }
 

@@ -5,14 +5,21 @@
 
 use super::Rise;
 use super::history::Stretch;
+use super::readings::{
+    Reading, START_UP, deepest_fall, floor, highs, level_at, lowest_of, lows, records, settled,
+    to_near_top, troughs,
+};
 use super::work::{Flow, Scope, Stamp};
 
 /// The allocations that make a climb when nothing is freed between them.
 pub const FEWEST_UNBROKEN: u64 = 12;
-/// The share of a history that may be start-up, and is not held against what follows.
-const START_UP: f64 = 0.15;
+/// With fewer rises than this, a climb must be spread over much other work.
+const FEWEST_STEPS: usize = 8;
 /// A gain must be this many times the deepest fall, or it may be noise or one more epoch.
 const CLEARANCE: f64 = 4.0;
+
+/// A shorter time may be mostly the scheduler's doing.
+const LONG_NS: u64 = 200_000_000;
 
 /// A rise over the stretches `first..=last`.
 pub struct Climb {
@@ -27,34 +34,40 @@ pub struct Climb {
 }
 
 impl Climb {
-    pub fn rise(&self, stretches: &[Stretch]) -> Rise {
-        let span = &stretches[self.first..=self.last];
-        let (first, last) = (&span[0], &span[span.len() - 1]);
-        // With no fall, the ends are known to the byte.
-        let (gained_bytes, gained_blocks, to_ns) =
-            match span.windows(2).all(|pair| pair[0].high <= pair[1].low) {
-                true => {
-                    let blocks = last.blocks_at_high - first.blocks_at_low;
-                    (last.high - first.low, blocks, last.end.time)
-                }
-                false => (self.gained_bytes, self.gained_blocks, last.begin_ns),
-            };
-        Rise {
-            gained_bytes,
-            gained_blocks,
-            from_ns: first.begin_ns,
-            to_ns,
-            is_unbroken: self.scope.is_none(),
+    fn along(series: &[Reading], scope: Scope) -> Self {
+        let (foot, top) = (series[0], series[series.len() - 1]);
+        let rises: Vec<_> = [foot].into_iter().chain(records(series)).collect();
+        let waits = rises.windows(2).map(|pair| pair[1].clock - pair[0].clock);
+        Self {
+            first: foot.stretch,
+            last: top.stretch,
+            scope: Some(scope),
+            longest_wait: waits.fold(0.0, f64::max) / (top.clock - foot.clock),
+            gained_bytes: (top.bytes - foot.bytes) as i64,
+            gained_blocks: top.blocks - foot.blocks,
         }
     }
-}
 
-#[derive(Clone, Copy)]
-struct Reading {
-    stretch: usize,
-    clock: f64,
-    bytes: f64,
-    blocks: i64,
+    pub fn rise(&self, stretches: &[Stretch]) -> Rise {
+        let first = &stretches[self.first];
+        let rising = stretches[self.first..]
+            .windows(2)
+            .take_while(|pair| pair[0].high <= pair[1].low);
+        let mut rise = Rise {
+            gained_bytes: self.gained_bytes,
+            gained_blocks: self.gained_blocks,
+            from_ns: first.begin_ns,
+            to_ns: stretches[self.last].begin_ns,
+            is_unbroken: self.scope.is_none(),
+        };
+        // With no fall, the ends are known to the byte.
+        if let Some(last) = Some(self.first + rising.count()).filter(|&last| last >= self.last) {
+            rise.gained_bytes = stretches[last].high - first.low;
+            rise.gained_blocks = stretches[last].blocks_at_high - first.blocks_at_low;
+            rise.to_ns = stretches[last].end.time;
+        }
+        rise
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,204 +77,127 @@ enum Edge {
     Highs,
 }
 
-/// The most telling first.
-pub fn climbs(start: &Stamp, stretches: &[Stretch]) -> Vec<Climb> {
-    let Some(last) = stretches.last() else {
-        return Vec::new();
-    };
-    let frees = |scope| (last.end.work(scope).freed).since(&start.work(scope).freed);
-    let scope = match frees(Scope::Pool).blocks {
-        ..4.0 => Scope::Process,
-        _ => Scope::Pool,
+/// The finest reading that climbs amid other work, and any unbroken climb at the end.
+pub fn climbs(start: &Stamp, stretches: &[Stretch]) -> impl Iterator<Item = Climb> + use<> {
+    let frees = stretches
+        .last()
+        .map(|last| last.end.pool.freed.since(&start.pool.freed).blocks);
+    let scope = if frees < Some(4.0) {
+        Scope::Process
+    } else {
+        Scope::Pool
     };
     let clocks: [fn(&Flow) -> f64; 2] = [|freed| freed.blocks, |freed| freed.bytes];
-    let mut climbs = Vec::new();
-    for clock in clocks {
+    let amid_work = clocks.into_iter().find_map(|clock| {
         let clock = |stamp: &Stamp| clock(&stamp.work(scope).freed);
-        let (lows, highs) = readings(start, stretches, clock);
+        let (lows, highs) = (lows(start, stretches, clock), highs(stretches, clock));
         let (by_two, by_four) = (lowest_of(&lows, 2), lowest_of(&lows, 4));
-        let (troughs, wide_troughs) = (troughs(&lows), troughs(&by_two));
-        for (edge, series) in [
-            (Edge::Lows, lows),
-            (Edge::Troughs, troughs),
-            (Edge::Lows, by_two),
-            (Edge::Troughs, wide_troughs),
-            (Edge::Lows, by_four),
-            (Edge::Highs, highs),
-        ] {
-            climbs.extend(climb_amid_work(edge, series, stretches, scope));
-        }
-    }
-    climbs.extend(unbroken_climb(stretches));
-    climbs
+        let steady = |edge, series: &[Reading]| steady_climb(edge, series, stretches, scope);
+        (steady(Edge::Lows, &lows))
+            .or_else(|| steady(Edge::Troughs, &troughs(&lows)))
+            .or_else(|| steady(Edge::Lows, &by_two))
+            .or_else(|| steady(Edge::Troughs, &troughs(&by_two)))
+            .or_else(|| steady(Edge::Lows, &by_four))
+            .or_else(|| steady(Edge::Highs, &highs))
+            .or_else(|| doubling_climb(&highs, stretches, scope))
+    });
+    amid_work.into_iter().chain(unbroken_climb(stretches))
 }
 
-fn readings(
-    start: &Stamp,
-    stretches: &[Stretch],
-    clock: impl Fn(&Stamp) -> f64,
-) -> (Vec<Reading>, Vec<Reading>) {
-    let begins = std::iter::once(start).chain(stretches.iter().map(|stretch| &stretch.end));
-    let both = |(index, (stretch, begin)): (usize, (&Stretch, &Stamp))| {
-        let reading = |stamp, bytes: i64, blocks| Reading {
-            stretch: index,
-            clock: clock(stamp),
-            bytes: bytes as f64,
-            blocks,
-        };
-        let begin = match stretch.allocations {
-            1 => &stretch.end,
-            _ => begin,
-        };
-        (
-            reading(begin, stretch.low, stretch.blocks_at_low),
-            reading(&stretch.end, stretch.high, stretch.blocks_at_high),
-        )
-    };
-    stretches.iter().zip(begins).enumerate().map(both).unzip()
-}
-
-fn lowest_of(series: &[Reading], width: usize) -> Vec<Reading> {
-    let lowest =
-        |group: &[Reading]| (group.iter().copied()).min_by(|a, b| a.bytes.total_cmp(&b.bytes));
-    series.chunks_exact(width).filter_map(lowest).collect()
-}
-
-fn troughs(series: &[Reading]) -> Vec<Reading> {
-    let is_trough =
-        |three: &&[Reading]| three[1].bytes < three[0].bytes && three[1].bytes <= three[2].bytes;
-    let troughs = series.windows(3).filter(is_trough);
-    troughs.map(|three| three[1]).collect()
-}
-
-fn deepest_fall(levels: impl Iterator<Item = f64>) -> f64 {
-    let fall = |(top, fall): (f64, f64), level: f64| (top.max(level), fall.max(top - level));
-    levels.fold((f64::MIN, 0.0), fall).1
-}
-
-/// The level at a share of the way along the series' clock.
-fn level_at(series: &[Reading], share: f64) -> f64 {
-    let (first, last) = (series[0], series[series.len() - 1]);
-    let clock = first.clock + share * (last.clock - first.clock);
-    let pair = series.windows(2).find(|pair| pair[1].clock >= clock);
-    pair.map_or(last.bytes, |pair| {
-        let part = (clock - pair[0].clock) / (pair[1].clock - pair[0].clock);
-        pair[0].bytes + part * (pair[1].bytes - pair[0].bytes)
-    })
-}
-
-/// Where start-up ends.
-fn settled(series: &[Reading]) -> usize {
-    let (first, last) = (series[0].clock, series[series.len() - 1].clock);
-    let clock = first + START_UP * (last - first);
-    let later = series.partition_point(|reading| reading.clock <= clock);
-    later.saturating_sub(1)
-}
-
-/// Cuts the series where it first comes within a hundredth of its top.
-fn cut_at_top(series: &mut Vec<Reading>) -> Option<()> {
-    let top = series
-        .iter()
-        .map(|reading| reading.bytes)
-        .reduce(f64::max)?;
-    series.truncate(series.iter().position(|reading| reading.bytes == top)? + 1);
-    let near = top - (top - series[settled(series)].bytes) / 100.0;
-    series.truncate(series.iter().position(|reading| reading.bytes >= near)? + 1);
-    Some(())
-}
-
-/// The places where the series passes all earlier readings by more than a trifle.
-fn records(series: &[Reading]) -> Vec<usize> {
-    let gain = series[series.len() - 1].bytes - series[0].bytes;
-    let least = gain / (8 * series.len()) as f64;
-    let mut top = series[0].bytes;
-    let is_record = |&index: &usize| {
-        let is_record = series[index].bytes > top + least;
-        top = top.max(series[index].bytes);
-        is_record
-    };
-    (1..series.len()).filter(is_record).collect()
-}
-
-/// How often in a row, up to its end, the series rose by a large factor.
-fn doublings(series: &[Reading]) -> usize {
-    let changes = series
-        .windows(2)
-        .rev()
-        .filter(|pair| pair[0].bytes != pair[1].bytes);
-    changes
-        .take_while(|pair| pair[1].bytes >= 1.4 * pair[0].bytes && pair[0].bytes > 0.0)
-        .count()
+/// Whether the series rose in nearly every one of a handful of steps.
+fn is_a_few_steps(series: &[Reading], rises: usize, stretches: &[Stretch], scope: Scope) -> bool {
+    let span = &stretches[series[0].stretch..=series[series.len() - 1].stretch];
+    let allocations = span.iter().map(|stretch| stretch.allocations).sum::<u64>();
+    let rounds = span[span.len() - 1].end.work(scope).rounds - span[0].end.work(scope).rounds;
+    // In a longer history, one reading can stand for several steps.
+    let blocks = (series[series.len() - 1].blocks - series[0].blocks).max(0) as u64;
+    let is_coarse =
+        allocations > span.len() as u64 && blocks.min(rounds) >= 2 * FEWEST_STEPS as u64;
+    !is_coarse
+        && rises < FEWEST_STEPS - 1
+        && rounds < 8 * rises as u64
+        && allocations < 20 * rises as u64
 }
 
 /// A cache that is nearly full still creeps upwards, but ever more slowly.
-fn keeps_pace(series: &[Reading], records: usize) -> bool {
+fn keeps_pace(series: &[Reading], blocks_gained: i64) -> bool {
     let rate = |from, to| (level_at(series, to) - level_at(series, from)) / (to - from);
     // Rare jumps come unevenly by chance.
-    let least = if records < 12 { 0.25 } else { 0.55 };
-    rate(0.5, 1.0) >= least * rate(START_UP, 0.5)
-        || records >= 12 && rate(0.75, 1.0) >= 0.9 * rate(0.5, 0.75) && rate(0.5, 0.75) > 0.0
+    let least = if (3..10).contains(&blocks_gained) {
+        0.25
+    } else {
+        0.55
+    };
+    let later = [rate(0.4, 0.6), rate(0.6, 0.8), rate(0.8, 1.0)];
+    let is_even_later = later
+        .iter()
+        .all(|&rate| rate > 0.85 * later[0] && rate < 1.2 * later[0]);
+    rate(0.5, 1.0) >= least * rate(START_UP, 0.5) || is_even_later && blocks_gained >= 30
 }
 
-fn climb_amid_work(
+fn steady_climb(
     edge: Edge,
-    mut series: Vec<Reading>,
+    series: &[Reading],
     stretches: &[Stretch],
     scope: Scope,
 ) -> Option<Climb> {
-    // What is allocated with no free between is one step.
-    series.dedup_by(|later, kept| {
-        let is_same_step = later.clock == kept.clock;
-        if is_same_step && (edge != Edge::Lows || later.bytes > kept.bytes && kept.stretch == 0) {
-            *kept = Reading {
-                stretch: later.stretch,
-                ..*later
-            };
-        }
-        is_same_step
-    });
-    cut_at_top(&mut series)?;
-    let body = &series[settled(&series)..];
+    let series = to_near_top(series)?;
+    let body = &series[settled(series)..];
     let (base, top) = (body[0], body[body.len() - 1]);
-    let span = &stretches[series[0].stretch..=top.stretch];
-    let allocations = span.iter().map(|stretch| stretch.allocations).sum::<u64>();
-    let freed = |stretch: &Stretch| stretch.end.work(scope).freed;
-    let frees = freed(&span[span.len() - 1]).since(&freed(&span[0])).blocks;
-    let is_few_steps = allocations < 8 && frees < 10.0 * allocations as f64;
-
     let (gain, fall) = (
         top.bytes - base.bytes,
         deepest_fall(body.iter().map(|it| it.bytes)),
     );
-    if is_few_steps || gain <= 0.0 || gain < CLEARANCE * fall {
+    if gain <= 0.0 || gain < CLEARANCE * fall {
         return None;
     }
-    let late_records = records(body).len();
-    let swing = stretches[top.stretch].high - stretches[top.stretch].low;
+    let (rises, blocks_gained) = (records(body).len(), top.blocks - base.blocks);
+    let swing = (stretches[top.stretch].high - stretches[top.stretch].low) as f64;
+    let stands_out = fall == 0.0 && (gain >= swing / 4.0 || edge == Edge::Troughs);
     // More blocks make a better case than larger ones, which sizes drawn at random can mimic.
-    let is_sustained = match edge != Edge::Highs && top.blocks - base.blocks >= 3 {
-        true if gain >= swing as f64 / 4.0 || edge == Edge::Troughs && fall == 0.0 => {
-            late_records >= 3
-        }
-        true => late_records >= 8,
-        false => late_records >= if fall == 0.0 { 9 } else { 16 },
+    let is_sustained = match edge != Edge::Highs && blocks_gained >= 3 {
+        true if rises >= FEWEST_STEPS => true,
+        true => rises >= 3 && stands_out && gain >= 0.6 * (top.bytes - series[1].bytes),
+        false => rises >= if fall == 0.0 { 9 } else { 16 },
     };
-    if doublings(&series) < 4 && !(is_sustained && keeps_pace(&series, late_records)) {
-        return None;
-    }
+    let climb = &series[foot(series)..];
+    let is_climb = is_sustained
+        && keeps_pace(series, blocks_gained)
+        && !is_a_few_steps(climb, records(climb).len(), stretches, scope);
+    is_climb.then(|| Climb::along(climb, scope))
+}
 
-    let climb = &series[foot(&series)..];
-    let mut times: Vec<_> = records(climb).iter().map(|&at| climb[at].clock).collect();
-    times.insert(0, climb[0].clock);
-    let waits = times.windows(2).map(|pair| pair[1] - pair[0]);
-    Some(Climb {
-        first: climb[0].stretch,
-        last: top.stretch,
-        scope: Some(scope),
-        longest_wait: waits.fold(0.0, f64::max) / (top.clock - climb[0].clock),
-        gained_bytes: (top.bytes - climb[0].bytes) as i64,
-        gained_blocks: top.blocks - climb[0].blocks,
-    })
+/// A buffer that is replaced by one much larger, again and again.
+fn doubling_climb(highs: &[Reading], stretches: &[Stretch], scope: Scope) -> Option<Climb> {
+    let floor = floor(highs);
+    let (start, top) = (*floor.first()?, *floor.last()?);
+    let (mut first, mut doublings, mut later_step) =
+        (floor.len() - 1, 0, 1.3 * (top.bytes - start.bytes));
+    for index in (1..floor.len()).rev() {
+        let step = floor[index].bytes - floor[index - 1].bytes;
+        if step <= later_step / 8.0 {
+            continue;
+        } else if 1.3 * step > later_step {
+            break;
+        }
+        (first, doublings, later_step) = (index - 1, doublings + 1, step);
+    }
+    // Chance can make a few at the very end, but not over the whole history.
+    let foot = floor[first];
+    let is_spread = foot.clock - start.clock < (top.clock - start.clock) / 4.0
+        && top.bytes >= 4.0 * (foot.bytes - start.bytes);
+    let climb = &floor[first..];
+    let above_start = |series: &[Reading]| {
+        series
+            .iter()
+            .map(|it| (it.bytes - start.bytes).abs())
+            .sum::<f64>()
+    };
+    let is_close = above_start(climb) >= 0.7 * above_start(&highs[first..floor.len()]);
+    let is_climb = (doublings >= FEWEST_STEPS || doublings >= 4 && is_spread)
+        && is_close
+        && !is_a_few_steps(climb, doublings, stretches, scope);
+    is_climb.then(|| Climb::along(climb, scope))
 }
 
 /// Where the climb begins: after any flat stretch, and after a start-up that was far steeper.
@@ -285,6 +221,29 @@ fn foot(series: &[Reading]) -> usize {
             .count()
 }
 
+/// With nothing freed, only kernels, marks or time can show that a rise was over early on.
+fn paced_foot(span: &[Stretch]) -> Option<usize> {
+    let (first, last) = (&span[0].end, &span[span.len() - 1].end);
+    let allocations = span.iter().map(|stretch| stretch.allocations).sum::<u64>();
+    let is_active = last.activities - first.activities >= 4 * allocations;
+    let series = match is_active {
+        true => highs(span, |stamp| stamp.activities as f64),
+        false if last.time - first.time > LONG_NS => highs(span, |stamp| stamp.time as f64),
+        false => return Some(0),
+    };
+    let body = &series[settled(&series)..];
+    let rate = |from, to| (level_at(&series, to) - level_at(&series, from)) / (to - from);
+    let is_paced = body.len() > 3 && rate(0.5, 1.0) >= 0.25 * rate(START_UP, 0.5);
+    let is_long = body.len() as u64 > FEWEST_UNBROKEN;
+    is_paced.then(|| {
+        if is_active && is_long {
+            series[foot(&series)].stretch
+        } else {
+            0
+        }
+    })
+}
+
 /// A last run of allocations with next to no frees in the pool: a load, or a leak in its purest form.
 fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
     let top = stretches.iter().map(|stretch| stretch.high).max()?;
@@ -298,6 +257,7 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
             && freed(last).since(&freed(first)).bytes <= gain / 10.0
     };
     let first = (0..last).rev().take_while(is_unbroken).last()?;
+    let first = paced_foot(&stretches[first..=last])? + first;
     let span = &stretches[first..=last];
     let gained_bytes = stretches[last].high - stretches[first].low;
     let is_part = |stretch: &&Stretch| {

@@ -34,6 +34,12 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    /// Nearly everything was freed between the two. Joining them would hide how high this stayed.
+    #[inline(always)]
+    fn collapses_to(&self, later: &Self) -> bool {
+        later.high < self.low / 16
+    }
+
     #[inline(always)]
     fn absorb(&mut self, later: &Self) {
         if later.low < self.low {
@@ -81,7 +87,11 @@ impl History {
             end: *now,
         };
         match self.stretches.last_mut() {
-            Some(open) if open.allocations < self.full.0 && open.bytes < self.full.1 => {
+            Some(open)
+                if open.allocations < self.full.0
+                    && open.bytes < self.full.1
+                    && !open.collapses_to(&stretch) =>
+            {
                 open.absorb(&stretch);
             }
             _ => self.push(stretch),
@@ -106,7 +116,8 @@ impl History {
         while self.stretches.len() > MOST_AFTER_MERGING {
             self.stretches.dedup_by(|later, kept| {
                 let fits = kept.allocations + later.allocations <= allocations / shares
-                    && kept.bytes.saturating_add(later.bytes) <= bytes / shares;
+                    && kept.bytes.saturating_add(later.bytes) <= bytes / shares
+                    && (shares < 8 || !kept.collapses_to(later));
                 if fits {
                     kept.absorb(later);
                 }

@@ -5,6 +5,7 @@
 
 mod climb;
 mod history;
+mod readings;
 mod sequel;
 mod work;
 
@@ -43,7 +44,7 @@ impl History {
     /// `end` is the end of the recording.
     pub fn rise(&self, end: &Stamp) -> Option<Rise> {
         let stretches = self.stretches();
-        let climbs = climb::climbs(&self.start, stretches).into_iter();
+        let climbs = climb::climbs(&self.start, stretches);
         let mut ongoing = climbs.filter(|climb| !sequel::has_stopped(self, climb, end));
         ongoing.next().map(|climb| climb.rise(stretches))
     }

@@ -26,7 +26,7 @@ pub fn has_stopped(history: &History, climb: &Climb, end: &Stamp) -> bool {
     sequel.begins_again()
         || sequel.is_mostly_later()
         || match climb.scope {
-            Some(scope) => sequel.works_on(scope),
+            Some(scope) => sequel.works_on(scope) || sequel.moves_on(),
             None => sequel.uses_what_was_loaded(),
         }
 }
@@ -47,6 +47,12 @@ impl Sequel<'_> {
         (self.end.work(scope).allocated).since(&self.top.end.work(scope).allocated)
     }
 
+    /// After the climb, and during it.
+    fn activities(&self) -> (u64, u64) {
+        let top = self.top.end.activities;
+        (self.end.activities - top, top - self.first.end.activities)
+    }
+
     /// The level was dropped and is being built up anew, as in the next epoch.
     fn begins_again(&self) -> bool {
         let gain = self.climb.gained_bytes;
@@ -58,8 +64,7 @@ impl Sequel<'_> {
 
     /// By the clock, the climb was start-up: the program then worked far longer, at its own pace.
     fn is_mostly_later(&self) -> bool {
-        let activities = self.end.activities - self.top.end.activities;
-        let earlier_activities = self.top.end.activities - self.first.end.activities;
+        let (activities, earlier_activities) = self.activities();
         let later = self.allocated_later(Scope::Process).blocks;
         let earlier = (self.top.end.process.allocated).since(&self.first.end.process.allocated);
         let is_paced = self.rest_ns / later > (20.0 * self.climb_ns / earlier.blocks).max(200e3);
@@ -84,10 +89,11 @@ impl Sequel<'_> {
         let size = later.typical_bytes();
         let is_small =
             size < SUBSTANTIAL_BYTES && (size < lately.typical_bytes() / 8.0 || self.is_brief());
-        if is_small || later.blocks < 4.0 {
+        if is_small || later.large_blocks() < 3.0 {
             return false;
         }
-        let share = (later.bytes / all.bytes.max(1.0)).max(later.blocks / all.blocks.max(1.0));
+        let share =
+            (later.bytes / all.bytes.max(1.0)).max(later.large_blocks() / all.blocks.max(1.0));
         // A holder that goes on allocating and gets no larger is replacing what it has.
         let own = |stretches: &[Stretch]| stretches.iter().map(|it| it.bytes as f64).sum::<f64>();
         let is_alike = size < 4.0 * lately.typical_bytes() && size > lately.typical_bytes() / 4.0;
@@ -98,18 +104,32 @@ impl Sequel<'_> {
         share > (2.5 * self.climb.longest_wait).max(enough)
     }
 
+    /// The program left this pool alone, and for a long time did real work in others.
+    fn moves_on(&self) -> bool {
+        let later = self.allocated_later(Scope::Process);
+        self.climb_ns > NOTICEABLE_NS
+            && self.rest_ns > self.climb_ns * (2.5 * self.climb.longest_wait).max(0.5)
+            && later.blocks >= 8.0
+            && later.typical_bytes() >= SUBSTANTIAL_BYTES
+            && later.bytes > self.climb.gained_bytes as f64
+    }
+
     fn uses_what_was_loaded(&self) -> bool {
         let steps = self.during.iter().map(|stretch| stretch.allocations);
         let gain = self.climb.gained_bytes as f64;
         let step = gain / steps.sum::<u64>() as f64;
         let later = self.allocated_later(Scope::Process);
+        let count = later.large_blocks();
         let is_work = later.typical_bytes() >= (step / 16.0).min(SUBSTANTIAL_BYTES)
             && match self.is_brief() {
-                true => later.blocks >= 8.0 && later.bytes > gain / 4.0,
-                false => later.blocks >= 8.0 || later.blocks >= 2.0 && later.bytes > gain / 50.0,
+                true => count >= 7.0 && later.bytes > gain / 4.0,
+                false => count >= 7.0 || count >= 1.5 && later.bytes > gain / 50.0,
             };
         let is_idle =
             later.blocks < 8.0 && self.rest_ns > (10.0 * self.climb_ns).max(4.0 * NOTICEABLE_NS);
-        is_work || is_idle
+        let (activities, earlier) = self.activities();
+        let is_active = activities >= 8.max(earlier / 3)
+            && self.rest_ns > (self.climb_ns / 3.0).max(4.0 * NOTICEABLE_NS);
+        is_work || is_idle || is_active
     }
 }

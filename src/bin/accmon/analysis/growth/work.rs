@@ -10,7 +10,7 @@ pub struct Flow {
 
 impl Flow {
     #[inline(always)]
-    pub fn add(&mut self, bytes: i64, blocks: i64) {
+    fn add(&mut self, bytes: i64, blocks: i64) {
         let (bytes, blocks) = (bytes as f64, blocks as f64);
         self.blocks += blocks;
         self.bytes += bytes;
@@ -28,6 +28,11 @@ impl Flow {
         }
     }
 
+    /// How many blocks there are, if those far below the typical size do not count.
+    pub fn large_blocks(&self) -> f64 {
+        self.bytes / self.typical_bytes().max(1.0)
+    }
+
     /// The mean size of the block that a byte was in. A crowd of tiny blocks barely moves it.
     pub fn typical_bytes(&self) -> f64 {
         self.squares / self.bytes.max(1.0)
@@ -38,6 +43,23 @@ impl Flow {
 pub struct Work {
     pub allocated: Flow,
     pub freed: Flow,
+    /// How often the program has turned from freeing to allocating.
+    pub rounds: u64,
+    is_freeing: bool,
+}
+
+impl Work {
+    #[inline(always)]
+    pub fn allocate(&mut self, bytes: i64) {
+        self.rounds += u64::from(std::mem::take(&mut self.is_freeing));
+        self.allocated.add(bytes, 1);
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, bytes: i64, blocks: i64) {
+        self.is_freeing = true;
+        self.freed.add(bytes, blocks);
+    }
 }
 
 /// One moment, on every clock.

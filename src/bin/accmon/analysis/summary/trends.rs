@@ -97,6 +97,7 @@ fn representatives(
             *best = id;
         }
     }
+    chosen.retain(|_, id| highest(*id) > 0);
     chosen.into_iter()
 }
 
@@ -107,6 +108,11 @@ fn shows_in(pool: &Trend, rise: &Rise) -> bool {
             .saturating_sub(it.low_at(rise.from_ns))
     });
     gain >= rise.gained_bytes / 3
+}
+
+/// A pool that fills in one go and is emptied again has done one step of work.
+fn is_one_step(pool: &Trend, rise: &Rise) -> bool {
+    rise.is_unbroken && pool.live.bytes.saturating_add(pool.away.bytes) < rise.gained_bytes / 2
 }
 
 impl Analysis {
@@ -129,12 +135,15 @@ impl Analysis {
         );
         let (trends, pool, end) = (&process.trends, member.pool, outcome.duration_ns);
         let highest = process.replay.pools[pool.index()].level.highest;
-        let (mut of_owners, mut unjudged) = (Gain::default(), 0_i64);
+        // Filling an arena that then turns out to be in pieces is no leak.
+        let is_fragmented = process.is_fragmented;
+        let rise_of = |trend| {
+            (trends.rise(pool, trend, end)).filter(|rise| !(rise.is_unbroken && is_fragmented))
+        };
+        let unjudged_of = |trend| trends.unjudged_gain(pool, trend, end).unwrap_or(0);
+        let (whole, mut of_owners, mut unjudged) = (trends.of_pool(pool), Gain::default(), 0_i64);
         for (number, id) in representatives(process, member) {
             let own = &trends.owners.list[number];
-            if own.peak_bytes == 0 {
-                continue;
-            }
             let owner = OwnerName::of(&outcome.names, id);
             answers.holder_peaks.push(HolderPeak {
                 owner,
@@ -144,14 +153,13 @@ impl Analysis {
                 live_bytes: own.trend.live.bytes,
                 total_bytes: own.total_bytes,
             });
-            let Some(rise) = trends.rise(pool, &own.trend, end) else {
-                unjudged = unjudged
-                    .saturating_add(trends.unjudged_gain(pool, &own.trend, end).unwrap_or(0));
+            let Some(rise) = rise_of(&own.trend) else {
+                unjudged = unjudged.saturating_add(unjudged_of(&own.trend));
                 continue;
             };
             of_owners = of_owners.plus(Gain::of(&rise, process));
             if !rise.is_trifle(highest) {
-                answers.grows |= shows_in(trends.of_pool(pool), &rise);
+                answers.grows |= shows_in(whole, &rise);
                 answers.growth.push(Growth {
                     owner,
                     process: outcome.header.process,
@@ -163,31 +171,20 @@ impl Analysis {
             }
         }
 
-        // A pool that fills in one go and is emptied again has done one step of work.
-        let whole = trends.of_pool(pool);
-        let is_one_step = |rise: &Rise| {
-            rise.is_unbroken
-                && whole.live.bytes.saturating_add(whole.away.bytes) < rise.gained_bytes / 2
-        };
-        let rise = trends
-            .rise(pool, whole, end)
-            .filter(|rise| !is_one_step(rise));
+        let rise = rise_of(whole).filter(|rise| !is_one_step(whole, rise));
         answers.grows |= rise.is_some_and(|rise| !rise.is_trifle(highest));
-        let gain = match rise.map(|rise| Gain::of(&rise, process)) {
-            // The owners' figures leave out a load that the pool's cannot tell from what follows.
-            Some(gain)
-                if of_owners.gained_bytes == 0
-                    || !rise.is_some_and(|it| it.is_unbroken)
-                        && gain.gained_bytes > of_owners.gained_bytes =>
-            {
-                gain
-            }
-            _ => of_owners,
+        // An unbroken rise of the whole pool may begin with a load, which its owners tell apart.
+        let is_unexplained = |rise: &Rise| match rise.is_unbroken {
+            true => answers.growth.is_empty() && rise.gained_bytes > of_owners.gained_bytes,
+            false => rise.gained_bytes / 3 * 2 > of_owners.gained_bytes,
         };
+        let gain = rise
+            .filter(is_unexplained)
+            .map_or(of_owners, |rise| Gain::of(&rise, process));
         let sum = &mut answers.pool_growth;
         sum.gain = sum.gain.plus(gain);
         sum.unjudged_bytes = sum
             .unjudged_bytes
-            .saturating_add(unjudged.max(trends.unjudged_gain(pool, whole, end).unwrap_or(0)));
+            .saturating_add(unjudged.max(unjudged_of(whole)));
     }
 }
