@@ -45,6 +45,15 @@ CASE(leak_released_at_shutdown) {
   for (int step = 0; step < 300; step++) put("gpu0", kept[step]);
 }
 
+/* As when a lazy sum is forced at last: the work that follows is like that in each step. */
+CASE(leak_amid_tiny_blocks) {
+  for (int step = 0; step < 40; step++) {
+    use("gpu0", 1024, "scalar");
+    get("gpu0", 2 * MIB, "history");
+  }
+  for (int step = 0; step < 40; step++) use("gpu0", 1024, "scalar");
+}
+
 CASE(leak_past_capacity) {
   accmon_pool_t gpu = accmon_pool("gpu0");
   for (int step = 0; step < 300; step++) {
@@ -149,6 +158,16 @@ CASE(misuses) {
     put("gpu0", twice);
   }
   put("gpu0", AT(1));
+}
+
+/* A bump allocator, which keeps no list of its blocks. */
+CASE(rewound_arena) {
+  accmon_remote_memory_alloc_labelled("gpu0", AT(0), MIB, "level");
+  for (int frame = 0; frame < 50; frame++) {
+    for (int64_t top = MIB; top < 3 * MIB; top += MIB / 16)
+      accmon_remote_memory_alloc_labelled("gpu0", AT(top), MIB / 16, "frame");
+    accmon_pool_free_range(accmon_pool("gpu0"), AT(MIB), 2 * MIB);
+  }
 }
 
 CASE(stale_driver_figure) {

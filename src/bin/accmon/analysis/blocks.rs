@@ -83,8 +83,9 @@ impl LiveBlocks {
         let blocks = self.pools.get(pool.index())?.blocks.iter();
         let offsets =
             blocks.filter_map(|(start, &block)| Some((address.0.checked_sub(start.0)?, block)));
-        let inside = offsets.filter(|(offset, block)| *offset < block.bytes);
-        inside.min_by_key(|&(offset, _)| offset)
+        let mut inside = offsets.filter(|(offset, block)| *offset < block.bytes);
+        // Blocks that overlap have handles, not addresses.
+        inside.next().filter(|_| inside.next().is_none())
     }
 
     /// The address and size of each of the pool's blocks, if all are known.

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 
-use accmon::internal::model::{PoolSnapshot, Snapshot, device_memory};
+use accmon::internal::model::{
+    Anomalies, Counters, DeviceMemory, Gauge, KernelStats, PoolSnapshot, Unavailable, device_memory,
+};
 use serde_derive::Serialize;
-use serde_json::{Map, Value, json};
 
 use super::text::MOST_CULPRITS;
 use crate::analysis::findings::{Finding, findings};
@@ -18,47 +19,44 @@ struct PoolReport<'a> {
     answers: &'a PoolAnswers<'a>,
 }
 
+/// The snapshot's keys come first, in its order.
 #[derive(Serialize)]
 struct Report<'a> {
-    /// But for its pools.
-    #[serde(flatten)]
-    snapshot: Map<String, Value>,
+    format: u32,
+    counters: Counters,
     pools: Vec<PoolReport<'a>>,
+    anomalies: Anomalies,
+    devices: Vec<DeviceMemory<'a>>,
+    kernels: &'a [KernelStats<'a>],
+    gauges: &'a [Gauge<'a>],
+    unavailable: &'a [Unavailable<'a>],
     #[serde(flatten)]
     summary: &'a Summary<'a>,
     findings: Vec<Finding>,
 }
 
 pub fn write(out: &mut dyn Write, summary: &Summary) -> anyhow::Result<()> {
-    let Snapshot {
-        pools,
-        kernels,
-        gauges,
-        unavailable,
-        ..
-    } = &summary.snapshot;
-    // Pools can be large, so they are not passed through a `Value`.
-    let mut snapshot: Map<_, _> = serde_json::from_value(json!(Snapshot {
-        pools: Vec::new(),
-        kernels: kernels.clone(),
-        gauges: gauges.clone(),
-        unavailable: unavailable.clone(),
-        ..summary.snapshot
-    }))?;
-    snapshot.remove("pools");
-    snapshot.insert(
-        "devices".into(),
-        json!(Vec::from_iter(device_memory(pools))),
-    );
-    let pools = pools.iter().zip(&summary.answers);
+    let snapshot = &summary.snapshot;
+    let pools = snapshot.pools.iter().zip(&summary.answers);
     let report = Report {
-        snapshot,
+        format: 1,
+        counters: snapshot.counters,
         pools: pools
             .map(|(totals, answers)| PoolReport { totals, answers })
             .collect(),
+        anomalies: snapshot.anomalies,
+        devices: device_memory(&snapshot.pools).collect(),
+        kernels: &snapshot.kernels,
+        gauges: &snapshot.gauges,
+        unavailable: &snapshot.unavailable,
         summary,
         findings: findings(summary, MOST_CULPRITS),
     };
-    serde_json::to_writer_pretty(&mut *out, &report).map_err(std::io::Error::from)?;
+    write_pretty(out, &report)
+}
+
+pub fn write_pretty(out: &mut dyn Write, value: &impl serde::Serialize) -> anyhow::Result<()> {
+    // As an I/O error, a reader that has left is recognised.
+    serde_json::to_writer_pretty(&mut *out, value).map_err(std::io::Error::from)?;
     Ok(writeln!(out)?)
 }

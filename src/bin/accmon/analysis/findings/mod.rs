@@ -200,20 +200,7 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
     for sentence in advice(std::mem::take(&mut findings.stacks)) {
         findings.say(Kind::Note, sentence.into());
     }
-    let largest = summary
-        .snapshot
-        .pools
-        .iter()
-        .map(|pool| pool.peak_bytes)
-        .max();
-    let is_minor = |pool: &&PoolSnapshot| Some(pool.peak_bytes.saturating_mul(100)) < largest;
-    let minor: FxHashSet<_> = summary
-        .snapshot
-        .pools
-        .iter()
-        .filter(is_minor)
-        .map(|pool| pool.name)
-        .collect();
+    let minor = minor_pools(summary);
     findings.list.sort_by_key(|finding| {
         let is_minor = !finding.kind.is_problem()
             && finding
@@ -223,6 +210,19 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
         (is_minor, finding.kind, Reverse(finding.weight))
     });
     of_few_pools(findings.list)
+}
+
+/// Those whose facts come last: the very small, and a driver's when hooks account for it.
+fn minor_pools<'a>(summary: &Summary<'a>) -> FxHashSet<&'a str> {
+    let pools = &summary.snapshot.pools;
+    let largest = pools.iter().map(|pool| pool.peak_bytes).max().unwrap_or(0);
+    let small = pools.iter().filter(|pool| pool.peak_bytes < largest / 100);
+    let explained = summary.device_memory.iter().filter_map(|split| {
+        let is_explained = split.memory.unaccounted()? <= split.memory.driver? / 100;
+        (split.at_peak_of)
+            .filter(|pool| is_explained && matches!(PoolRole::of(pool), PoolRole::Driver(_)))
+    });
+    small.map(|pool| pool.name).chain(explained).collect()
 }
 
 /// Replaces the findings of one kind for all but the first pools with a count.

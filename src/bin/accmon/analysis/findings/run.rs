@@ -60,7 +60,12 @@ impl Findings {
                 Kind::AtExit,
                 format!("No allocation was reported. {NOTHING_REPORTED}"),
             );
-        } else if pools.iter().all(|pool| pool.live_blocks == 0) {
+        } else if pools.iter().all(|pool| pool.live_blocks == 0)
+            && summary
+                .answers
+                .iter()
+                .all(|answers| answers.left_to_ghc.kept.is_empty())
+        {
             self.say(Kind::AtExit, format!("Nothing was live {}.", self.end));
         }
         let at_end = summary
@@ -135,10 +140,10 @@ impl Findings {
                 .filter(|work| work.total.total_ns > kernel.total_ns / 2)
                 .and_then(|work| work.label);
             let label = label.map_or(String::new(), |label| {
-                format!(", under {}", Printable(label))
+                format!(", under {},", Printable(label))
             });
             let text = format!(
-                "The most GPU time, {total} in {launches}, went to {}{label}.",
+                "{}{label} took the most GPU time: {total} in {launches}.",
                 ShortName(kernel.name)
             );
             self.say(Kind::Gpu, text);

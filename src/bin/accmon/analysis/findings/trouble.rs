@@ -4,7 +4,7 @@ use accmon::internal::model::PoolSnapshot;
 use accmon::internal::views::text::number::{Elapsed, Size};
 
 use super::run::split;
-use super::{Findings, Kind, amount, counted, subject};
+use super::{Culprit, Findings, Kind, amount, counted, subject};
 use crate::analysis::replay::saturated;
 use crate::analysis::summary::{Aftermath, Gain, Growth, OutOfMemory, PoolAnswers, total};
 
@@ -32,7 +32,24 @@ fn pace(pool: &PoolSnapshot, gain: &Gain) -> String {
         _ => String::new(),
     };
     let rate = rate(gain).map_or(String::new(), |rate| format!(" ({rate})"));
-    format!("+{}{steps}{rate}", Size(gain.gained_bytes))
+    format!("+{}{steps}{rate}", amount(pool, gain.gained_bytes))
+}
+
+fn grower<'a>(pool: &PoolSnapshot, growth: &Growth<'a>, end: &str) -> Culprit<'a> {
+    let live = match growth.live_bytes {
+        0 => "released only at the end".into(),
+        bytes => format!("{} live {end}", amount(pool, bytes)),
+    };
+    let evicted = match growth.evicted_bytes {
+        0 => String::new(),
+        bytes => format!(", and {} evicted that never came back", Size(bytes)),
+    };
+    let most = (growth.live_bytes.saturating_add(growth.evicted_bytes)).max(growth.highest_bytes);
+    (
+        most,
+        growth.owner,
+        format!(", {}, {live}{evicted}", pace(pool, &growth.gain)),
+    )
 }
 
 fn failure_text(pool: &PoolSnapshot, last: &OutOfMemory) -> String {
@@ -49,14 +66,13 @@ fn failure_text(pool: &PoolSnapshot, last: &OutOfMemory) -> String {
         Some(memory) => split(&memory),
         None => format!("{} live", amount(pool, total(&last.holders))),
     };
-    let (name, time, wanted) = (
-        subject(pool),
-        Elapsed(last.time_ns),
-        Size(last.wanted_bytes),
-    );
-    format!(
-        "{name} ran out of memory{times} at {time}{aftermath}: {wanted} was wanted, with {state}"
-    )
+    let (name, time) = (subject(pool), Elapsed(last.time_ns));
+    let wanted = match last.wanted_bytes {
+        // The caller does not know.
+        0 => String::new(),
+        bytes => format!(": {} was wanted", Size(bytes)),
+    };
+    format!("{name} ran out of memory{times} at {time}{aftermath}{wanted}, with {state}")
 }
 
 impl Findings {
@@ -176,27 +192,9 @@ impl Findings {
             .fold(0, |sum: i64, it| sum.saturating_add(it.gain.gained_bytes));
         if let Some(first) = answers.growth.first() {
             let text = format!("Memory grows steadily in {name}, up to:");
-            let finding = self.name(
-                Kind::Growth,
-                pool,
-                text,
-                &answers.growth,
-                |growth: &Growth| {
-                    let evicted = match growth.evicted_bytes {
-                        0 => String::new(),
-                        bytes => format!(", and {} evicted that never came back", Size(bytes)),
-                    };
-                    let more = format!(
-                        ", {}, {} live {end}{evicted}",
-                        pace(pool, &growth.gain),
-                        Size(growth.live_bytes)
-                    );
-                    let most = growth
-                        .highest_bytes
-                        .max(growth.live_bytes.saturating_add(growth.evicted_bytes));
-                    (most, growth.owner, more)
-                },
-            );
+            let finding = self.name(Kind::Growth, pool, text, &answers.growth, |growth| {
+                grower(pool, growth, end)
+            });
             finding.at(first.gain.to_ns).weight = (0, named);
         }
         if answers.grows && named < whole.gained_bytes / 4 {

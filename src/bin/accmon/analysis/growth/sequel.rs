@@ -47,6 +47,12 @@ impl Sequel<'_> {
         (self.end.work(scope).allocated).since(&self.top.end.work(scope).allocated)
     }
 
+    /// What the climb gained with each allocation.
+    fn step_bytes(&self) -> f64 {
+        let allocations = self.during.iter().map(|stretch| stretch.allocations);
+        self.climb.gained_bytes as f64 / allocations.sum::<u64>() as f64
+    }
+
     /// After the climb, and during it.
     fn activities(&self) -> (u64, u64) {
         let top = self.top.end.activities;
@@ -87,8 +93,11 @@ impl Sequel<'_> {
         );
         let later = self.allocated_later(scope);
         let size = later.typical_bytes();
-        let is_small =
-            size < SUBSTANTIAL_BYTES && (size < lately.typical_bytes() / 8.0 || self.is_brief());
+        let is_lasting = self.climb_ns > NOTICEABLE_NS && self.rest_ns > 2.0 * self.climb_ns;
+        let is_small = size < SUBSTANTIAL_BYTES
+            && (size < lately.typical_bytes() / 8.0
+                || self.is_brief()
+                || size < self.step_bytes() / 512.0 && !is_lasting);
         if is_small || later.large_blocks() < 3.0 {
             return false;
         }
@@ -115,9 +124,7 @@ impl Sequel<'_> {
     }
 
     fn uses_what_was_loaded(&self) -> bool {
-        let steps = self.during.iter().map(|stretch| stretch.allocations);
-        let gain = self.climb.gained_bytes as f64;
-        let step = gain / steps.sum::<u64>() as f64;
+        let (gain, step) = (self.climb.gained_bytes as f64, self.step_bytes());
         let later = self.allocated_later(Scope::Process);
         let count = later.large_blocks();
         let is_work = later.typical_bytes() >= (step / 16.0).min(SUBSTANTIAL_BYTES)

@@ -6,16 +6,17 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use accmon::internal::model::text::Printable;
-use accmon::internal::model::{Holding, PoolSnapshot, Snapshot};
+use accmon::internal::model::{Anomalies, Counters, Holding, PoolSnapshot, Snapshot};
 use accmon::internal::views::text::number::{Grouped, Size};
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_derive::Serialize;
 
 use crate::analysis::findings::{counted, owner, shortcoming};
 use crate::analysis::summary::{Share, Summary};
 use crate::commands::inputs::{Input, Inputs};
 use crate::commands::output::{self, say};
 use crate::read::Ending;
+use crate::render::json::write_pretty;
 pub use marks::replay_to_marks;
 
 #[derive(clap::Args)]
@@ -211,22 +212,38 @@ impl Difference<'_> {
     }
 
     fn write_json(&self, out: &mut dyn Write) -> Result<()> {
-        let Snapshot {
-            counters,
-            anomalies,
-            pools,
-            ..
-        } = &self.change;
-        let mut pools = json!(pools);
-        for index in 0..self.change.pools.len() {
-            if let Some(at_peak) = self.at_peak(index) {
-                pools[index]["at_peak"] = json!(at_peak);
-            }
-        }
-        let difference = json!({
-            "format": 1, "from": self.from, "to": self.to, "complete": self.complete,
-            "counters": counters, "pools": pools, "anomalies": anomalies,
-        });
-        Ok(writeln!(out, "{difference:#}")?)
+        let pool = |(index, change)| PoolDifference {
+            change,
+            at_peak: self.at_peak(index),
+        };
+        let difference = DifferenceJson {
+            format: 1,
+            from: &self.from,
+            to: &self.to,
+            complete: self.complete,
+            counters: self.change.counters,
+            pools: self.change.pools.iter().enumerate().map(pool).collect(),
+            anomalies: self.change.anomalies,
+        };
+        write_pretty(out, &difference)
     }
+}
+
+#[derive(Serialize)]
+struct PoolDifference<'a> {
+    #[serde(flatten)]
+    change: &'a PoolSnapshot<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_peak: Option<&'a [Holding<'a>]>,
+}
+
+#[derive(Serialize)]
+struct DifferenceJson<'a> {
+    format: u32,
+    from: &'a str,
+    to: &'a str,
+    complete: bool,
+    counters: Counters,
+    pools: Vec<PoolDifference<'a>>,
+    anomalies: Anomalies,
 }
