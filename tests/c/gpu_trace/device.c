@@ -189,6 +189,7 @@ static void record_alloc(enum memory kind, uint64_t address, uint64_t bytes) {
   CUpti_ActivityMemory4 record = memory_record(true, address, bytes);
   record.memoryKind = kinds[kind];
   add_record(&record, sizeof record, 0, 0);
+  if (place.allocates_slowly) wait_for_flushes(3);
 }
 
 void device_alloc_without_a_call(enum memory kind, uint64_t address, uint64_t bytes) {

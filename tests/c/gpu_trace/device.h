@@ -11,6 +11,8 @@ extern struct place {
   uint32_t device, context, stream, thread;
   /* Added to the correlation id at each call. */
   uint32_t call_step;
+  /* An allocation's record is delivered, and the monitor flushes again, before the call returns. */
+  bool allocates_slowly;
 } place;
 
 enum { FOR_EVER = -1, POOLED_ADDRESS = 0x40008 };

@@ -49,6 +49,7 @@ CASE(labels) {
   device_launch("inside", 1000, 3);
   device_copy(TO_DEVICE, 8);
   device_copy(FILL, 8);
+  place.allocates_slowly = true;
   device_alloc(DEVICE, 0x1000, 64);
   CHECK(pthread_create(&other, NULL, launch_elsewhere, NULL) == 0 && pthread_join(other, NULL) == 0);
   CHECK(accmon_thread_label(0, site) == ((uint64_t)site << 32 | solve));

@@ -25,7 +25,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct buffer *newest, *filling[THREADS];
 static __thread struct buffer *returning;
 static size_t dropped;
-static _Atomic long buffers_held;
+static _Atomic long buffers_held, flushes_begun;
 
 static CUpti_CallbackFunc subscriber;
 static CUpti_TimestampCallbackFunc clock_callback;
@@ -144,6 +144,7 @@ static void give_back(struct buffer *buffer) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   REQUIRE_OWNER();
+  flushes_begun++;
   while (hangs) pause();
   struct buffer *ready = NULL, **last = &ready;
   pthread_mutex_lock(&lock);
@@ -263,6 +264,10 @@ void device_finish_all(void) {
 
 void device_wait_until_read(void) {
   while (buffers_held) usleep(1000);
+}
+
+void wait_for_flushes(int count) {
+  for (long until = flushes_begun + count; flushes_begun < until;) usleep(1000);
 }
 
 void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {

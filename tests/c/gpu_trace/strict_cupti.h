@@ -25,6 +25,7 @@ bool is_enabled(CUpti_ActivityKind kind);
 uint64_t timestamp(void);
 /* Until `flushes` flushes have passed, the record keeps its buffer, and its `times` are unknown. */
 void add_record(const void *record, size_t size, size_t times_offset, int flushes);
+void wait_for_flushes(int count);
 void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 
 #endif

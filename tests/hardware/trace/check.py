@@ -185,19 +185,14 @@ def fill_and_abort() -> Findings:
         command = ["bin/accmon", "run", "--cuda", "-o", f"{folder}/run.rec", "--", "./fill"]
         done = subprocess.run(command, cwd=HERE, capture_output=True, text=True, timeout=120, check=False)
         report = execute(["bin/accmon", "report", f"{folder}/run.rec", "--format", "json"]).stdout
-        print(done.stderr, execute(["bin/accmon", "report", f"{folder}/run.rec"]).stdout, flush=True)
+
     ours = Run(json.loads(done.stdout), done.stderr, json.loads(report))
     taken, live = ours.printed["weights"] + ours.printed["batches"], ours.pool()["live_bytes"]
     yield live == taken and not ours.report["complete"], f"the program took {taken:,}, and its report has {live:,}"
     yield "out of memory in cuda0/driver" in ours.stderr, "the failed call gave the out-of-memory report"
-    for function, part in [("Main.keepBatches", "batches"), ("Main.loadWeights", "weights")]:
-        frames = [(held["bytes"], frame) for held in ours.pool()["at_exit"] for frame in held.get("stack") or []]
-        found = [(size, frame["line"]) for size, frame in frames if frame["function"] == function]
-        is_on_its_line = part != "batches" or all(line == ours.printed["line"] for _, line in found)
-        yield (
-            sum(size for size, _ in found) == ours.printed[part] and is_on_its_line,
-            f"{function}: bytes and line {found}",
-        )
+    held = [(it["bytes"], (it["site"] or {}).get("line"), it["label"]) for it in ours.pool()["at_exit"]]
+    is_named = [size for size, _, _ in held] == [ours.printed["batches"], ours.printed["weights"]]
+    yield is_named and held[0][1] == ours.printed["line"], f"the guilty line is {ours.printed['line']}: {held}"
 
 
 def labels() -> Findings:

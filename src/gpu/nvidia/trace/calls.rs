@@ -122,6 +122,9 @@ pub(super) enum Call<'a> {
     Launch {
         correlation: u32,
     },
+    AllocationBegins {
+        at: u64,
+    },
     Allocated {
         block: NewBlock,
         began: u64,
@@ -185,6 +188,26 @@ pub(super) unsafe fn decode<'a>(
     }
 }
 
+/// When the call began, if it is an allocation that is returning, whatever its result.
+///
+/// # Safety
+/// As for [`decode`].
+pub(super) unsafe fn returning_allocation(
+    domain: u32,
+    id: u32,
+    data: *const c_void,
+) -> Option<u64> {
+    (domain == DRIVER && ALLOCATE.contains(&id)).then_some(())?;
+    // SAFETY: the domain gives the type of `data`, whose word for the return is CUPTI's own.
+    unsafe {
+        let call = data
+            .cast::<DriverCall>()
+            .as_ref()
+            .filter(|call| call.has_returned != 0)?;
+        call.kept_for_return.as_ref().copied()
+    }
+}
+
 /// # Safety
 /// `call` describes the driver function `id`.
 unsafe fn driver_call(
@@ -222,6 +245,9 @@ unsafe fn driver_call(
                     start: argument(0),
                     bytes: argument(1),
                 })),
+                _ if ALLOCATE.contains(&id) => Some(Call::AllocationBegins {
+                    at: *call.kept_for_return,
+                }),
                 MEM_POOL_DESTROY => Some(Call::PoolEnds {
                     handle: argument(0) as usize,
                 }),

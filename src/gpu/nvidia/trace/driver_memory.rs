@@ -51,7 +51,7 @@ impl DriverMemory {
         sink: &dyn Sink,
     ) -> Option<()> {
         let live = self.blocks.get(&block.address);
-        // The flusher has overtaken the call with its record.
+        // The call has lasted so long that its record was no longer held back.
         if live.is_some_and(|live| {
             live.allocated_at >= began
                 && self.returned_at.get(&block.address) != Some(&live.allocated_at)

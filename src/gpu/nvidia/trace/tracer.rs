@@ -48,6 +48,9 @@ pub(crate) struct Tracer {
     /// Apart from the collector, so that a launch never waits while records are read.
     buffers: Lock<Buffers>,
     collector: Lock<Collector>,
+    /// When each allocation that has not returned began. Its record waits, or the block would enter
+    /// with no stack.
+    allocating_since: Lock<Vec<u64>>,
     labels: LaunchLabels,
     /// The stream-ordered pools that may be measured. Held meanwhile, so that none is destroyed.
     pool_handles: Lock<Vec<usize>>,
@@ -69,6 +72,7 @@ impl Tracer {
             sink,
             buffers: Lock::new(Buffers::default()),
             collector: Lock::new(Collector::new(sink)),
+            allocating_since: Lock::new(Vec::new()),
             labels: LaunchLabels::new(),
             pool_handles: Lock::new(Vec::new()),
             subscriber: AtomicUsize::new(0),
@@ -177,7 +181,25 @@ impl Tracer {
         data: *const c_void,
     ) -> Option<Notice<'a>> {
         // SAFETY: the caller vouches for the arguments.
-        match unsafe { calls::decode(&self.cupti, &self.async_free, domain, id, data) }? {
+        let (call, returning) = unsafe {
+            (
+                calls::decode(&self.cupti, &self.async_free, domain, id, data),
+                calls::returning_allocation(domain, id, data),
+            )
+        };
+        let notice = call.and_then(|call| self.act_on(call));
+        if let Some(began) = returning
+            && let Some(mut calls) = self.allocating_since.lock()
+            && let Some(place) = calls.iter().position(|&it| it == began)
+        {
+            calls.swap_remove(place);
+        }
+        notice
+    }
+
+    fn act_on<'a>(&self, call: Call<'a>) -> Option<Notice<'a>> {
+        match call {
+            Call::AllocationBegins { at } => try_push(&mut *self.allocating_since.lock()?, at)?,
             Call::GaveUp { message } => return Some(Notice::GaveUp(message)),
             Call::ContextCreated => {
                 self.in_use.store(true, Ordering::Relaxed);
@@ -250,8 +272,15 @@ impl Tracer {
         }
         let oldest = (self.buffers.lock()).and_then(|buffers| buffers.oldest_loan());
         let settled = began.min(oldest.unwrap_or(began));
+        let overdue = began.saturating_sub(LONGEST_HOLD_NS);
+        let allocating_since = self.allocating_since.lock().and_then(|mut calls| {
+            // A thread may have been cancelled inside its call.
+            calls.retain(|&since| since > overdue);
+            calls.iter().copied().min()
+        });
         if let Some(mut collector) = self.collector.lock() {
-            collector.settle(settled.max(began.saturating_sub(LONGEST_HOLD_NS)));
+            let held = allocating_since.map_or(settled, |since| settled.min(since - 1));
+            collector.settle(held.max(overdue));
         }
         self.settled.store(settled, Ordering::Release);
     }

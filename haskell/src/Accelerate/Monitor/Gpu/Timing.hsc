@@ -39,7 +39,7 @@ import Accelerate.Monitor.Internal.Flag (hooksEnabled)
 import Accelerate.Monitor.Internal.Text (withUtf8)
 import Control.Concurrent
 import Control.Exception
-import Control.Monad (forever, void, when)
+import Control.Monad (forever, void, when, (<=<))
 import Data.Foldable (traverse_)
 import Data.IORef
 import Data.Maybe (isJust)
@@ -301,7 +301,7 @@ withTiming timing use = withUtf8 (timingName timing) $ \name -> sized #{size acc
       | waitNs timing > 0 -> do
           -- The runtime calls back before the call returns, so GHC is still there.
           heard <- newIORef Nothing
-          callback <- wrapCallback (\result -> writeIORef heard . Just =<< peekResult result)
+          callback <- wrapCallback (writeIORef heard . Just <=< peekResult)
           #{poke accmon_gpu_timing_t, callback} out callback
           use out `finally` (freeHaskellFunPtr callback >> (traverse_ listener =<< readIORef heard))
       | otherwise -> do
