@@ -10,7 +10,7 @@ use crate::rig::MANGLED_EXT_LAUNCH;
 use crate::support::{root, run, tools_dir};
 
 #[allow(dead_code)]
-#[path = "../../src/gpu/intel/level_zero/layout.rs"]
+#[path = "../../src/gpu/intel/level_zero/ze_layout.rs"]
 mod ze;
 
 fn assert_compiles(header: &str, flag: &str, claims: &[String]) {
@@ -51,7 +51,7 @@ fn constants(files: &[&str], rename: impl Fn(&str) -> String) -> Vec<String> {
 
 #[test]
 fn level_zero_structs_and_constants_match_its_header() {
-    let mut claims = constants(&["intel/level_zero/layout.rs"], str::to_owned);
+    let mut claims = constants(&["intel/level_zero/ze_layout.rs"], str::to_owned);
     macro_rules! layout {
         ($($name:ident { $($field:ident)* })*) => {$(
             let name = stringify!($name);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::super::error::*;
 use super::listing::fits;
 use super::{ACCMON_ERROR_NOT_YET, ACCMON_ERROR_READ_CANCELLED, Rows, with_rows, with_service};
-use crate::gpu::counters::{Absence, CounterRecord};
+use crate::gpu::counters::{CounterRecord, MissingCause};
 
 /// One counter of one read. Its strings live as long as the process.
 #[repr(C)]
@@ -74,9 +74,9 @@ fn described(record: CounterRecord) -> accmon_device_record_t {
         cause: missing.map_or(c"", |it| it.cause.text()).as_ptr(),
         status: match missing.map(|it| it.cause) {
             None => ACCMON_OK,
-            Some(Absence::Waiting | Absence::TooEarly) => ACCMON_ERROR_NOT_YET,
-            Some(Absence::Cancelled) => ACCMON_ERROR_READ_CANCELLED,
-            Some(Absence::Failed | Absence::DeviceLost) => ACCMON_ERROR_VENDOR,
+            Some(MissingCause::Waiting | MissingCause::TooEarly) => ACCMON_ERROR_NOT_YET,
+            Some(MissingCause::Cancelled) => ACCMON_ERROR_READ_CANCELLED,
+            Some(MissingCause::Failed | MissingCause::DeviceLost) => ACCMON_ERROR_VENDOR,
             Some(_) => ACCMON_ERROR_UNAVAILABLE,
         },
         vendor_code: missing.map_or(0, |it| it.vendor_code),

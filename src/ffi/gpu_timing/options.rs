@@ -7,7 +7,7 @@ use super::work::{accmon_gpu_launch_t, accmon_gpu_queue_t, read_kernel, read_que
 use super::{answer, read, vendor};
 use crate::ffi::error::{accmon_error_t, accmon_status_t};
 use crate::gpu::Failure;
-use crate::gpu::timing::{GpuSpan, Handle, Listener};
+use crate::gpu::timing::{GpuSpan, Handle, ResultListener};
 use crate::runtime::services::gpus::timer;
 
 /// Like `accmon_gpu_callback_t`, with the two `CUevent`s or `hipEvent_t`s around the kernel. They are
@@ -28,12 +28,14 @@ pub struct accmon_gpu_launch_options_t {
     pub on_events: accmon_gpu_events_callback_t,
 }
 
-fn relay_with_events(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
+fn relay_with_events(listener: ResultListener, outcome: Result<GpuSpan, &Failure>) {
     let [start, stop] = outcome.unwrap_or_default().events.map(Handle::pointer);
-    type Callback = unsafe extern "C" fn(*const accmon_gpu_result_t, *mut c_void, *mut c_void);
+    type EventsCallback =
+        unsafe extern "C" fn(*const accmon_gpu_result_t, *mut c_void, *mut c_void);
     // SAFETY: the listener was made from such a function.
     unsafe {
-        let callback = std::mem::transmute::<*mut c_void, Callback>(listener.function.pointer());
+        let callback =
+            std::mem::transmute::<*mut c_void, EventsCallback>(listener.function.pointer());
         callback(&described(listener, outcome), start, stop);
     }
 }
@@ -57,7 +59,7 @@ pub unsafe extern "C" fn accmon_gpu_launch_with(
                 let checked =
                     request.unless_refused(request.listener.map_or(Ok(()), |_| Err(both)));
                 request.lends_events = true;
-                request.listener = Some(Listener {
+                request.listener = Some(ResultListener {
                     relay: relay_with_events,
                     function: Handle::new(callback as *const c_void),
                     data: Handle::new(read(timing, &mut None).user_data),

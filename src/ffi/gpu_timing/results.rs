@@ -8,7 +8,7 @@ use crate::ffi::boundary::{guarded, guarded_or, write_sized};
 use crate::ffi::error::{ACCMON_OK, accmon_error_t, accmon_status_t};
 use crate::ffi::gpu_failure::status_of;
 use crate::gpu::Failure;
-use crate::gpu::timing::{GpuSpan, Handle, Listener, TimingRequest};
+use crate::gpu::timing::{GpuSpan, Handle, ResultListener, TimingRequest};
 use crate::os::c_text::CText;
 use crate::runtime::any_view_is_on;
 use crate::runtime::services::gpus::kept_results::KeptResults;
@@ -66,7 +66,7 @@ pub(super) unsafe fn request<'a>(
             name: CText::new(timing.name)
                 .filter(|_| timing.name.read() != 0)
                 .unwrap_or(unnamed.into()),
-            listener: timing.callback.map(|callback| Listener {
+            listener: timing.callback.map(|callback| ResultListener {
                 relay,
                 function: Handle::new(callback as *const c_void),
                 data: Handle::new(timing.user_data),
@@ -84,7 +84,7 @@ pub(super) unsafe fn request<'a>(
 }
 
 pub(super) fn described(
-    listener: Listener,
+    listener: ResultListener,
     outcome: Result<GpuSpan, &Failure>,
 ) -> accmon_gpu_result_t {
     let (status, vendor_code) = outcome
@@ -102,7 +102,7 @@ pub(super) fn described(
     }
 }
 
-fn relay(listener: Listener, outcome: Result<GpuSpan, &Failure>) {
+fn relay(listener: ResultListener, outcome: Result<GpuSpan, &Failure>) {
     let result = described(listener, outcome);
     type Callback = unsafe extern "C" fn(*const accmon_gpu_result_t);
     // SAFETY: `request` made the listener from such a function.

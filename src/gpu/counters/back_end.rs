@@ -40,7 +40,7 @@ pub trait BackEnd: Sync {
 
 pub trait CounterSession: Send {
     /// Gives a reading for each counter, in the order of the start. It must not allocate.
-    fn read(&mut self, readings: &mut [Reading]);
+    fn read(&mut self, readings: &mut [CounterReading]);
 
     /// The parts that a counter's latest reading is the sum of, each with the vendor's id for it.
     fn instances(&self, _counter: usize, _visit: &mut dyn FnMut(u64, f64)) {}
@@ -128,12 +128,12 @@ impl DeviceCounter {
     }
 }
 
-pub type Reading = Result<f64, Missing>;
+pub type CounterReading = Result<f64, Missing>;
 
 /// Why a reading has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Missing {
-    pub cause: Absence,
+    pub cause: MissingCause,
     pub vendor_code: i32,
 }
 
@@ -141,9 +141,9 @@ macro_rules! causes {
     ($($name:ident $text:literal,)*) => {
         /// A closed list, so that a read can report one without allocating.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Absence { $($name,)* }
+        pub enum MissingCause { $($name,)* }
 
-        impl Absence {
+        impl MissingCause {
             pub const ALL: [Self; [$(Self::$name,)*].len()] = [$(Self::$name,)*];
 
             pub fn text(self) -> &'static CStr {
@@ -167,7 +167,7 @@ causes! {
     Failed c"the vendor's library failed to read it",
 }
 
-impl Absence {
+impl MissingCause {
     pub fn with_code(self, vendor_code: i32) -> Missing {
         Missing {
             cause: self,
@@ -181,8 +181,8 @@ impl Absence {
     }
 }
 
-impl From<Absence> for Missing {
-    fn from(cause: Absence) -> Self {
+impl From<MissingCause> for Missing {
+    fn from(cause: MissingCause) -> Self {
         cause.with_code(0)
     }
 }

@@ -23,7 +23,7 @@ pub struct Device {
     pub(super) all_vendors: &'static [CounterSource],
 }
 
-pub(super) enum Found {
+pub(super) enum FoundCounter {
     /// The counter, and the place of its back end. A constant's is meaningless.
     Listed(DeviceCounter, usize),
     /// The back end at this place will check the name when it starts.
@@ -75,16 +75,16 @@ impl Device {
         lists.chain([(0, self.own_counters.as_slice())])
     }
 
-    fn find_plain(&self, name: &str) -> Option<Found> {
+    fn find_plain(&self, name: &str) -> Option<FoundCounter> {
         self.plain_lists().find_map(|(place, counters)| {
-            Some(Found::Listed(
+            Some(FoundCounter::Listed(
                 counters[DeviceCounter::position(counters, name)?],
                 place,
             ))
         })
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<Found> {
+    pub(super) fn find(&self, name: &str) -> Result<FoundCounter> {
         if let Some(found) = self.find_plain(name) {
             return Ok(found);
         }
@@ -100,10 +100,14 @@ impl Device {
             }
             match back_end.profiler_counters() {
                 Ok(counters) => match DeviceCounter::position(counters, name) {
-                    Some(at) => return Ok(Found::Listed(counters[at].at(Pace::Profiler), place)),
+                    Some(at) => {
+                        return Ok(FoundCounter::Listed(counters[at].at(Pace::Profiler), place));
+                    }
                     None => known.extend(counters),
                 },
-                Err(_) if claim == Claim::Provisional => return Ok(Found::Provisional(place)),
+                Err(_) if claim == Claim::Provisional => {
+                    return Ok(FoundCounter::Provisional(place));
+                }
                 Err(cause) => remark = format!(" (its profiler's are unavailable: {cause})"),
             }
         }

@@ -14,7 +14,7 @@ mod set;
 mod set_run;
 pub(super) mod waitable;
 
-pub(crate) use back_end::{Absence, CounterKind, DeviceCounter};
+pub(crate) use back_end::{CounterKind, DeviceCounter, MissingCause};
 pub(crate) use device_list::{CounterSource, DeviceList};
 pub(crate) use sample_setting::SampleRequest;
 pub(crate) use sampler::Sampler;

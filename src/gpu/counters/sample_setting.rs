@@ -15,11 +15,11 @@ pub struct SampleRequest {
     pub(super) period: Duration,
     /// Whether every device gets the usual counters.
     pub(super) usual: bool,
-    pub(super) sections: Vec<Section>,
+    pub(super) sections: Vec<SampleSection>,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Section {
+pub(super) struct SampleSection {
     /// `None` for every device.
     pub device: Option<String>,
     pub set: String,
@@ -55,7 +55,7 @@ impl SampleRequest {
                 None => (None, section.trim()),
             };
             parse_set(set).map_err(|failure| failure.to_string())?;
-            request.sections.push(Section {
+            request.sections.push(SampleSection {
                 device,
                 set: set.into(),
             });

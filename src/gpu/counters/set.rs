@@ -1,7 +1,7 @@
 //! A set of counters, with its names resolved against one device.
 
 use super::back_end::{CounterKind, Pace};
-use super::device::{Device, Found};
+use super::device::{Device, FoundCounter};
 use super::expression::{ExpressionStep, MOST_ITEMS, NameAt, SetItem, parse_set};
 use crate::gpu::{Failure, Problem, Result};
 
@@ -143,8 +143,8 @@ impl Set {
             })
         };
         let (counter, back_end) = match self.device.find(name)? {
-            Found::Listed(counter, back_end) => (counter, back_end),
-            Found::Provisional(back_end) => {
+            FoundCounter::Listed(counter, back_end) => (counter, back_end),
+            FoundCounter::Provisional(back_end) => {
                 into.push(input(back_end, name, Pace::Profiler));
                 return Ok(None);
             }

@@ -1,6 +1,6 @@
 //! One device's set, from a start to a stop. Everything that a read needs is allocated up front.
 
-use super::back_end::{Absence, BackEnd, CounterSession, Missing, Pace, Reading};
+use super::back_end::{BackEnd, CounterReading, CounterSession, Missing, MissingCause, Pace};
 use super::expression::ExpressionStep;
 use super::set::{Formula, Set, SetInput};
 use crate::gpu::{ExitHook, Failure, Interned, Problem, Result, Sink};
@@ -14,7 +14,7 @@ pub struct CounterRecord {
     pub counter: Interned,
     pub tag: u64,
     pub time: u64,
-    pub reading: Reading,
+    pub reading: CounterReading,
     /// Its number within the counter, and the vendor's id for it. `None` for the whole device.
     pub instance: Option<(u32, u64)>,
 }
@@ -32,7 +32,7 @@ struct BackEndRun {
     is_profiler: bool,
     session: Option<Box<dyn CounterSession>>,
     is_waiting: bool,
-    readings: Vec<Reading>,
+    readings: Vec<CounterReading>,
 }
 
 /// A source, and a place among its readings.
@@ -44,7 +44,7 @@ struct CounterOutput {
     /// For each `rate` among the steps, the time and value that it last saw.
     previous: Vec<Option<(u64, f64)>>,
     /// What the views were last told, so that a cause is not repeated.
-    shown: Option<Result<(), Absence>>,
+    shown: Option<Result<(), MissingCause>>,
 }
 
 pub struct SetRun {
@@ -53,7 +53,7 @@ pub struct SetRun {
     causes: Vec<TextId>,
     sources: Vec<BackEndRun>,
     outputs: Vec<CounterOutput>,
-    stack: Vec<Reading>,
+    stack: Vec<CounterReading>,
 }
 
 impl SetRun {
@@ -82,7 +82,7 @@ impl SetRun {
             outputs: Vec::new(),
             stack: Vec::with_capacity(most_steps.unwrap_or(0)),
         };
-        for cause in Absence::ALL {
+        for cause in MissingCause::ALL {
             run.causes.push(intern(&cause.text().to_string_lossy())?.id);
         }
         for formula in &set.formulas {
@@ -177,7 +177,7 @@ impl SetRun {
                 }),
                 Err(_) => {}
             }
-            if outcome.is_err_and(Absence::is_a_loss) {
+            if outcome.is_err_and(MissingCause::is_a_loss) {
                 self.sink.count(Anomaly::LostSample, 1);
             }
             let whole = CounterRecord {
@@ -216,7 +216,7 @@ impl SetRun {
             counter: output.name,
             tag,
             time,
-            reading: Err(Absence::Cancelled.into()),
+            reading: Err(MissingCause::Cancelled.into()),
             instance: None,
         })
     }
@@ -227,7 +227,7 @@ impl BackEndRun {
         let known = self.counters.iter().position(|name| *name == input.name);
         known.unwrap_or_else(|| {
             self.counters.push(input.name.clone());
-            self.readings.push(Err(Absence::Waiting.into()));
+            self.readings.push(Err(MissingCause::Waiting.into()));
             self.is_profiler |= input.pace == Pace::Profiler;
             self.is_waiting = true;
             self.counters.len() - 1
@@ -262,9 +262,14 @@ impl BackEndRun {
 }
 
 impl CounterOutput {
-    fn evaluate(&mut self, sources: &[BackEndRun], time: u64, stack: &mut Vec<Reading>) -> Reading {
-        const UNDEFINED: Reading = Err(Missing {
-            cause: Absence::Undefined,
+    fn evaluate(
+        &mut self,
+        sources: &[BackEndRun],
+        time: u64,
+        stack: &mut Vec<CounterReading>,
+    ) -> CounterReading {
+        const UNDEFINED: CounterReading = Err(Missing {
+            cause: MissingCause::Undefined,
             vendor_code: 0,
         });
         let mut previous = self.previous.iter_mut();
@@ -285,7 +290,7 @@ impl CounterOutput {
                             Some((then, before)) if time > then => {
                                 Ok((value - before) * 1e9 / (time - then) as f64)
                             }
-                            _ => Err(Absence::TooEarly.into()),
+                            _ => Err(MissingCause::TooEarly.into()),
                         }
                     })
                 }

@@ -3,7 +3,7 @@
 //! CUDA is never initialised from here: that would break a program that forks, or that sets
 //! `CUDA_VISIBLE_DEVICES`, before it first uses the GPU.
 
-use super::driver::{Identity, running_devices};
+use super::driver::{CudaIdentity, running_devices};
 use super::{nvml, pm_sampling};
 use crate::gpu::counters::back_end::{BackEnd, CounterKind, DeviceCounter};
 use crate::gpu::counters::device::Device;
@@ -27,7 +27,7 @@ pub fn discover() -> Result<Vec<Device>> {
             "no device is visible: see CUDA_VISIBLE_DEVICES",
         ));
     }
-    let device = |(ordinal, identity): (usize, Identity)| {
+    let device = |(ordinal, identity): (usize, CudaIdentity)| {
         let sm_count = |count: u32| {
             DeviceCounter::new(
                 c"sm_count",

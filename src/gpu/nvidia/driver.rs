@@ -30,7 +30,7 @@ vendor_functions! {
     cuThreadExchangeStreamCaptureMode: extern "C" fn(&mut c_int) -> c_int,
 }
 
-pub struct Identity {
+pub struct CudaIdentity {
     /// As NVML writes it.
     pub uuid: String,
     pub model: String,
@@ -104,7 +104,7 @@ impl Driver {
         self.for_each_device(|device| self.model(device))
     }
 
-    pub fn identities(&self) -> Option<Vec<Identity>> {
+    pub fn identities(&self) -> Option<Vec<CudaIdentity>> {
         const MULTIPROCESSOR_COUNT: c_int = 16;
         let (get_uuid, get_attribute) = (self.cuDeviceGetUuid?, self.cuDeviceGetAttribute?);
         self.for_each_device(|device| {
@@ -121,7 +121,7 @@ impl Driver {
                 write!(uuid, "{dash}{byte:02x}").ok()?;
             }
             let sm_count = answer(0, |it| get_attribute(it, MULTIPROCESSOR_COUNT, device))?;
-            Some(Identity {
+            Some(CudaIdentity {
                 uuid,
                 model: self.model(device)?,
                 sm_count: sm_count.try_into().ok(),
@@ -170,6 +170,6 @@ impl Driver {
 }
 
 /// The devices in CUDA's order, if the program has initialised it.
-pub fn running_devices() -> Option<Vec<Identity>> {
+pub fn running_devices() -> Option<Vec<CudaIdentity>> {
     Driver::loaded()?.identities()
 }

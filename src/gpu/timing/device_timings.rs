@@ -9,7 +9,7 @@ use super::alignment::{Alignment, Observation};
 use super::event_cache::GpuContext;
 use super::event_pool::{EventUser, PooledEvent};
 use super::submissions::Submissions;
-use super::timed_work::{EventUse, Listener, TimedWork, notify};
+use super::timed_work::{EventUse, ResultListener, TimedWork, notify};
 use super::{DeviceClock, GpuQueue, GpuSpan, QueuePlace, StartEvent, lock};
 use crate::gpu::{Failure, Problem, Result, Sink};
 use crate::os::clock;
@@ -106,7 +106,7 @@ impl DeviceTimings {
     }
 
     /// Tells the listener, and then takes back the events that it was lent.
-    pub fn notify(&self, finished: &FinishedWork, listener: Option<Listener>) {
+    pub fn notify(&self, finished: &FinishedWork, listener: Option<ResultListener>) {
         notify(listener, finished.outcome.as_ref().copied());
         if finished.lends_events() {
             self.context

@@ -27,7 +27,7 @@ pub(crate) use event_api::{
 pub(crate) use event_pool::MOST_EVENTS;
 pub(crate) use kernel_launch::{Arguments, KernelLaunch, Launch, Stamps};
 pub(crate) use lazy_event_api::LazyEventApi;
-pub(crate) use timed_work::{GpuSpan, Listener, TimingRequest};
+pub(crate) use timed_work::{GpuSpan, ResultListener, TimingRequest};
 pub(crate) use timer::Timer;
 
 use super::{Failure, Result};

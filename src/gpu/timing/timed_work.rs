@@ -20,7 +20,7 @@ pub struct GpuSpan {
 
 /// A caller's callback: `relay` knows how to call `function` with `data`.
 #[derive(Clone, Copy)]
-pub struct Listener {
+pub struct ResultListener {
     pub relay: fn(Self, Result<GpuSpan, &Failure>),
     pub function: Handle,
     pub data: Handle,
@@ -29,7 +29,7 @@ pub struct Listener {
 #[derive(Clone, Copy)]
 pub struct TimingRequest<'a> {
     pub name: CText<'a>,
-    pub listener: Option<Listener>,
+    pub listener: Option<ResultListener>,
     /// Whether the time is wanted even without a listener.
     pub is_wanted: bool,
     /// False if something else reports the same work to the views.
@@ -50,7 +50,7 @@ impl TimingRequest<'_> {
 }
 
 #[inline]
-pub(super) fn notify(listener: Option<Listener>, outcome: Result<GpuSpan, &Failure>) {
+pub(super) fn notify(listener: Option<ResultListener>, outcome: Result<GpuSpan, &Failure>) {
     if let Some(listener) = listener {
         (listener.relay)(listener, outcome);
     }
@@ -88,7 +88,7 @@ pub(super) struct TimedWork {
     pub kind: GpuWorkKind,
     pub event_use: EventUse,
     pub weight: u32,
-    pub listener: Option<Listener>,
+    pub listener: Option<ResultListener>,
     pub start: PooledEvent,
     /// The same as `start` if one event holds both times.
     pub end: PooledEvent,

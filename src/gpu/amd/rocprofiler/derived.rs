@@ -2,7 +2,7 @@
 
 /// How a value changes as counting goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Growth {
+pub enum Scaling {
     Fixed,
     /// In step with the hardware's counts.
     Accumulates,
@@ -20,13 +20,13 @@ type LookUp<'a, 'text> = &'a dyn Fn(&str) -> Option<Definition<'text>>;
 /// Of names and brackets, so that definitions that refer to each other end.
 const MOST_DEPTH: u32 = 16;
 
-pub fn growth_of<'text>(expression: &'text str, look_up: LookUp<'_, 'text>) -> Growth {
+pub fn scaling_of<'text>(expression: &'text str, look_up: LookUp<'_, 'text>) -> Scaling {
     let mut reader = ExpressionReader {
         rest: expression,
         look_up,
         depth: 0,
     };
-    reader.whole().unwrap_or(Growth::Other)
+    reader.whole().unwrap_or(Scaling::Other)
 }
 
 /// A method gives `None` for what it does not understand.
@@ -37,7 +37,7 @@ struct ExpressionReader<'a, 'text> {
 }
 
 impl ExpressionReader<'_, '_> {
-    fn whole(&mut self) -> Option<Growth> {
+    fn whole(&mut self) -> Option<Scaling> {
         self.sum().filter(|_| self.rest.trim().is_empty())
     }
 
@@ -47,32 +47,32 @@ impl ExpressionReader<'_, '_> {
         rest.is_some()
     }
 
-    fn sum(&mut self) -> Option<Growth> {
-        let mut growth = self.product()?;
+    fn sum(&mut self) -> Option<Scaling> {
+        let mut scaling = self.product()?;
         while self.take('+') || self.take('-') {
-            if self.product()? != growth {
-                growth = Growth::Other;
+            if self.product()? != scaling {
+                scaling = Scaling::Other;
             }
         }
-        Some(growth)
+        Some(scaling)
     }
 
-    fn product(&mut self) -> Option<Growth> {
-        let mut growth = self.operand()?;
+    fn product(&mut self) -> Option<Scaling> {
+        let mut scaling = self.operand()?;
         loop {
             let divides = self.take('/');
             if !divides && !self.take('*') {
-                return Some(growth);
+                return Some(scaling);
             }
-            growth = match (growth, self.operand()?) {
-                (left, Growth::Fixed) => left,
-                (Growth::Fixed, right) if !divides => right,
-                _ => Growth::Other,
+            scaling = match (scaling, self.operand()?) {
+                (left, Scaling::Fixed) => left,
+                (Scaling::Fixed, right) if !divides => right,
+                _ => Scaling::Other,
             };
         }
     }
 
-    fn operand(&mut self) -> Option<Growth> {
+    fn operand(&mut self) -> Option<Scaling> {
         (self.depth < MOST_DEPTH).then_some(())?;
         let text = self.rest.trim_start();
         let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.'));
@@ -81,17 +81,17 @@ impl ExpressionReader<'_, '_> {
         if self.take('(') {
             // Each function, such as `reduce` or `select`, gathers instances of its first argument.
             self.depth += 1;
-            let growth = self.sum()?;
+            let scaling = self.sum()?;
             self.depth -= 1;
             self.rest = self.rest.split_once(')')?.1;
-            return Some(growth);
+            return Some(scaling);
         }
         if word.parse::<f64>().is_ok() {
-            return Some(Growth::Fixed);
+            return Some(Scaling::Fixed);
         }
         match (self.look_up)(word)? {
-            Definition::Constant => Some(Growth::Fixed),
-            Definition::Hardware => Some(Growth::Accumulates),
+            Definition::Constant => Some(Scaling::Fixed),
+            Definition::Hardware => Some(Scaling::Accumulates),
             Definition::Derived(rest) => ExpressionReader {
                 rest,
                 look_up: self.look_up,
@@ -115,26 +115,26 @@ mod tests {
             "LOOP" => Some(Definition::Derived("LOOP")),
             _ => None,
         };
-        for (expression, growth) in [
-            ("HITS_sum", Growth::Accumulates),
+        for (expression, scaling) in [
+            ("HITS_sum", Scaling::Accumulates),
             (
                 "((HITS_sum - CYCLES)*32 + 64*HITS_sum)/1024/UNITS",
-                Growth::Accumulates,
+                Scaling::Accumulates,
             ),
             (
                 "reduce(accumulate(HITS, HIGH_RES),sum)",
-                Growth::Accumulates,
+                Scaling::Accumulates,
             ),
-            ("select(HITS, [DIMENSION_XCC=[0]])", Growth::Accumulates),
-            ("UNITS * 4", Growth::Fixed),
-            ("100*HITS_sum/reduce(CYCLES,max)", Growth::Other),
-            ("1/HITS", Growth::Other),
-            ("100 - HITS", Growth::Other),
-            ("UNKNOWN", Growth::Other),
-            ("LOOP", Growth::Other),
-            ("(HITS", Growth::Other),
+            ("select(HITS, [DIMENSION_XCC=[0]])", Scaling::Accumulates),
+            ("UNITS * 4", Scaling::Fixed),
+            ("100*HITS_sum/reduce(CYCLES,max)", Scaling::Other),
+            ("1/HITS", Scaling::Other),
+            ("100 - HITS", Scaling::Other),
+            ("UNKNOWN", Scaling::Other),
+            ("LOOP", Scaling::Other),
+            ("(HITS", Scaling::Other),
         ] {
-            assert_eq!(growth_of(expression, &look_up), growth, "{expression}");
+            assert_eq!(scaling_of(expression, &look_up), scaling, "{expression}");
         }
     }
 }

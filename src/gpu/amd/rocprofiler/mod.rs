@@ -9,11 +9,11 @@ use std::ffi::CStr;
 use portable_atomic::Ordering::SeqCst;
 
 use crate::gpu::counters::back_end::{
-    Absence, BackEnd, Claim, CounterSession, DeviceCounter, Missing, Reading,
+    BackEnd, Claim, CounterReading, CounterSession, DeviceCounter, Missing, MissingCause,
 };
 use crate::gpu::privilege::may_monitor_performance;
 use crate::gpu::{Failure, Problem, Result};
-use sdk_api::{Id, InstanceRecord, SdkFunctions};
+use sdk_api::{InstanceRecord, SdkFunctions, SdkId};
 use tool::{Agent, CAME_AFTER_HSA, FINALISED, agents, with_api};
 
 pub const NAME: &CStr = c"rocprofiler";
@@ -108,8 +108,8 @@ impl BackEnd for ProfiledGpu {
     }
 }
 
-fn begin(api: &SdkFunctions, agent: &Agent, mut ids: Vec<Id>) -> Result<()> {
-    let mut config = Id(0);
+fn begin(api: &SdkFunctions, agent: &Agent, mut ids: Vec<SdkId>) -> Result<()> {
+    let mut config = SdkId(0);
     // SAFETY: the list has the stated length.
     let status = unsafe {
         (api.rocprofiler_create_counter_config)(agent.id, ids.as_mut_ptr(), ids.len(), &mut config)
@@ -138,20 +138,24 @@ fn end(api: &SdkFunctions, agent: &Agent) {
     (api.rocprofiler_stop_context)(agent.context);
     agent.has_begun.store(false, SeqCst);
     agent.config_status.store(0, SeqCst);
-    (api.rocprofiler_destroy_counter_config)(Id(agent.config.swap(0, SeqCst)));
+    (api.rocprofiler_destroy_counter_config)(SdkId(agent.config.swap(0, SeqCst)));
 }
 
 struct ProfilerSession {
     agent: &'static Agent,
-    ids: Vec<Id>,
+    ids: Vec<SdkId>,
     records: Vec<InstanceRecord>,
     /// The counter of each record of the latest read.
-    owners: Vec<Id>,
+    owners: Vec<SdkId>,
 }
 
 impl ProfilerSession {
     /// Adds up each counter's instances.
-    fn sample(&mut self, api: &SdkFunctions, readings: &mut [Reading]) -> Result<(), Missing> {
+    fn sample(
+        &mut self,
+        api: &SdkFunctions,
+        readings: &mut [CounterReading],
+    ) -> Result<(), Missing> {
         let (records, mut count) = (self.records.as_mut_ptr(), self.records.len());
         let sample = api.rocprofiler_sample_device_counting_service;
         // SAFETY: the array has the stated length.
@@ -166,22 +170,22 @@ impl ProfilerSession {
         };
         match status {
             0 => {}
-            sdk_api::HSA_NOT_LOADED => return Err(Absence::Waiting.into()),
+            sdk_api::HSA_NOT_LOADED => return Err(MissingCause::Waiting.into()),
             sdk_api::CONTEXT_ERROR if !self.agent.has_begun.load(SeqCst) => {
-                return Err(Absence::Waiting.into());
+                return Err(MissingCause::Waiting.into());
             }
-            sdk_api::PERMISSION_DENIED => return Err(Absence::NoPermission.with_code(status)),
-            _ => return Err(Absence::Failed.with_code(status)),
+            sdk_api::PERMISSION_DENIED => return Err(MissingCause::NoPermission.with_code(status)),
+            _ => return Err(MissingCause::Failed.with_code(status)),
         }
         readings.fill(Err(
-            Absence::Failed.with_code(self.agent.config_status.load(SeqCst))
+            MissingCause::Failed.with_code(self.agent.config_status.load(SeqCst))
         ));
         self.owners.clear();
         for record in self.records.iter().take(count) {
-            let mut id = Id(0);
+            let mut id = SdkId(0);
             match (api.rocprofiler_query_record_counter_id)(record.instance, &mut id) {
                 0 => {}
-                status => return Err(Absence::Failed.with_code(status)),
+                status => return Err(MissingCause::Failed.with_code(status)),
             }
             self.owners.push(id);
             for (reading, _) in readings.iter_mut().zip(&self.ids).filter(|it| *it.1 == id) {
@@ -193,9 +197,9 @@ impl ProfilerSession {
 }
 
 impl CounterSession for ProfilerSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         let sampled = with_api(|api| self.sample(api, readings));
-        if let Err(missing) = sampled.unwrap_or(Err(Absence::DeviceLost.into())) {
+        if let Err(missing) = sampled.unwrap_or(Err(MissingCause::DeviceLost.into())) {
             readings.fill(Err(missing));
         }
     }

@@ -20,7 +20,7 @@ pub const SYNCHRONOUS: c_int = 0;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Id(pub u64);
+pub struct SdkId(pub u64);
 
 #[repr(C)]
 pub struct ClientId {
@@ -41,7 +41,7 @@ pub struct Tool {
 #[repr(C)]
 pub struct AgentInfo {
     pub size: u64,
-    pub id: Id,
+    pub id: SdkId,
     pub kind: c_int,
     unused: [u32; 24],
     pub render_minor: u32,
@@ -49,7 +49,7 @@ pub struct AgentInfo {
 
 #[repr(C)]
 pub struct CounterInfo {
-    pub id: Id,
+    pub id: SdkId,
     pub name: *const c_char,
     pub description: *const c_char,
     pub block: *const c_char,
@@ -65,31 +65,31 @@ pub struct InstanceRecord {
     pub value: f64,
     dispatch: u64,
     user_data: u64,
-    agent: Id,
+    agent: SdkId,
 }
 
 pub type Configure = extern "C" fn(u32, *const c_char, u32, Option<&mut ClientId>) -> &'static Tool;
-pub type SetConfig = extern "C" fn(context: Id, config: Id) -> c_int;
-pub type OnStart = extern "C" fn(context: Id, agent: Id, SetConfig, data: usize);
+pub type SetConfig = extern "C" fn(context: SdkId, config: SdkId) -> c_int;
+pub type OnStart = extern "C" fn(context: SdkId, agent: SdkId, SetConfig, data: usize);
 pub type OnAgents =
-    unsafe extern "C" fn(c_int, *const &AgentInfo, usize, &mut Vec<(Id, u32)>) -> c_int;
-pub type OnCounters = unsafe extern "C" fn(Id, *const Id, usize, &mut Vec<Id>) -> c_int;
+    unsafe extern "C" fn(c_int, *const &AgentInfo, usize, &mut Vec<(SdkId, u32)>) -> c_int;
+pub type OnCounters = unsafe extern "C" fn(SdkId, *const SdkId, usize, &mut Vec<SdkId>) -> c_int;
 
 vendor_functions! {
     SdkFunctions:
     rocprofiler_force_configure: extern "C" fn(Configure) -> c_int,
     rocprofiler_get_status_string: extern "C" fn(c_int) -> *const c_char,
-    rocprofiler_query_available_agents: extern "C" fn(c_int, OnAgents, usize, &mut Vec<(Id, u32)>) -> c_int,
-    rocprofiler_iterate_agent_supported_counters: extern "C" fn(Id, OnCounters, &mut Vec<Id>) -> c_int,
-    rocprofiler_query_counter_info: extern "C" fn(Id, c_int, *mut CounterInfo) -> c_int,
-    rocprofiler_query_record_counter_id: extern "C" fn(u64, &mut Id) -> c_int,
-    rocprofiler_create_context: extern "C" fn(&mut Id) -> c_int,
-    rocprofiler_configure_device_counting_service: extern "C" fn(Id, Id, Id, OnStart, usize) -> c_int,
-    rocprofiler_create_counter_config: unsafe extern "C" fn(Id, *mut Id, usize, &mut Id) -> c_int,
-    rocprofiler_destroy_counter_config: extern "C" fn(Id) -> c_int,
-    rocprofiler_start_context: extern "C" fn(Id) -> c_int,
-    rocprofiler_stop_context: extern "C" fn(Id) -> c_int,
-    rocprofiler_sample_device_counting_service: unsafe extern "C" fn(Id, u64, c_int, *mut InstanceRecord, &mut usize) -> c_int,
+    rocprofiler_query_available_agents: extern "C" fn(c_int, OnAgents, usize, &mut Vec<(SdkId, u32)>) -> c_int,
+    rocprofiler_iterate_agent_supported_counters: extern "C" fn(SdkId, OnCounters, &mut Vec<SdkId>) -> c_int,
+    rocprofiler_query_counter_info: extern "C" fn(SdkId, c_int, *mut CounterInfo) -> c_int,
+    rocprofiler_query_record_counter_id: extern "C" fn(u64, &mut SdkId) -> c_int,
+    rocprofiler_create_context: extern "C" fn(&mut SdkId) -> c_int,
+    rocprofiler_configure_device_counting_service: extern "C" fn(SdkId, SdkId, SdkId, OnStart, usize) -> c_int,
+    rocprofiler_create_counter_config: unsafe extern "C" fn(SdkId, *mut SdkId, usize, &mut SdkId) -> c_int,
+    rocprofiler_destroy_counter_config: extern "C" fn(SdkId) -> c_int,
+    rocprofiler_start_context: extern "C" fn(SdkId) -> c_int,
+    rocprofiler_stop_context: extern "C" fn(SdkId) -> c_int,
+    rocprofiler_sample_device_counting_service: unsafe extern "C" fn(SdkId, u64, c_int, *mut InstanceRecord, &mut usize) -> c_int,
 }
 
 impl SdkFunctions {

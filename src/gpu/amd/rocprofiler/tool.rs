@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 
-use super::derived::{Definition, Growth, growth_of};
-use super::sdk_api::{self, ClientId, CounterInfo, Id, SdkFunctions, SetConfig};
+use super::derived::{Definition, Scaling, scaling_of};
+use super::sdk_api::{self, ClientId, CounterInfo, SdkFunctions, SdkId, SetConfig};
 use crate::gpu::amd::sysfs::visible_gpus;
 use crate::gpu::counters::back_end::{CounterKind, DeviceCounter, Pace};
 use crate::gpu::loader::{Loader, leak_text, vendor_text};
@@ -19,10 +19,10 @@ use crate::os::thread::wait_until;
 
 /// A GPU, with a context of its own so that it starts and stops alone.
 pub struct Agent {
-    pub id: Id,
+    pub id: SdkId,
     pub render_minor: u32,
-    pub context: Id,
-    listed: OnceLock<(Vec<DeviceCounter>, Vec<Id>)>,
+    pub context: SdkId,
+    listed: OnceLock<(Vec<DeviceCounter>, Vec<SdkId>)>,
     /// The configuration of the one session, or 0.
     pub config: AtomicU64,
     /// Whether the context has really started, which waits for the HSA runtime.
@@ -130,7 +130,7 @@ fn make_agents(api: &SdkFunctions) -> Result<Vec<Agent>> {
         _: c_int,
         agents: *const &sdk_api::AgentInfo,
         count: usize,
-        gpus: &mut Vec<(Id, u32)>,
+        gpus: &mut Vec<(SdkId, u32)>,
     ) -> c_int {
         // SAFETY: rocprofiler passes `count` agents, of at least the size that we stated.
         let agents = (0..count).map(|index| unsafe { *agents.add(index) });
@@ -153,7 +153,7 @@ fn make_agents(api: &SdkFunctions) -> Result<Vec<Agent>> {
     let visible = visible_gpus()?;
     gpus.retain(|&(_, minor)| visible.iter().any(|gpu| gpu.render_minor == minor));
     let agent = |(place, (id, render_minor))| {
-        let (mut context, no_buffer) = (Id(0), Id(0));
+        let (mut context, no_buffer) = (SdkId(0), SdkId(0));
         api.check(
             "rocprofiler_create_context",
             (api.rocprofiler_create_context)(&mut context),
@@ -176,12 +176,12 @@ fn make_agents(api: &SdkFunctions) -> Result<Vec<Agent>> {
 }
 
 /// Runs inside our start, or inside the program's first HIP call if that comes later.
-extern "C" fn on_start(context: Id, _: Id, set_config: SetConfig, place: usize) {
+extern "C" fn on_start(context: SdkId, _: SdkId, set_config: SetConfig, place: usize) {
     if let Some(agent) = AGENTS
         .get()
         .and_then(|agents| agents.as_ref().ok()?.get(place))
     {
-        let status = set_config(context, Id(agent.config.load(SeqCst)));
+        let status = set_config(context, SdkId(agent.config.load(SeqCst)));
         agent.config_status.store(status, SeqCst);
         agent.has_begun.store(true, SeqCst);
     }
@@ -189,7 +189,7 @@ extern "C" fn on_start(context: Id, _: Id, set_config: SetConfig, place: usize) 
 
 impl Agent {
     /// Its counters and their ids. Constants are left out: the kernel gives them without a profiler.
-    pub fn counters(&self) -> Result<&(Vec<DeviceCounter>, Vec<Id>)> {
+    pub fn counters(&self) -> Result<&(Vec<DeviceCounter>, Vec<SdkId>)> {
         if let Some(listed) = self.listed.get() {
             return Ok(listed);
         }
@@ -197,12 +197,12 @@ impl Agent {
         Ok(self.listed.get_or_init(|| listed))
     }
 
-    fn list(&self, api: &SdkFunctions) -> Result<(Vec<DeviceCounter>, Vec<Id>)> {
+    fn list(&self, api: &SdkFunctions) -> Result<(Vec<DeviceCounter>, Vec<SdkId>)> {
         unsafe extern "C" fn collect(
-            _: Id,
-            ids: *const Id,
+            _: SdkId,
+            ids: *const SdkId,
             count: usize,
-            all: &mut Vec<Id>,
+            all: &mut Vec<SdkId>,
         ) -> c_int {
             // SAFETY: rocprofiler passes `count` ids.
             all.extend((0..count).map(|index| unsafe { *ids.add(index) }));
@@ -241,7 +241,7 @@ impl Agent {
             let kind = match it.definition() {
                 Definition::Constant => return None,
                 Definition::Derived(expression)
-                    if growth_of(expression, &look_up) != Growth::Accumulates =>
+                    if scaling_of(expression, &look_up) != Scaling::Accumulates =>
                 {
                     CounterKind::Level
                 }
@@ -255,7 +255,7 @@ impl Agent {
 }
 
 struct Described {
-    id: Id,
+    id: SdkId,
     name: String,
     description: String,
     expression: String,

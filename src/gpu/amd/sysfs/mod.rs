@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use super::rocprofiler;
 use crate::gpu::counters::back_end::{
-    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Pace, Reading,
+    BackEnd, CounterKind, CounterReading, CounterSession, DeviceCounter, Missing, MissingCause,
+    Pace,
 };
 use crate::gpu::counters::device::Device;
 use crate::gpu::{Failure, Result};
@@ -112,12 +113,12 @@ fn constants(node: &KfdNode) -> Vec<DeviceCounter> {
 fn missing(error: io::Error) -> Missing {
     let code = error.raw_os_error().unwrap_or(0);
     let cause = match code {
-        libc::EACCES => Absence::NoPermission,
-        libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => Absence::NotSupported,
+        libc::EACCES => MissingCause::NoPermission,
+        libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL => MissingCause::NotSupported,
         // Which of the two depends on the kernel's version.
-        libc::EPERM | libc::EBUSY => Absence::Asleep,
-        libc::ENODEV => Absence::DeviceLost,
-        _ => Absence::Failed,
+        libc::EPERM | libc::EBUSY => MissingCause::Asleep,
+        libc::ENODEV => MissingCause::DeviceLost,
+        _ => MissingCause::Failed,
     };
     cause.with_code(code)
 }
@@ -129,7 +130,7 @@ fn open(path: &Path) -> Result<File, Missing> {
 }
 
 /// Reading an attribute from its start makes the driver work it out afresh.
-fn read_number(file: &Result<File, Missing>) -> Reading {
+fn read_number(file: &Result<File, Missing>) -> CounterReading {
     let mut text = [0; 32];
     let length = file
         .as_ref()
@@ -139,7 +140,7 @@ fn read_number(file: &Result<File, Missing>) -> Reading {
     let number = str::from_utf8(&text[..length])
         .ok()
         .and_then(|it| it.trim().parse::<u64>().ok());
-    Ok(number.ok_or(Absence::Failed)? as f64)
+    Ok(number.ok_or(MissingCause::Failed)? as f64)
 }
 
 struct SysfsGpu {
@@ -167,7 +168,7 @@ impl BackEnd for SysfsGpu {
 struct SysfsSession(Vec<Result<File, Missing>>);
 
 impl CounterSession for SysfsSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         for (reading, file) in readings.iter_mut().zip(&self.0) {
             *reading = read_number(file);
         }

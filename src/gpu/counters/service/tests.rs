@@ -7,7 +7,9 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use loom::sync::{Condvar, Mutex, MutexGuard};
 use loom::thread::{self, JoinHandle};
 
-use super::super::back_end::{Absence, CounterKind, CounterSession, DeviceCounter, Reading};
+use super::super::back_end::{
+    CounterKind, CounterReading, CounterSession, DeviceCounter, MissingCause,
+};
 
 use super::*;
 use crate::gpu::Interned;
@@ -81,7 +83,7 @@ impl BackEnd for Hardware {
 struct HardwareSession(&'static Hardware);
 
 impl CounterSession for HardwareSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         self.0.call();
         readings[0] = Ok(self.0.reads.fetch_add(1, SeqCst) as f64);
     }
@@ -257,7 +259,7 @@ fn a_read_that_races_a_stop_is_whole_or_cancelled() {
                 tag,
                 (tag <= made)
                     .then_some(value)
-                    .ok_or(Absence::Cancelled.into()),
+                    .ok_or(MissingCause::Cancelled.into()),
             )
         });
         assert_eq!(records, expected);

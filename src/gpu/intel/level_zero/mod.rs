@@ -1,13 +1,13 @@
 //! Level Zero, through its loader.
 
-mod layout;
 mod ze_api;
+mod ze_layout;
 
 use std::cell::Cell;
 use std::ptr;
 use std::sync::Mutex;
 
-use self::layout::*;
+use self::ze_layout::*;
 use crate::gpu::failure::check;
 use crate::gpu::loader::text_in;
 use crate::gpu::timing::{

@@ -1,6 +1,6 @@
 //! The Level Zero loader's functions.
 
-use super::layout::*;
+use super::ze_layout::*;
 use crate::gpu::timing::Handle;
 
 status_functions! {

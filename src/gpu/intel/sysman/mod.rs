@@ -5,7 +5,8 @@ mod zes_api;
 use std::ffi::CStr;
 
 use crate::gpu::counters::back_end::{
-    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Pace, Reading,
+    BackEnd, CounterKind, CounterReading, CounterSession, DeviceCounter, Missing, MissingCause,
+    Pace,
 };
 use crate::gpu::counters::device::Device;
 use crate::gpu::loader::text_in;
@@ -162,7 +163,7 @@ impl SysmanGpu {
 
     fn sum(&self, each: &dyn Fn(SysmanHandle) -> Result<u64, Missing>) -> Result<u64, Missing> {
         if self.modules.is_empty() {
-            return Err(Absence::NotSupported.into());
+            return Err(MissingCause::NotSupported.into());
         }
         (self.modules.iter()).try_fold(0u64, |sum, &module| Ok(sum.wrapping_add(each(module)?)))
     }
@@ -170,7 +171,7 @@ impl SysmanGpu {
     /// An integrated GPU answers with the host's MemAvailable and MemFree, which say nothing of it.
     fn state(&self, module: SysmanHandle) -> Result<MemoryState, Missing> {
         if !self.has_own_memory {
-            return Err(Absence::SharedMemory.into());
+            return Err(MissingCause::SharedMemory.into());
         }
         get(self.api.zesMemoryGetState, module)
     }
@@ -179,7 +180,7 @@ impl SysmanGpu {
     fn state_with_use(&self, module: SysmanHandle) -> Result<MemoryState, Missing> {
         let state = self.state(module)?;
         if state.free == state.size && !may_monitor_performance() {
-            return Err(Absence::NoPermission.into());
+            return Err(MissingCause::NoPermission.into());
         }
         Ok(state)
     }
@@ -188,7 +189,10 @@ impl SysmanGpu {
         match query {
             SysmanQuery::Used => {
                 let state = self.state_with_use(module)?;
-                Ok(state.size.checked_sub(state.free).ok_or(Absence::Failed)?)
+                Ok(state
+                    .size
+                    .checked_sub(state.free)
+                    .ok_or(MissingCause::Failed)?)
             }
             SysmanQuery::Free => Ok(self.state_with_use(module)?.free),
             SysmanQuery::Read => Ok(get(self.api.zesMemoryGetBandwidth, module)?.read),
@@ -241,14 +245,14 @@ struct SysmanSession {
 }
 
 impl TileCounter {
-    fn read(&mut self, gpu: &SysmanGpu) -> Reading {
+    fn read(&mut self, gpu: &SysmanGpu) -> CounterReading {
         let mut value = gpu.answer(self.query, self.module)?;
         if let Some(span) = &mut self.span {
             // The counter's width is not stated, so once it has wrapped the total is unknown.
             *span = span.and_then(|(first, latest)| {
                 (value >= latest)
                     .then_some((first, value))
-                    .ok_or(Absence::Overflow.into())
+                    .ok_or(MissingCause::Overflow.into())
             });
             value -= (*span)?.0;
         }
@@ -258,10 +262,10 @@ impl TileCounter {
 }
 
 impl CounterSession for SysmanSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         for (reading, tiles) in readings.iter_mut().zip(&mut self.counters) {
             *reading = match tiles.as_mut_slice() {
-                [] => Err(Absence::NotSupported.into()),
+                [] => Err(MissingCause::NotSupported.into()),
                 tiles => tiles.iter_mut().map(|tile| tile.read(self.gpu)).sum(),
             };
         }

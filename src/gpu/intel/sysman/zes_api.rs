@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use crate::gpu::counters::back_end::{Absence, Missing};
+use crate::gpu::counters::back_end::{Missing, MissingCause};
 use crate::gpu::{Failure, Result};
 
 const DEVICE_LOST: c_int = 0x7000_0001;
@@ -113,10 +113,10 @@ pub fn get<T: Default>(function: SysmanGet<T>, handle: SysmanHandle) -> Result<T
     let status = function(handle, &mut value);
     let cause = match status {
         0 => return Ok(value),
-        DEVICE_LOST => Absence::DeviceLost,
-        INSUFFICIENT_PERMISSIONS => Absence::NoPermission,
-        NOT_AVAILABLE | UNSUPPORTED_FEATURE => Absence::NotSupported,
-        _ => Absence::Failed,
+        DEVICE_LOST => MissingCause::DeviceLost,
+        INSUFFICIENT_PERMISSIONS => MissingCause::NoPermission,
+        NOT_AVAILABLE | UNSUPPORTED_FEATURE => MissingCause::NotSupported,
+        _ => MissingCause::Failed,
     };
     Err(cause.with_code(status))
 }

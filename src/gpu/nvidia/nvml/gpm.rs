@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::NvmlGpu;
 use super::nvml_api::{GpmMetrics, GpmSample, outcome};
 use crate::gpu::Result;
-use crate::gpu::counters::back_end::{Absence, Missing, Reading};
+use crate::gpu::counters::back_end::{CounterReading, Missing, MissingCause};
 
 /// The driver refreshes its counts every 100 ms. Over less, it gives 0 or NaN and reports success.
 const LEAST_WINDOW: Duration = Duration::from_millis(105);
@@ -26,7 +26,7 @@ impl Gpm {
             gpu,
             query: GpmMetrics::new(ids),
             window_start: None,
-            latest: Err(Absence::TooEarly.into()),
+            latest: Err(MissingCause::TooEarly.into()),
         };
 
         if let Some(allocate) = gpu.api.nvmlGpmSampleAlloc {
@@ -52,19 +52,19 @@ impl Gpm {
         let result = match self.window_start.replace(Instant::now()) {
             // SAFETY: both samples are filled, and `count` is within the array.
             Some(_) => outcome((api.nvmlGpmMetricsGet).map(|get| unsafe { get(&mut self.query) })),
-            None => Err(Absence::TooEarly.into()),
+            None => Err(MissingCause::TooEarly.into()),
         };
         self.query.samples.swap(0, 1);
         result
     }
 
     /// The metric over the latest whole window.
-    pub fn reading(&self, id: c_uint) -> Reading {
+    pub fn reading(&self, id: c_uint) -> CounterReading {
         self.latest?;
         let metric = self.query.metrics.iter().find(|metric| metric.id == id);
-        let metric = metric.ok_or(Absence::Failed)?;
+        let metric = metric.ok_or(MissingCause::Failed)?;
         outcome(Some(metric.status))?;
-        (metric.value.is_finite().then_some(metric.value)).ok_or(Absence::Failed.into())
+        (metric.value.is_finite().then_some(metric.value)).ok_or(MissingCause::Failed.into())
     }
 }
 

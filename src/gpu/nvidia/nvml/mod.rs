@@ -7,9 +7,9 @@ mod queries;
 use std::ffi::{CStr, c_uint};
 use std::sync::OnceLock;
 
-use super::driver::Identity;
+use super::driver::CudaIdentity;
 use crate::gpu::counters::back_end::{
-    Absence, BackEnd, CounterKind, CounterSession, DeviceCounter, Missing, Reading,
+    BackEnd, CounterKind, CounterReading, CounterSession, DeviceCounter, Missing, MissingCause,
 };
 use crate::gpu::loader::{Loader, text_in};
 use crate::gpu::{Failure, Result};
@@ -123,13 +123,13 @@ impl NvmlGpu {
         outcome(function.map(|get| get(self.handle, &mut value))).map(|()| value)
     }
 
-    fn get_one_of(&self, function: Option<GetOneOf>, which: c_uint) -> Reading {
+    fn get_one_of(&self, function: Option<GetOneOf>, which: c_uint) -> CounterReading {
         let mut value = 0;
         outcome(function.map(|get| get(self.handle, which, &mut value))).map(|()| value.into())
     }
 
-    pub fn identity(&self) -> Identity {
-        Identity {
+    pub fn identity(&self) -> CudaIdentity {
+        CudaIdentity {
             uuid: self.uuid.clone(),
             model: self.model.clone(),
             sm_count: self.sm_count(),
@@ -215,7 +215,7 @@ struct NvmlSession {
 }
 
 impl NvmlSession {
-    fn answer(&self, query: NvmlQuery) -> Reading {
+    fn answer(&self, query: NvmlQuery) -> CounterReading {
         let (gpu, api) = (self.gpu, self.gpu.api);
         Ok(match query {
             NvmlQuery::GpuBusy => gpu.get(api.nvmlDeviceGetUtilizationRates)?.gpu.into(),
@@ -229,19 +229,19 @@ impl NvmlSession {
             NvmlQuery::Clock(which) => gpu.get_one_of(api.nvmlDeviceGetClockInfo, which)?,
             NvmlQuery::Pcie(way) => gpu.get_one_of(api.nvmlDeviceGetPcieThroughput, way)? * 1024.0,
             NvmlQuery::Gpm(id, scale) => {
-                self.gpm.as_ref().ok_or(Absence::Failed)?.reading(id)? * scale
+                self.gpm.as_ref().ok_or(MissingCause::Failed)?.reading(id)? * scale
             }
             NvmlQuery::Energy => {
                 let start = self.energy_at_start?;
                 let now = gpu.get(api.nvmlDeviceGetTotalEnergyConsumption)?;
-                now.checked_sub(start).ok_or(Absence::Failed)? as f64 / 1e3
+                now.checked_sub(start).ok_or(MissingCause::Failed)? as f64 / 1e3
             }
         })
     }
 }
 
 impl CounterSession for NvmlSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         if let Some(gpm) = &mut self.gpm {
             gpm.refresh();
         }

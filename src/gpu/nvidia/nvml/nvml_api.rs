@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 
-use crate::gpu::counters::back_end::{Absence, Missing};
+use crate::gpu::counters::back_end::{Missing, MissingCause};
 use crate::gpu::loader::vendor_text;
 use crate::gpu::{Failure, Result};
 
@@ -152,10 +152,10 @@ pub fn outcome(status: Option<c_int>) -> Result<(), Missing> {
     let status = status.unwrap_or(FUNCTION_NOT_FOUND);
     let cause = match status {
         0 => return Ok(()),
-        NOT_SUPPORTED | FUNCTION_NOT_FOUND => Absence::NotSupported,
-        NO_PERMISSION => Absence::NoPermission,
-        GPU_IS_LOST => Absence::DeviceLost,
-        _ => Absence::Failed,
+        NOT_SUPPORTED | FUNCTION_NOT_FOUND => MissingCause::NotSupported,
+        NO_PERMISSION => MissingCause::NoPermission,
+        GPU_IS_LOST => MissingCause::DeviceLost,
+        _ => MissingCause::Failed,
     };
     Err(cause.with_code(status))
 }

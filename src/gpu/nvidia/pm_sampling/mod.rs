@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::cupti_search::open_cupti;
 use super::driver::{Driver, running_devices};
 use crate::gpu::counters::back_end::{
-    Absence, BackEnd, Claim, CounterKind, CounterSession, DeviceCounter, Reading,
+    BackEnd, Claim, CounterKind, CounterReading, CounterSession, DeviceCounter, MissingCause,
 };
 use crate::gpu::counters::waitable::{Signalled, Waitable};
 use crate::gpu::loader::file_of;
@@ -194,7 +194,7 @@ struct PmSession {
 }
 
 impl CounterSession for PmSession {
-    fn read(&mut self, readings: &mut [Reading]) {
+    fn read(&mut self, readings: &mut [CounterReading]) {
         let mut guard = self.stream.lock();
         let Some(stream) = &mut *guard else { return };
         stream.drain();
@@ -208,7 +208,8 @@ impl CounterSession for PmSession {
         }
         for (reading, &total) in readings.iter_mut().zip(&stream.totals) {
             let is_sound = stream.samples >= wanted && total.is_finite();
-            *reading = (stream.health).and(is_sound.then_some(total).ok_or(Absence::Failed.into()));
+            *reading =
+                (stream.health).and(is_sound.then_some(total).ok_or(MissingCause::Failed.into()));
         }
     }
 }

@@ -61,7 +61,7 @@ macro_rules! calls {
     };
 }
 
-type Names = *const *const c_char;
+type MetricNames = *const *const c_char;
 
 calls! {
     cuptiProfilerInitialize(Initialise {});
@@ -71,17 +71,17 @@ calls! {
         profiler: c_int, chip: *const c_char, availability: *const u8, host: Object,
     });
     cuptiProfilerHostDeinitialize(HostDeinitialise { host: Object });
-    cuptiProfilerHostGetBaseMetrics(GetBaseMetrics { host: Object, kind: c_int, names: Names, count: usize });
+    cuptiProfilerHostGetBaseMetrics(GetBaseMetrics { host: Object, kind: c_int, names: MetricNames, count: usize });
     cuptiProfilerHostGetMetricProperties(GetProperties {
         host: Object, name: *const c_char, description: *const c_char, hardware_unit: *const c_char,
         dimension: *const c_char, kind: c_int,
     });
-    cuptiProfilerHostConfigAddMetrics(AddMetrics { host: Object, names: Names, count: usize });
+    cuptiProfilerHostConfigAddMetrics(AddMetrics { host: Object, names: MetricNames, count: usize });
     cuptiProfilerHostGetConfigImageSize(GetConfigSize { host: Object, size: usize });
     cuptiProfilerHostGetConfigImage(GetConfig { host: Object, size: usize, config: *mut u8 });
     cuptiProfilerHostGetNumOfPasses(GetPasses { size: usize, config: *mut u8, passes: usize });
     cuptiProfilerHostEvaluateToGpuValues(Evaluate {
-        host: Object, image: *const u8, size: usize, sample: usize, names: Names, count: usize,
+        host: Object, image: *const u8, size: usize, sample: usize, names: MetricNames, count: usize,
         values: *mut f64,
     });
     cuptiPmSamplingEnable(Enable { device: usize, sampler: Object });
@@ -91,7 +91,7 @@ calls! {
         trigger: c_int, append: c_int,
     });
     cuptiPmSamplingGetCounterDataSize(GetImageSize {
-        sampler: Object, names: Names, count: usize, most_samples: u32, size: usize,
+        sampler: Object, names: MetricNames, count: usize, most_samples: u32, size: usize,
     });
     cuptiPmSamplingCounterDataImageInitialize(InitialiseImage { sampler: Object, size: usize, image: *mut u8 });
     cuptiPmSamplingStart(Start { sampler: Object });

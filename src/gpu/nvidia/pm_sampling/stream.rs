@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::host_object::HostObject;
 use super::pm_api::{self, Object, PmError, call};
-use crate::gpu::counters::back_end::{Absence, Missing};
+use crate::gpu::counters::back_end::{Missing, MissingCause};
 use crate::gpu::{Failure, Problem, Result};
 use crate::os::memory::Pages;
 
@@ -136,7 +136,7 @@ impl SampleStream {
                 Err(error) => {
                     self.health = self
                         .health
-                        .and(Err(Absence::Failed.with_code(error.status)))
+                        .and(Err(MissingCause::Failed.with_code(error.status)))
                 }
             }
         }
@@ -162,7 +162,7 @@ impl SampleStream {
             Ok(it) if it.overflow == 0 => it.stop_reason == pm_api::STOPPED_AS_IMAGE_IS_FULL,
             Err(error) if error.status != OUT_OF_MEMORY => return Err(error),
             _ => {
-                self.health = Err(Absence::Overflow.into());
+                self.health = Err(MissingCause::Overflow.into());
                 return Ok(false);
             }
         };
