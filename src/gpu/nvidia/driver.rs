@@ -62,9 +62,10 @@ impl Driver {
                 .cuGetErrorName
                 .and_then(|get| answer(std::ptr::null(), |name| get(code, name)));
             match name {
-                // SAFETY: the driver gives a static string.
                 Some(name) => {
-                    failure.reworded(|it| format!("{it} ({})", unsafe { vendor_text(name) }))
+                    // SAFETY: the driver gives a static string.
+                    let name = unsafe { vendor_text(name) };
+                    failure.reworded(|it| format!("{it} ({name})"))
                 }
                 None => failure,
             }

@@ -89,7 +89,7 @@ impl DeviceTimings {
         let (now, vendor) = (clock::now(), self.context.vendor);
         let launches = self.launches_without_anchor.fetch_add(1, Ordering::Relaxed);
         if now < self.next_reference_at.load(Ordering::Relaxed)
-            && launches % REFERENCE_LAUNCHES != 0
+            && !launches.is_multiple_of(REFERENCE_LAUNCHES)
         {
             return;
         }

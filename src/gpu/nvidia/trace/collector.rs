@@ -87,7 +87,8 @@ impl Collector {
                 correlation,
                 context,
             } => {
-                if self.graphs.made(id, correlation, context, now).is_none() {
+                let made = self.graphs.made(id, correlation, context, now);
+                if made.is_none() {
                     sink.count(Anomaly::OverLimit, 1);
                 }
             }
