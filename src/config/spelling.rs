@@ -13,6 +13,7 @@ const SETTINGS: &[&str] = &[
     "GPU_ONE_IN",
     "HEAP",
     "HIP_LIBRARY",
+    "HSA_LIBRARY",
     "JSON",
     "LEVEL_ZERO_LIBRARY",
     "METRICS",

@@ -17,9 +17,9 @@ const MOST_HANDLERS: u32 = 256;
 unsafe extern "C" {
     /// `atexit`, for a handler with an argument.
     fn __cxa_atexit(
-        handler: extern "C" fn(&ExitHook),
-        hook: *const c_void,
-        image: *const c_void,
+        handler: extern "C" fn(*mut c_void),
+        hook: *mut c_void,
+        image: *mut c_void,
     ) -> c_int;
 }
 
@@ -71,7 +71,9 @@ impl ExitHook {
 
     /// Has the part finish before every exit handler that is registered now.
     pub fn run_before_present_handlers(&'static self) {
-        extern "C" fn at_exit(hook: &ExitHook) {
+        extern "C" fn at_exit(hook: *mut c_void) {
+            // SAFETY: it was registered below, with a static hook.
+            let hook = unsafe { &*hook.cast::<ExitHook>() };
             let _errno = SavedErrno::save();
             if hook.is_claimed_here() {
                 _ = catch_unwind(hook.finish);
@@ -80,8 +82,9 @@ impl ExitHook {
         self.claim();
         if self.handlers.load(Ordering::Relaxed) < MOST_HANDLERS {
             self.handlers.add(1, Ordering::Relaxed);
+            let hook = std::ptr::from_ref(self).cast_mut().cast();
             // SAFETY: the hook is static, and the handler stays loaded because the image is pinned.
-            unsafe { __cxa_atexit(at_exit, std::ptr::from_ref(self).cast(), std::ptr::null()) };
+            unsafe { __cxa_atexit(at_exit, hook, std::ptr::null_mut()) };
         }
     }
 
