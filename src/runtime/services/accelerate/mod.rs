@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use crate::ledger::Origin;
 use crate::model::{Anomaly, Counter, PoolId};
 use crate::os::lock::Lock;
-use crate::runtime::boundary::guarded;
+use crate::runtime::boundary::caught;
 use crate::runtime::monitor::arguments::{InTask, Local};
 use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
@@ -20,7 +20,7 @@ static TABLES: Lock<tables::Tables> = Lock::new(tables::Tables::new());
 
 #[inline(always)]
 fn with<S, T: Default>(state: &Lock<S>, call: impl FnOnce(&mut S) -> T) -> T {
-    guarded(|| match state.lock() {
+    caught(|| match state.lock() {
         Some(mut state) => call(&mut state),
         None => {
             note_unseen(Anomaly::DroppedEvent);

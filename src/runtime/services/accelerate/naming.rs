@@ -88,11 +88,6 @@ fn has_room<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>, limit: usize) -> bool {
     has_room
 }
 
-/// What `withLabel` says of a thread.
-fn labelled(task: u64) -> Origin {
-    hooks::task_origin(task)
-}
-
 impl Naming {
     pub(super) const fn new() -> Self {
         Self {
@@ -142,7 +137,7 @@ impl Naming {
 
     /// For handing on to another thread.
     pub fn scope(&self, task: u64) -> Scope {
-        let outside_any_run = || Scope::new(labelled(task).label, 0, 0);
+        let outside_any_run = || Scope::new(hooks::task_origin(task).label, 0, 0);
         self.scopes
             .get(&task)
             .copied()
@@ -157,7 +152,7 @@ impl Naming {
             return outer;
         };
         entered.runs = entered.runs.wrapping_add(1);
-        let label = Some(labelled(task).label).filter(|&own| own != TextId::NONE);
+        let label = Some(hooks::task_origin(task).label).filter(|&own| own != TextId::NONE);
         let scope = Scope::new(label.unwrap_or(outer.label()), line, entered.runs);
         self.switch(task, scope)
     }
@@ -198,7 +193,7 @@ impl Naming {
                     ..Origin::default()
                 },
             ),
-            None => (Scope::default(), labelled(task)),
+            None => (Scope::default(), hooks::task_origin(task)),
         };
         let kind = Kind {
             line: scope.line(),

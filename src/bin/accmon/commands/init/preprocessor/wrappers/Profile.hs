@@ -1,4 +1,4 @@
-{-# LANGUAGE GADTs, MagicHash, RankNTypes, TemplateHaskell, UnboxedTuples, UnliftedFFITypes #-}
+{-# LANGUAGE GADTs, MagicHash, RankNTypes, TemplateHaskell, TupleSections, UnboxedTuples, UnliftedFFITypes #-}
 {-# OPTIONS_GHC -fobject-code -w #-}
 
 -- Takes the place of Accelerate's module, and so of its monitoring.c. It also holds what the
@@ -31,13 +31,12 @@ import Data.Array.Accelerate.Type
 import Data.Hashable (hash)
 import Data.IORef
 import qualified Data.IntMap.Strict as IntMap
-import Data.List (isPrefixOf)
 import Data.Maybe (fromMaybe, isJust)
 import Data.Word (Word32, Word64)
 import Foreign.C (CString)
 import GHC.Exts (Ptr (..), ThreadId#, myThreadId#)
 import qualified GHC.Foreign as Foreign
-import GHC.IO (IO (..), unIO, unsafeDupablePerformIO, unsafePerformIO)
+import GHC.IO (IO (..), unIO, unsafeDupablePerformIO, unsafeInterleaveIO, unsafePerformIO)
 import GHC.IO.Encoding.Failure (CodingFailureMode (TransliterateCodingFailure))
 import GHC.IO.Encoding.UTF8 (mkUTF8)
 import GHC.IORef (atomicSwapIORef)
@@ -85,7 +84,11 @@ accmonCaller stack = case filter isUsers (map snd (getCallStack stack)) of
   place : _ -> accmonLineAt (srcLocFile place) (srcLocStartLine place)
   [] -> AccmonLine 0
   where
-    isUsers = not . isPrefixOf "Data.Array.Accelerate." . srcLocModule
+    isUsers = differs "Data.Array.Accelerate." . srcLocModule
+    -- Cheaper than isPrefixOf, which compares through a dictionary.
+    differs :: String -> String -> Bool
+    differs (wanted : prefix) (found : rest) = wanted /= found || differs prefix rest
+    differs prefix _ = not (null prefix)
 {-# NOINLINE accmonCaller #-}
 
 accmonLineAt :: FilePath -> Int -> AccmonLine
@@ -103,19 +106,22 @@ accmonEnter line = withThread (c_enter line)
 accmonSwitch :: AccmonScope -> IO AccmonScope
 accmonSwitch scope = withThread (c_switch scope)
 
-accmonDuring :: IO AccmonScope -> IO a -> IO a
-accmonDuring open action = bracket open accmonSwitch (const action)
-
--- An exception is passed on by throwTo, which suspends the value instead of becoming it. So a run
--- that a timeout interrupted can still be forced again.
-accmonLazily :: IO AccmonScope -> a -> a
-accmonLazily open value = unsafePerformIO attempt
+-- An exception is passed on by throwTo, which suspends the evaluation instead of becoming its value.
+-- So an array that a timeout interrupted can still be forced again.
+evaluateIn :: IO AccmonScope -> a -> IO a
+evaluateIn open value = either suspend pure =<< mask (\restore -> do
+  outer <- open
+  try (restore (evaluate value)) <* accmonSwitch outer)
   where
-    attempt = either suspend pure =<< mask (\restore -> do
-      outer <- open
-      try (restore (evaluate value)) <* accmonSwitch outer)
-    suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> attempt
+    suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> evaluateIn open value
+
+accmonLazily :: IO AccmonScope -> a -> a
+accmonLazily open value = unsafePerformIO (evaluateIn open value)
 {-# NOINLINE accmonLazily #-}
+
+-- As a value, which can be suspended, since the caller may be in unsafePerformIO.
+accmonDuring :: IO AccmonScope -> IO a -> IO a
+accmonDuring open action = fst <$> (evaluateIn open =<< unsafeInterleaveIO ((,()) <$> action))
 
 -- For an action on a bound thread, whose kernels and copies get the scope's label too.
 accmonOnGpu :: AccmonScope -> IO a -> IO a
