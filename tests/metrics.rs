@@ -343,7 +343,6 @@ fn a_child_that_outlives_its_parent_does_not_keep_the_port() {
 }
 
 #[test]
-#[ignore = "start-up does not yet call services::start_in_child"]
 fn a_daemon_takes_over_the_endpoint() {
     let port = free_port();
     let mut program = spawn(&mut case("becomes_a_daemon", port));

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use accmon::internal::model::{Event, HolderId, PoolId, SiteId, TextId};
 use accmon::internal::views::recording::codec::{Codec, MAX_RECORD};
+use accmon::internal::views::recording::decoder::WindowDecoder;
 use accmon::internal::views::recording::header::{self, Header};
-use accmon::internal::views::recording::layout::SlotHeader;
+use accmon::internal::views::recording::layout::{Content, SlotHeader};
 use serde_json::{Value, json};
 
 use crate::assert_extends;
@@ -49,6 +50,45 @@ fn the_version_1_fixture_opens_for_ever() {
     let tags: BTreeSet<_> = starts.map(|&start| file[start]).collect();
     assert_eq!(tags, (1..=31).collect());
     let expected = support::read_json(&support::root().join("tests/fixtures/version-1.json"));
+    assert_extends(&Folder::holding(&file).report(), &expected, "");
+}
+
+/// Never rewrite these either.
+#[test]
+fn the_version_2_fixture_opens_for_ever() {
+    let folder = support::root().join("tests/fixtures");
+    let file = std::fs::read(folder.join("version-2.rec")).unwrap();
+    let header = Header::parse(&file).unwrap();
+    let layout = header.layout.unwrap();
+    let mut windows: Vec<(u64, Vec<u8>)> = Vec::new();
+    for number in (0..layout.kept.into()).chain(layout.oldest(header.newest)..=header.newest) {
+        let bytes = &file[layout.place(number).start as usize..];
+        let slot = SlotHeader::parse(bytes).unwrap();
+        let key = match slot.content {
+            Content::Events => 2 * number,
+            Content::Summary { resumes, .. } if resumes >= layout.oldest(header.newest) => {
+                2 * resumes + 1
+            }
+            Content::Summary { .. } => continue,
+        };
+        let records = &bytes[SlotHeader::SIZE..][..slot.length as usize];
+        match windows.iter_mut().find(|(known, _)| *known == key) {
+            Some((_, parts)) => parts.extend(records),
+            None => windows.push((key, records.into())),
+        }
+    }
+    let mut tags = BTreeSet::new();
+    for (_, window) in &windows {
+        let mut decoder = WindowDecoder::new(Codec::starting_at(0));
+        while let Some(&tag) = window.get(decoder.position())
+            && decoder.decode(window).is_some()
+        {
+            tags.insert(tag);
+        }
+    }
+    let others = [28, 29, 60, 61, 62, 65, 66, 251];
+    assert_eq!(tags, (5..=26).chain(31..=42).chain(others).collect());
+    let expected = support::read_json(&folder.join("version-2.json"));
     assert_extends(&Folder::holding(&file).report(), &expected, "");
 }
 

@@ -131,7 +131,6 @@ fn run_refuses_to_write_over_the_program_or_its_script() {
 }
 
 #[test]
-#[ignore = "start-up does not yet call services::start_in_child"]
 fn a_daemon_is_recorded_and_its_parents_file_alone_passes_no_check() {
     let program = support::program(SOURCE);
     for is_under_accmon in [false, true] {
@@ -176,7 +175,6 @@ fn a_daemon_is_recorded_and_its_parents_file_alone_passes_no_check() {
 }
 
 #[test]
-#[ignore = "start-up does not yet call services::start_in_child"]
 fn workers_that_are_not_recorded_get_one_line_and_leave_a_check_unproven() {
     let folder = Folder::new();
     assert_eq!(run(&folder, &["has_workers", "0"]).ok().stderr, "");

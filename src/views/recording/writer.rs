@@ -28,6 +28,7 @@ pub struct Recorder {
     /// When to make sure again that a truncated file would not end the host.
     guard_due: u64,
     defined: DefinedIds,
+    /// Changes whenever definitions are forgotten.
     epoch: u64,
     slots: Slots,
     summariser: Summariser,
@@ -93,11 +94,6 @@ impl Recorder {
         self.defined.contains(id)
     }
 
-    /// Changes whenever ids cease to be defined, other than through [`Self::undefine`].
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
     /// The id has given way, and will mean something else when it is next used.
     pub fn undefine(&mut self, id: Id) {
         self.defined.set(id, false);
@@ -152,13 +148,6 @@ impl Recorder {
             self.window.append(time, event);
         } else {
             self.write_with_care(time, event, names);
-        }
-    }
-
-    /// Writes the definition of `id`, and those that it needs, unless the file has them.
-    pub fn define(&mut self, time: u64, id: Id, names: &impl Definitions) {
-        if let Some(definition) = names.definition(id).filter(|_| !self.is_defined(id)) {
-            self.write_with_care(time, definition, names);
         }
     }
 

@@ -62,17 +62,12 @@ impl Input {
             } else {
                 spool(file)?
             };
-            let running = read::who_runs(&file);
+            let (file, running) = read::steady(file).context("cannot keep a temporary copy")?;
             let (name, identity) = (name.clone(), (metadata.dev(), metadata.ino()));
             Ok(Self {
                 name,
                 running,
-                file: match running {
-                    Running::Writer => {
-                        read::steady(file).context("cannot keep a temporary copy")?
-                    }
-                    _ => file,
-                },
+                file,
                 identity,
             })
         };

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use accmon::internal::os::clock;
 use accmon::internal::views::recording::header::{self, Header};
 use accmon::internal::views::recording::layout::{Content, Layout, SlotHeader};
 
@@ -42,30 +43,32 @@ pub fn stamp_death(path: &Path, time: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// A copy that holds still, of a file whose writer may overwrite slots while they are being read.
-/// Any other file is returned as it is.
-pub fn steady(file: File) -> io::Result<File> {
+/// The file, or a copy of it if its writer may overwrite slots while they are being read.
+pub fn steady(file: File) -> io::Result<(File, Running)> {
+    let running = who_runs(&file);
     let Some(Header {
         layout: Some(layout),
         newest,
         ..
-    }) = Header::of_file(&file)
+    }) = Header::of_file(&file).filter(|_| running == Running::Writer)
     else {
-        return Ok(file);
+        return Ok((file, running));
     };
     let unused = u64::from(layout.slots).saturating_sub(newest);
     if unused > u64::from(layout.slots / 2) && unused * u64::from(layout.slot_bytes) > ALWAYS_COPIED
     {
-        return Ok(file);
+        return Ok((file, running));
     }
     let copy = tempfile::tempfile()?;
+    let mut copied_at = 0;
     for _ in 0..ATTEMPTS {
         copy.set_len(0)?;
+        copied_at = clock::now();
         if try_copy(&file, &copy, layout)? {
             break;
         }
     }
-    Ok(copy)
+    Ok((copy, Running::WriterOfOriginal(copied_at)))
 }
 
 /// Copies from the newest slot back until the writer is met. Returns whether that is enough.

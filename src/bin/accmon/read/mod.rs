@@ -14,7 +14,8 @@ mod version_2;
 use std::fmt;
 
 pub use appendix::append;
-pub use live::{stamp_death, steady, who_runs};
+use live::who_runs;
+pub use live::{stamp_death, steady};
 pub use names::Names;
 pub use reader::{Ending, Gap, Outcome, Reader, Running, parse_header};
 

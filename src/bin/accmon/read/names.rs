@@ -69,17 +69,13 @@ impl Names {
         names
     }
 
-    /// Replaces the file's ids in an event that is not a definition.
     #[inline(always)]
-    pub(super) fn translate(&mut self, event: &mut Event) -> Result<(), Damage> {
-        if let Event::Alloc { holder, .. } | Event::Free { holder, .. } = event {
-            holder.0 = self.holders.of_file(holder.0).ok_or(UNDEFINED)?;
-            return Ok(());
-        }
-        self.translate_rarer(event)
+    pub(super) fn translate_holder(&self, id: HolderId) -> Result<HolderId, Damage> {
+        self.holders.of_file(id.0).map(HolderId).ok_or(UNDEFINED)
     }
 
-    fn translate_rarer(&mut self, event: &mut Event) -> Result<(), Damage> {
+    /// Replaces the file's ids in an event that is not a definition.
+    pub(super) fn translate(&mut self, event: &mut Event) -> Result<(), Damage> {
         let allows_none = matches!(event, Event::Evict { .. } | Event::Misuse { .. });
         let translated = event.map_ids(|id| match id {
             Id::Text(TextId::NONE) | Id::Site(SiteId::NONE) => Some(0),

@@ -31,6 +31,8 @@ pub enum Ending {
 pub enum Running {
     Nobody,
     Writer,
+    /// The file is a copy of a writer's, begun at this time.
+    WriterOfOriginal(u64),
     ForkedChild,
 }
 
@@ -112,7 +114,7 @@ impl<R: Read + Seek> Reader<R> {
         bytes.append_to(&mut start, 0, header::SIZE)?;
         let header = parse_header(&start)?;
         let names = Names::with_stored_symbols(&appendix::take(&mut bytes)?)?;
-        let is_growing = running == Running::Writer;
+        let is_growing = matches!(running, Running::Writer | Running::WriterOfOriginal(_));
         Ok(Self {
             framing: match header.layout {
                 None => Box::new(version_1::Stream::new(&header, is_growing)),
@@ -181,7 +183,7 @@ impl<R> Reader<R> {
         deadline: u64,
         visit: &mut impl FnMut(&Names, u64, Event) -> Result<()>,
     ) -> Result<Option<u64>> {
-        let start = self.header.start;
+        let (start, mut has_unnamed) = (self.header.start, self.unnamed.may_exist());
         while self.records < self.most_records {
             if deadline != u64::MAX
                 && let Some(next) = self.decoder.next_time(window)
@@ -194,21 +196,39 @@ impl<R> Reader<R> {
             };
             self.time = self.time.max(self.decoder.time().saturating_sub(start));
             self.records += 1;
-            if is_for_the_reader(&event) {
-                self.handle(event, visit)?;
-            } else if self.unnamed.may_exist()
-                && let Some(pool) = self.unnamed.follow(&event)
+            if let Event::Alloc { holder, .. } | Event::Free { holder, .. } = &mut event
+                && !has_unnamed
             {
-                self.visit_as_others(pool, event, visit)?;
-            } else {
-                self.names.translate(&mut event)?;
-                visit(&self.names, self.time, event)?;
+                *holder = self.names.translate_holder(*holder)?;
+            } else if self.take_rarer(&mut event, visit)? {
+                has_unnamed = self.unnamed.may_exist();
+                continue;
             }
+            visit(&self.names, self.time, event)?;
         }
         Ok(None)
     }
 
+    /// Returns whether that was all; if not, the event is ready to be visited.
     #[inline(never)]
+    fn take_rarer(
+        &mut self,
+        event: &mut Event,
+        visit: &mut dyn FnMut(&Names, u64, Event) -> Result<()>,
+    ) -> Result<bool> {
+        if is_for_the_reader(event) {
+            self.handle(*event, visit)?;
+        } else if self.unnamed.may_exist()
+            && let Some(pool) = self.unnamed.follow(event)
+        {
+            self.visit_as_others(pool, *event, visit)?;
+        } else {
+            self.names.translate(event)?;
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
     fn handle(
         &mut self,
         mut event: Event,
@@ -282,7 +302,6 @@ impl<R> Reader<R> {
     }
 
     /// Visits an event whose only id is a holder's, as that of the pool's unnamed holders.
-    #[inline(never)]
     fn visit_as_others(
         &mut self,
         pool: PoolId,
@@ -308,6 +327,7 @@ impl<R> Reader<R> {
         let decoded = self.decoder.position();
         let copied_at = match self.running {
             Running::Writer => clock::now() - CLOCKS_AGREE_TO_NS,
+            Running::WriterOfOriginal(time) => time - CLOCKS_AGREE_TO_NS,
             _ => u64::MAX,
         };
         match self

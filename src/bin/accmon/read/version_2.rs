@@ -178,7 +178,7 @@ impl SlotOrder {
         let (written, may_end_here) = match self.given {
             Given::Whole => (window.len(), true),
             // The writer keeps room at the end, and takes a little of the first slot at a time.
-            Given::Open { length, is_short } => (length, !is_short || decoded < window.len()),
+            Given::Open { length, is_short } => (length, !is_short || length < window.len()),
             Given::Partial => return Ok(false),
         };
         let is_lost = || written > window.len() || is_zero(&window[written - 1..]);

@@ -133,6 +133,7 @@ impl State {
             while let Some(event) = decoder.decode(window) {
                 self.digest.apply(decoder.time(), event)?;
             }
+            return (decoder.position() == window.len()).then_some(());
         }
         Some(())
     }
