@@ -11,13 +11,12 @@ use portable_atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering, Ordering::Relax
 use crate::config::{Setting, parse_duration, parse_switch};
 use crate::model::resident::{GHC, GHC_MAJOR_GCS, GHC_UNMOVED, RESIDENT, RESIDENT_TOTAL};
 use crate::model::{Event, ResidentPart};
-use crate::os::lock::Lock;
 use crate::os::output::Cause;
 use crate::os::{SavedErrno, clock, thread};
 use crate::runtime::boundary::guarded;
 use crate::runtime::{self, Entered, MONITOR, Monitor};
-use crate::sources::ghc::{self, Collection, Listener, Search};
-use crate::sources::resident::{self, Reading};
+use crate::sources::ghc::{self, Collection, ConfigSearch, GhcListener};
+use crate::sources::resident::{self, PartBytes};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
@@ -36,8 +35,6 @@ static IS_SAMPLING: AtomicBool = AtomicBool::new(false);
 /// A bit for each part whose cause has been given, and one for the total.
 static UNAVAILABLE: AtomicU8 = AtomicU8::new(0);
 
-/// Held only under the monitor's lock, so that `fork` never finds it taken.
-static LATEST: Lock<Option<Collection>> = Lock::new(None);
 static FINALIZED_AT: AtomicU64 = AtomicU64::new(NEVER);
 static HASKELL_HAS_EXITED: AtomicBool = AtomicBool::new(false);
 
@@ -45,6 +42,10 @@ static HASKELL_HAS_EXITED: AtomicBool = AtomicBool::new(false);
 /// one is taken at exit.
 fn monitor() -> Option<Entered> {
     MONITOR.lock_within(Duration::from_secs(1))
+}
+
+fn emit(event: Event) {
+    guarded(|| monitor().map(|mut monitor| monitor.emit(event)));
 }
 
 fn parse_interval(text: &str) -> Result<Option<Duration>, &'static str> {
@@ -62,11 +63,11 @@ pub(super) fn start_if_asked(heap_is_followed: bool) {
     let Some(interval) = interval else {
         // A recording needs the collections all the same, to tell leaks from garbage.
         if runtime::timeline_is_on() {
-            listen(Search::Symbol);
+            listen(ConfigSearch::Symbol);
         }
         return;
     };
-    listen(Search::SymbolOrShape);
+    listen(ConfigSearch::SymbolOrShape);
     let interval = u64::try_from(interval.as_nanos()).unwrap_or(NEVER);
     INTERVAL_NS.store(interval, Relaxed);
     STARTED_AT.store(clock::now(), Relaxed);
@@ -79,15 +80,15 @@ pub(super) fn start_if_asked(heap_is_followed: bool) {
     }
 }
 
-fn listen(search: Search) {
-    if ghc::listen(search, Listener { collected, exiting }) {
+fn listen(search: ConfigSearch) {
+    if ghc::listen(search, GhcListener { collected, exiting }) {
         // From this a reader learns, before the first block, that the program is in Haskell.
         finalizers_ran();
     }
 }
 
 extern "C" fn finalizers_ran() {
-    guarded(|| monitor().map(|mut it| it.emit(Event::FinalizersRan {})));
+    emit(Event::FinalizersRan {});
 }
 
 fn sample_until_stopped() {
@@ -153,11 +154,15 @@ fn sample() -> bool {
 }
 
 fn measure_and_report() -> Option<()> {
-    let latest = monitor().and_then(|_monitor| LATEST.lock().and_then(|it| *it));
+    let mut latest = ghc::latest_heap();
+    if let (Some(latest), true) = (&mut latest, HASKELL_HAS_EXITED.load(Relaxed)) {
+        // The runtime gives its heap back.
+        latest.heap_bytes = 0;
+    }
     let split = resident::measure(latest);
     let monitor = &mut *monitor()?;
     if let Some(latest) = latest {
-        report(monitor, GHC, GHC_MAJOR_GCS, latest.major_count.into());
+        report(monitor, GHC, GHC_MAJOR_GCS, latest.major_gcs);
         report(monitor, GHC, GHC_UNMOVED, latest.unmoved_bytes);
     }
     let parts = split.iter().flat_map(|split| split.parts);
@@ -181,7 +186,7 @@ fn report(monitor: &mut Monitor, device: &str, counter: &str, value: u64) {
 }
 
 /// A cause is given once, not with every sample.
-fn report_reading(monitor: &mut Monitor, place: usize, counter: &str, reading: Reading) {
+fn report_reading(monitor: &mut Monitor, place: usize, counter: &str, reading: PartBytes) {
     let bit = 1 << place;
     match reading {
         Ok(bytes) => {
@@ -203,26 +208,17 @@ fn report_reading(monitor: &mut Monitor, place: usize, counter: &str, reading: R
 /// GHC runs the C finalizers of one collection before it starts the next.
 fn collected(collection: Collection) {
     let _errno = SavedErrno::save();
-    guarded(|| {
-        let (mut monitor, now) = (monitor()?, clock::now());
-        // After its last collection the runtime gives its heap back.
-        let heap_bytes = collection.heap_bytes * u64::from(!HASKELL_HAS_EXITED.load(Relaxed));
-        *LATEST.lock()? = Some(Collection {
-            heap_bytes,
-            ..collection
+    let now = clock::now();
+    if collection.is_major {
+        FINALIZED_AT.store(now + FINALIZERS_TURN_NS, Relaxed);
+        emit(Event::MajorGc {
+            live_bytes: collection.heap.live_bytes,
+            duration: collection.duration_ns,
         });
-        if collection.is_major {
-            FINALIZED_AT.store(now + FINALIZERS_TURN_NS, Relaxed);
-            monitor.emit(Event::MajorGc {
-                live_bytes: collection.live_bytes,
-                duration: collection.duration_ns,
-            });
-        } else if now >= FINALIZED_AT.load(Relaxed) {
-            FINALIZED_AT.store(NEVER, Relaxed);
-            monitor.emit(Event::FinalizersRan {});
-        }
-        Some(())
-    });
+    } else if now >= FINALIZED_AT.load(Relaxed) {
+        FINALIZED_AT.store(NEVER, Relaxed);
+        finalizers_ran();
+    }
     if !HASKELL_HAS_EXITED.load(Relaxed) {
         poll();
     } else if UNAVAILABLE.load(Relaxed) & 1 << ResidentPart::GhcLive as usize != 0 {
@@ -239,7 +235,7 @@ fn exiting() {
     _ = DUE_AT.fetch_update(Relaxed, Relaxed, |due| {
         Some(due.saturating_add(1_000_000_000))
     });
-    guarded(|| monitor().map(|mut it| it.emit(Event::HaskellExit {})));
+    emit(Event::HaskellExit {});
     // SAFETY: the handler stays loaded, because the image is pinned. Being the newest it runs
     // first, so what other handlers free is not taken for finalizers' work.
     unsafe { libc::atexit(finalizers_ran) };

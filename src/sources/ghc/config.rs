@@ -6,7 +6,7 @@ use super::GcDetails;
 use crate::os::{host, image, memory};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Search {
+pub enum ConfigSearch {
     /// Enough for a program that is linked to us, or built with `-dynamic`.
     Symbol,
     /// Also reads the executable's constants, since it exports no symbol and may be stripped.
@@ -47,10 +47,10 @@ impl RtsConfig {
 /// A configuration that has GHC's default shape.
 pub(super) struct DefaultConfig(*mut RtsConfig);
 
-pub(super) fn find(search: Search) -> Option<DefaultConfig> {
+pub(super) fn find(search: ConfigSearch) -> Option<DefaultConfig> {
     match host::ghc_default_config() {
         Some(symbol) => find_in(symbol.addr()..symbol.addr() + size_of::<RtsConfig>()),
-        None if search == Search::Symbol => None,
+        None if search == ConfigSearch::Symbol => None,
         None => image::find_in_executable_constants(find_in),
     }
 }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use portable_atomic::{AtomicU32, AtomicU64, Ordering};
 
-pub use config::Search;
+pub use config::ConfigSearch;
 
 /// The start of GHC's `GCDetails`, which has been the same since 8.2.
 #[repr(C)]
@@ -42,8 +42,14 @@ struct RtsStats {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collection {
     pub is_major: bool,
-    pub major_count: u32,
     pub duration_ns: u64,
+    pub heap: GhcHeap,
+}
+
+/// GHC's heap as a collection left it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GhcHeap {
+    pub major_gcs: u64,
     /// After a minor collection, all of the older generation counts as live.
     pub live_bytes: u64,
     /// The part of `live_bytes` that is never moved: large objects, and whole blocks of pinned ones.
@@ -53,16 +59,32 @@ pub struct Collection {
 }
 
 /// Both are called on a thread of the host's. During `collected`, Haskell is stopped.
-pub struct Listener {
+pub struct GhcListener {
     pub collected: fn(Collection),
     pub exiting: fn(),
 }
 
-static HOOKS: OnceLock<(Listener, extern "C" fn())> = OnceLock::new();
+static HOOKS: OnceLock<(GhcListener, extern "C" fn())> = OnceLock::new();
 static TOTALS: Totals = Totals::new();
+/// The fields of a [`GhcHeap`]. No lock, so that neither a collection nor a fork can wait for one.
+static LATEST: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+
+/// `None` until a collection has been heard. The figures may be of two that are neighbours.
+pub fn latest_heap() -> Option<GhcHeap> {
+    let has_been_heard = LATEST[3].load(Ordering::Acquire) != 0;
+    let [major_gcs, live_bytes, unmoved_bytes, heap_bytes] = LATEST
+        .each_ref()
+        .map(|figure| figure.load(Ordering::Relaxed));
+    has_been_heard.then_some(GhcHeap {
+        major_gcs,
+        live_bytes,
+        unmoved_bytes,
+        heap_bytes,
+    })
+}
 
 /// Asks to hear a runtime that has yet to start. False if there is none that we recognise.
-pub fn listen(search: Search, listener: Listener) -> bool {
+pub fn listen(search: ConfigSearch, listener: GhcListener) -> bool {
     config::find(search).is_some_and(|config| {
         HOOKS.set((listener, config.exit_hook())).is_ok()
             && config.set_hooks(on_exit, on_collection)
@@ -83,6 +105,16 @@ extern "C" fn on_collection(details: *const GcDetails) {
         details.byte_sub(offset).cast::<RtsStats>().read()
     };
     if let (Some((listener, _)), Some(collection)) = (HOOKS.get(), TOTALS.advance(&stats)) {
+        let heap = collection.heap;
+        let figures = [
+            heap.major_gcs,
+            heap.live_bytes,
+            heap.unmoved_bytes,
+            heap.heap_bytes,
+        ];
+        for (latest, figure) in LATEST.iter().zip(figures) {
+            latest.store(figure, Ordering::Release);
+        }
         (listener.collected)(collection);
     }
 }
@@ -123,11 +155,13 @@ impl Totals {
             && stats.allocated_bytes.wrapping_sub(allocated) == stats.latest.allocated_bytes;
         is_recognised.then(|| Collection {
             is_major: majors == 1,
-            major_count: stats.major_gcs,
             duration_ns: stats.gc_elapsed_ns.saturating_sub(elapsed),
-            live_bytes: stats.latest.live_bytes,
-            unmoved_bytes: stats.latest.large_objects_bytes,
-            heap_bytes: stats.latest.mem_in_use_bytes,
+            heap: GhcHeap {
+                major_gcs: stats.major_gcs.into(),
+                live_bytes: stats.latest.live_bytes,
+                unmoved_bytes: stats.latest.large_objects_bytes,
+                heap_bytes: stats.latest.mem_in_use_bytes,
+            },
         })
     }
 }

@@ -4,16 +4,16 @@ mod smaps;
 
 use crate::model::ResidentPart;
 use crate::os::host;
-use crate::sources::ghc::Collection;
+use crate::sources::ghc::GhcHeap;
 use smaps::ResidentPages;
 
 /// A part's bytes, or why they cannot be told apart. The bytes of such a part are in `Other`.
-pub type Reading = Result<u64, &'static str>;
+pub type PartBytes = Result<u64, &'static str>;
 
 /// By [`ResidentPart`]. A program with no Haskell in it has no GHC parts.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Split {
-    pub parts: [Option<Reading>; ResidentPart::ALL.len()],
+    pub parts: [Option<PartBytes>; ResidentPart::ALL.len()],
     pub total: u64,
 }
 
@@ -24,8 +24,8 @@ struct CHeap {
     mapped_apart: u64,
 }
 
-/// `latest` is GHC's most recent collection, if one has been heard.
-pub fn measure(latest: Option<Collection>) -> Result<Split, &'static str> {
+/// `latest` is from GHC's most recent collection, if one has been heard.
+pub fn measure(latest: Option<GhcHeap>) -> Result<Split, &'static str> {
     let pages = ResidentPages::read().ok_or("/proc/thread-self/smaps cannot be read")?;
     Ok(split(pages, c_heap(), latest))
 }
@@ -46,7 +46,7 @@ fn c_heap() -> Result<CHeap, &'static str> {
 fn split(
     mut pages: ResidentPages,
     c_heap: Result<CHeap, &'static str>,
-    latest: Option<Collection>,
+    latest: Option<GhcHeap>,
 ) -> Split {
     let mut from_unnamed = |wanted: u64| {
         let taken = wanted.min(pages.unnamed);
@@ -97,16 +97,14 @@ mod tests {
         unnamed: 150,
         files: 100,
     };
-    const COLLECTION: Collection = Collection {
-        is_major: true,
-        major_count: 1,
-        duration_ns: 0,
+    const GHC_HEAP: GhcHeap = GhcHeap {
+        major_gcs: 1,
         live_bytes: 250,
         unmoved_bytes: 0,
         heap_bytes: 9999,
     };
 
-    fn bytes(in_arenas: u64, mapped_apart: u64, latest: Option<Collection>) -> [Option<u64>; 6] {
+    fn bytes(in_arenas: u64, mapped_apart: u64, latest: Option<GhcHeap>) -> [Option<u64>; 6] {
         let heap = CHeap {
             in_arenas,
             mapped_apart,
@@ -118,9 +116,9 @@ mod tests {
     #[test]
     fn the_parts_add_up_even_when_blocks_were_never_touched() {
         let touched = [250, 150, 120, 200, 100, 180];
-        assert_eq!(bytes(100, 20, Some(COLLECTION)), touched.map(Some));
+        assert_eq!(bytes(100, 20, Some(GHC_HEAP)), touched.map(Some));
         let untouched = [250, 150, 450, 0, 100, 50];
-        assert_eq!(bytes(5000, 5000, Some(COLLECTION)), untouched.map(Some));
+        assert_eq!(bytes(5000, 5000, Some(GHC_HEAP)), untouched.map(Some));
     }
 
     #[test]

@@ -10,8 +10,8 @@ use accmon::internal::views::text::number::{Elapsed, Size};
 
 use super::Resident;
 use super::parts::Breakdown;
-use super::survival::History;
-use crate::analysis::replay::{Amount, saturated};
+use super::survival::Lifetimes;
+use crate::analysis::replay::{Amount, Replay, saturated};
 use crate::read::Names;
 
 /// Less than this is no finding.
@@ -40,10 +40,23 @@ pub struct Explanation {
     pub rows: Vec<(i64, Subject)>,
 }
 
-type Holders = [(HolderId, History)];
+#[derive(Clone, Copy)]
+struct PoolName<'a> {
+    name: Printable<'a>,
+    is_estimated: bool,
+}
+
+impl PoolName<'_> {
+    fn share(self, size: Size) -> String {
+        let mark = if self.is_estimated { "~" } else { "" };
+        format!("{mark}{size} in {}", self.name)
+    }
+}
+
+type Holders = [(HolderId, Lifetimes)];
 
 impl Resident {
-    pub fn explain(&self, names: &Names) -> Vec<Explanation> {
+    pub fn explain(&self, names: &Names, replay: &Replay) -> Vec<Explanation> {
         let mut pools = BTreeMap::<PoolId, Vec<_>>::new();
         for (id, history) in self.survival.holders() {
             pools
@@ -54,7 +67,11 @@ impl Resident {
         let mut found = Vec::new();
         for (pool, holders) in &mut pools {
             holders.sort_by_key(|(id, _)| id.0);
-            let (name, whole) = (Printable(names.pool(*pool)), self.survival.pool(*pool));
+            let whole = self.survival.pool(*pool);
+            let name = PoolName {
+                name: Printable(names.pool(*pool)),
+                is_estimated: replay.pools[pool.index()].is_estimated,
+            };
             found.extend(survivors(name, &whole, holders));
             found.extend(garbage(name, &whole, holders).or_else(|| uncollected(name, holders)));
         }
@@ -68,7 +85,7 @@ impl Resident {
 fn shares(
     holders: &Holders,
     at_most: i64,
-    share: impl Fn(&History) -> Option<Amount>,
+    share: impl Fn(&Lifetimes) -> Option<Amount>,
 ) -> Option<(Size, Vec<(i64, Subject)>)> {
     let (mut rows, mut bytes, mut blocks) = (Vec::new(), 0i64, 0);
     for (id, history) in holders {
@@ -83,17 +100,18 @@ fn shares(
 }
 
 /// Only blocks that a finalizer freed in the end: a collection has no say over the others.
-fn survivors(pool: Printable, whole: &History, holders: &Holders) -> Option<Explanation> {
+fn survivors(pool: PoolName, whole: &Lifetimes, holders: &Holders) -> Option<Explanation> {
     let (size, rows) = shares(holders, whole.most_survived.bytes, |history| {
         let survived = history.most_survived;
         // The newest blocks of a healthy loop are in use during each collection.
         let is_kept = survived.bytes > history.most_waited.bytes / 2;
         (is_kept && history.finalized_bytes >= survived.bytes / 2).then_some(survived)
     })?;
+    let share = pool.share(size);
     Some(Explanation {
         topic: Topic::Survived,
         text: format!(
-            "{size} in {pool} survived a major GC, so the program still referred to it, and more \
+            "{share} survived a major GC, so the program still referred to it, and more \
              collections would not help. If it is not needed, look for the thunk, cache or list \
              that keeps it: force the result, or release it explicitly."
         ),
@@ -104,7 +122,7 @@ fn survivors(pool: Printable, whole: &History, holders: &Holders) -> Option<Expl
 const COLLECT_OR_RELEASE: &str = "Foreign memory does not make GHC collect: release it explicitly \
     (bracket, finalizeForeignPtr), or collect at a limit (withWatermark POOL BYTES performGC).";
 
-fn garbage(pool: Printable, whole: &History, holders: &Holders) -> Option<Explanation> {
+fn garbage(pool: PoolName, whole: &Lifetimes, holders: &Holders) -> Option<Explanation> {
     let (size, rows) = shares(holders, whole.most_garbage().bytes, |history| {
         let waited = history.most_garbage();
         let is_most_of_it = waited.bytes
@@ -114,26 +132,28 @@ fn garbage(pool: Printable, whole: &History, holders: &Holders) -> Option<Explan
                 .max(history.never_collected.bytes / 4);
         is_most_of_it.then_some(waited)
     })?;
+    let share = pool.share(size);
     Some(Explanation {
         topic: Topic::Garbage,
         text: format!(
-            "At least {size} in {pool} at a time was garbage that only waited for a finalizer: \
+            "At least {share} at a time was garbage that only waited for a finalizer: \
              nothing referred to it when a collection came. {COLLECT_OR_RELEASE}"
         ),
         rows,
     })
 }
 
-fn uncollected(pool: Printable, holders: &Holders) -> Option<Explanation> {
+fn uncollected(pool: PoolName, holders: &Holders) -> Option<Explanation> {
     let (size, rows) = shares(holders, i64::MAX, |history| {
         // If its earlier blocks survived, these would have too.
         let pile = history.never_collected;
         (history.most_survived.bytes < pile.bytes / 64).then_some(pile)
     })?;
+    let share = pool.share(size);
     Some(Explanation {
         topic: Topic::Garbage,
         text: format!(
-            "{size} in {pool} waited for a finalizer until exit, because no major GC ran after it \
+            "{share} waited for a finalizer until exit, because no major GC ran after it \
              was allocated. All of it that the program had dropped was only garbage. \
              {COLLECT_OR_RELEASE}"
         ),

@@ -61,7 +61,7 @@ impl Clock {
 
 /// The blocks of a holder, or of a whole pool.
 #[derive(Clone, Copy, Default)]
-pub(super) struct History {
+pub(super) struct Lifetimes {
     /// The most that outlasted one collection's wake.
     pub most_survived: Amount,
     /// The most that went in one wake, at the first collection that it met.
@@ -83,7 +83,7 @@ pub(super) struct History {
     waited: Amount,
 }
 
-impl History {
+impl Lifetimes {
     /// Garbage that was seen to pile up. There may have been more.
     pub fn most_garbage(&self) -> Amount {
         std::cmp::max_by_key(self.most_waited, self.most_unreachable, |it| it.bytes)
@@ -135,7 +135,7 @@ impl History {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+struct AgedBlock {
     holder: HolderId,
     bytes: i64,
     /// The major collections before it; `None` once it is known to be unreachable.
@@ -147,9 +147,9 @@ pub struct Survival {
     is_haskell: bool,
     is_exiting: bool,
     clock: Clock,
-    blocks: FxHashMap<(PoolId, Address), Block>,
-    holders: FxHashMap<HolderId, History>,
-    pools: FxHashMap<PoolId, History>,
+    blocks: FxHashMap<(PoolId, Address), AgedBlock>,
+    holders: FxHashMap<HolderId, Lifetimes>,
+    pools: FxHashMap<PoolId, Lifetimes>,
 }
 
 impl Survival {
@@ -228,7 +228,7 @@ impl Survival {
         }
     }
 
-    fn histories(&mut self, pool: PoolId, holder: HolderId) -> [&mut History; 2] {
+    fn histories(&mut self, pool: PoolId, holder: HolderId) -> [&mut Lifetimes; 2] {
         let both = [
             self.pools.entry(pool).or_default(),
             self.holders.entry(holder).or_default(),
@@ -240,7 +240,7 @@ impl Survival {
     }
 
     fn admit(&mut self, pool: PoolId, address: Address, holder: HolderId, bytes: i64) {
-        let block = Block {
+        let block = AgedBlock {
             holder,
             bytes,
             born: Some(self.clock.major_gcs),
@@ -254,11 +254,11 @@ impl Survival {
     fn release(
         &mut self,
         pool: PoolId,
-        Block {
+        AgedBlock {
             holder,
             bytes,
             born,
-        }: Block,
+        }: AgedBlock,
     ) {
         let amount = Amount { bytes, blocks: 1 };
         for history in self.histories(pool, holder) {
@@ -306,16 +306,16 @@ impl Survival {
         }
     }
 
-    fn finished(&self, mut history: History) -> History {
+    fn finished(&self, mut history: Lifetimes) -> Lifetimes {
         history.catch_up(self.clock);
         history
     }
 
-    pub(super) fn holders(&self) -> impl Iterator<Item = (HolderId, History)> {
+    pub(super) fn holders(&self) -> impl Iterator<Item = (HolderId, Lifetimes)> {
         (self.holders.iter()).map(|(&id, &history)| (id, self.finished(history)))
     }
 
-    pub(super) fn pool(&self, pool: PoolId) -> History {
+    pub(super) fn pool(&self, pool: PoolId) -> Lifetimes {
         self.finished(self.pools.get(&pool).copied().unwrap_or_default())
     }
 

@@ -77,7 +77,7 @@ impl Analysis {
         let mut accounts = Vec::new();
         for (index, process) in self.processes.iter().enumerate() {
             let names = self.names(index);
-            for explanation in process.resident.explain(names) {
+            for explanation in process.resident.explain(names, &process.replay) {
                 let (mut pool, mut holders, mut parts) = (None, Vec::new(), Vec::new());
                 for (bytes, subject) in explanation.rows {
                     match subject {
