@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use commands::{check, diff, doctor, export, init, output, report, run, shell};
+use commands::{check, diff, doctor, export, init, output, report, run, shell, top};
 
 /// Tells the runtime that is linked into this command not to act on `ACCMON_*` settings.
 #[unsafe(export_name = "accmon_ignores_settings")]
@@ -27,6 +27,8 @@ enum Command {
     Init(init::Options),
     /// Record a program and summarise the recording
     Run(run::Options),
+    /// Look at the pools and holders of a running process
+    Top(top::Options),
     /// Report on recordings, as text, JSON or HTML
     Report(report::Options),
     /// Compare two recordings, or two marks in one
@@ -48,6 +50,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(options) => init::run(&options).map(succeed),
         Command::Run(options) => run::run(&options),
+        Command::Top(options) => top::run(&options).map(succeed),
         Command::Report(options) => report::run(&options).map(succeed),
         Command::Diff(options) => diff::run(&options).map(succeed),
         Command::Check(options) => check::run(&options),

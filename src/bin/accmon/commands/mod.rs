@@ -10,3 +10,4 @@ pub mod output;
 pub mod report;
 pub mod run;
 pub mod shell;
+pub mod top;
