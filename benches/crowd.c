@@ -2,7 +2,8 @@
  *
  * Each thread computes for about 1.4 µs, reports an allocation and frees its oldest of 1,000 blocks.
  * Rounds with and without the hooks take turns. It prints the median slowdown, and a pair's p99.9 in
- * microseconds. The ways `flat` and `mutex` have no other work, and print a pair's CPU time in ns.
+ * microseconds. The ways `flat` and `mutex` have no other work and 1,000 blocks in all, and
+ * print a pair's CPU time in ns.
  * With -DRAW_TRACY it is the Tracy peer.
  */
 
@@ -19,22 +20,27 @@
 static const char pool[] = "gpu0";
 #define ALLOC(at, bytes) ___tracy_emit_memory_alloc_named(at, bytes, pool)
 #define LABELLED(at, bytes, label) ALLOC(at, bytes)
+#define IN_SCOPE(at, bytes, label, task) ALLOC(at, bytes)
 #define FREE(at) ___tracy_emit_memory_free_named(at, pool)
 static int64_t __total_bytes_allocated_remote;
 #else
 #include "accmon.h"
 #define ALLOC(at, bytes) accmon_remote_memory_alloc("gpu0", at, bytes)
 #define LABELLED(at, bytes, label) accmon_remote_memory_alloc_labelled("gpu0", at, bytes, label)
+/* As `withLabel` does. */
+#define IN_SCOPE(at, bytes, label, task)                                                                    \
+  (accmon_task_label(task, accmon_label(label), 0), accmon_remote_memory_alloc_by("gpu0", at, bytes, task), \
+   accmon_task_label(task, 0, 0))
 #define FREE(at) accmon_remote_memory_free("gpu0", at)
 #endif
 
 enum { LIVE = 1000, ROUNDS = 5, MOST_THREADS = 256, WORK_NS = 1400 };
-enum way { COUNTER, NAME, LABEL, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
-static const char *const way_names[WAYS] = {"counter", "name",    "labelled", "sizes", "scattered",
-                                            "crossed", "growing", "flat",     "mutex"};
+enum way { COUNTER, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
+static const char *const way_names[WAYS] = {"counter",   "name",    "labelled", "scoped", "sizes",
+                                            "scattered", "crossed", "growing",  "flat",   "mutex"};
 
 static enum way way;
-static uint64_t threads, pairs, work_steps;
+static uint64_t threads, pairs, live, work_steps;
 static pthread_barrier_t barrier;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static double slowdowns[ROUNDS], *latencies;
@@ -64,6 +70,8 @@ static inline void allocate(uint64_t thread, uint64_t block) {
   void *at = address(thread, block);
   if (way == LABEL) {
     LABELLED(at, 4096, block & 1 ? "weights" : "gradients");
+  } else if (way == SCOPED) {
+    IN_SCOPE(at, 4096, block & 1 ? "weights" : "gradients", thread + 1);
   } else {
     ALLOC(at, way == GROWING ? 4096 + block : way == SIZES ? mix(block + (thread << 32)) % 65536 : 4096);
   }
@@ -73,7 +81,7 @@ static inline void pair(uint64_t thread, uint64_t block) {
   if (way == COUNTER) return (void)__atomic_fetch_add(&__total_bytes_allocated_remote, 4096, __ATOMIC_SEQ_CST);
   if (way == MUTEX) pthread_mutex_lock(&mutex);
   allocate(thread, block);
-  FREE(address(way == CROSSED ? (thread + 1) % threads : thread, block - LIVE));
+  FREE(address(way == CROSSED ? (thread + 1) % threads : thread, block - live));
   if (way == MUTEX) pthread_mutex_unlock(&mutex);
 }
 
@@ -103,7 +111,7 @@ static double round_of(uint64_t thread, uint64_t *block, double *times) {
 
 static void *work(void *argument) {
   uint64_t thread = (uintptr_t)argument, block = 0;
-  for (; block < LIVE; block++) allocate(thread, block);
+  for (; block < live; block++) allocate(thread, block);
   if (way >= FLAT) return round_of(thread, &block, NULL), NULL;
   round_of(thread, &block, NULL);
   for (int round = 0; round < ROUNDS; round++) {
@@ -133,6 +141,7 @@ int main(int argc, char **argv) {
   threads = argc > 2 && way < WAYS ? strtoul(argv[2], NULL, 10) : 0;
   pairs = (argc > 3 ? strtoull(argv[3], NULL, 10) : 100000) / LIVE * LIVE;
   if (threads < 1 || threads > MOST_THREADS || !pairs) return fputs("usage: WAY THREADS [PAIRS]\n", stderr), 2;
+  live = way >= FLAT ? LIVE / threads : LIVE;
   work_steps = way >= FLAT ? 0 : steps_of_work();
   latencies = calloc(threads * pairs, sizeof *latencies);
 #ifdef RAW_TRACY
@@ -143,7 +152,7 @@ int main(int argc, char **argv) {
   pthread_barrier_init(&barrier, NULL, threads);
   for (uintptr_t i = 0; i < threads; i++) pthread_create(&workers[i], NULL, work, (void *)i);
   for (uintptr_t i = 0; i < threads; i++) pthread_join(workers[i], NULL);
-  if (way >= FLAT) return printf("%.0f\n", now(CLOCK_PROCESS_CPUTIME_ID) / (threads * (pairs + LIVE / 2))), 0;
+  if (way >= FLAT) return printf("%.0f\n", now(CLOCK_PROCESS_CPUTIME_ID) / (threads * pairs)), 0;
   qsort(slowdowns, ROUNDS, sizeof *slowdowns, ascending);
   qsort(latencies, threads * pairs, sizeof *latencies, ascending);
   printf("%.2f %.1f\n", slowdowns[ROUNDS / 2], latencies[threads * pairs / 1000 * 999] / 1e3);

@@ -26,23 +26,23 @@ watched() {
 
 echo "The slowdown, and a pair's p99.9 in microseconds:"
 for threads in 1 4 8; do
-    ((threads >= most)) || row "$threads threads" ./crowd name $threads
+    ((threads >= most)) || row "$threads threads" ./crowd name $threads 50000
 done
-for way in counter name labelled sizes scattered crossed growing; do
-    row "$most threads, $way" ./crowd $way $most
+for way in counter name labelled scoped sizes scattered crossed growing; do
+    row "$most threads, $way" ./crowd $way $most 50000
 done
 for way in name crossed growing; do
-    row "$most threads, $way, recording" recorded ./crowd $way $most 50000
+    row "$most threads, $way, recording" recorded ./crowd $way $most 30000
 done
-ACCMON_RECORD_LIMIT=16MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 50000
+ACCMON_RECORD_LIMIT=16MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 30000
 watchers=$((most > 2 ? most - 2 : most))
 row "$watchers threads, a viewer" watched ./crowd name $watchers 20000
-row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 20000
+row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 10000
 
 echo "Nanoseconds of CPU a pair, flat out on 2 cores, recording:"
 row "2 threads" recorded taskset -c 0,1 ./crowd flat 2 2000000
 row "256 threads" recorded taskset -c 0,1 ./crowd flat 256 16000
-row "256 threads, each pair in one mutex" recorded taskset -c 0,1 ./crowd mutex 256 16000
+row "256 threads, each pair in one mutex" recorded taskset -c 0,1 ./crowd mutex 256 4000
 
 echo "Milliseconds:"
 row "longest pair during snapshots of 400,000 holders" ./long_runs pause_while_listing 1

@@ -127,11 +127,6 @@ fn with_no_view() {
             1,
             "labelled 1 1000 500000",
         ),
-        (
-            "by name, 1,000 live, not favoured",
-            1,
-            "name 1 1000 500000 unfavoured",
-        ),
         ("by name, 1,000 live, 2 threads", 2, "name 2 1000 500000"),
         ("by name, a million live", 1, "name 1 1000000 500000"),
         (

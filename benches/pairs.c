@@ -1,4 +1,4 @@
-/* Times alloc and free pairs: pairs WAY THREADS LIVE PAIRS [scattered|unfavoured].
+/* Times alloc and free pairs: pairs WAY THREADS LIVE PAIRS [scattered].
  *
  * Each thread keeps LIVE blocks and frees the oldest as it allocates. Prints the nanoseconds that a
  * pair takes each thread, the median of several rounds. With -DRAW_TRACY it is the Tracy peer.
@@ -104,16 +104,6 @@ static void *work(void *argument) {
 static int ascending(const void *a, const void *b) { return *(const double *)a > *(const double *)b ? 1 : -1; }
 
 static int has_option(int argc, char **argv, const char *option) { return argc > 5 && strcmp(argv[5], option) == 0; }
-
-static void *idle(void *unused) { return pause(), unused; }
-
-/* The lock favours nobody in a process that had a second thread before the library started. */
-static void before_the_library(int argc, char **argv) {
-  pthread_t thread;
-  if (has_option(argc, argv, "unfavoured") && pthread_create(&thread, NULL, idle, NULL) == 0) pthread_detach(thread);
-}
-
-__attribute__((used, section(".preinit_array"))) static void (*const preinit)(int, char **) = before_the_library;
 
 int main(int argc, char **argv) {
   for (size_t i = 0; argc > 4 && i < sizeof ways / sizeof *ways; i++)

@@ -102,6 +102,17 @@ fn a_scope_and_watermarks_see_the_one_highest_moment() {
 }
 
 #[test]
+fn each_block_has_the_label_of_its_own_tasks_scope() {
+    let (_, snapshot) = run_with_snapshot(&mut case("scoped", 100_000));
+    let holders = pool(&snapshot, "gpu0")["holders"].as_array().unwrap();
+    assert_eq!(holders.len(), 8);
+    for holder in holders {
+        let task: u64 = holder["label"].as_str().unwrap().parse().unwrap();
+        assert_eq!(holder["bytes"], task * 50_000);
+    }
+}
+
+#[test]
 fn a_snapshot_in_many_steps_is_of_one_moment() {
     let (_, snapshot) = run_with_snapshot(&mut case("snapshots_add_up", 40));
     assert!(is_clean(&snapshot), "{snapshot}");

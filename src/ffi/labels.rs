@@ -6,6 +6,7 @@ use super::boundary::with_monitor;
 use crate::ledger::Origin;
 use crate::model::{Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
+use crate::runtime::monitor::hooks;
 
 /// An interned label; 0 is none. The first 100,000 last for the life of the process. A later one may
 /// give way once 200,000 names exist and nothing uses it; a call with it is then a bad argument.
@@ -27,7 +28,7 @@ pub(super) fn origin(label: accmon_label_t, site: accmon_site_t) -> Origin {
 pub unsafe extern "C" fn accmon_label(text: *const c_char) -> accmon_label_t {
     // SAFETY: the ABI's contract.
     let text = unsafe { CText::new(text) }.map(|text| text.prefix(limits::NAME_BYTES + 1));
-    with_monitor(|monitor| monitor.label_handle(text.unwrap_or_default()).0)
+    hooks::label_handle(text.unwrap_or_default()).0
 }
 
 /// The handle of a place in the source. `name` is what zones that begin there are called. Any of
@@ -60,8 +61,6 @@ pub unsafe extern "C" fn accmon_site(
 /// in the high half, to be put back when a nested scope ends.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_task_label(task: u64, label: accmon_label_t, site: accmon_site_t) -> u64 {
-    with_monitor(|monitor| {
-        let previous = monitor.set_task_origin(task, origin(label, site));
-        u64::from(previous.site.0) << 32 | u64::from(previous.label.0)
-    })
+    let previous = hooks::set_task_origin(task, origin(label, site));
+    u64::from(previous.site.0) << 32 | u64::from(previous.label.0)
 }

@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::table::{Fit, Slot, Table, mix};
 use crate::model::{Address, HolderId, limits};
 use crate::os::lock::SpinLock;
+use crate::os::memory::prefetch_to_write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -39,24 +40,22 @@ fn holder_in(value: u64) -> HolderId {
 
 /// Allocators tend to hand out addresses, and programs to free them, in even steps. In a pool too
 /// large for the cache, fetching the slot a few steps ahead hides the miss.
-struct Stride {
+pub(super) struct Stride {
     address: u64,
     step: u64,
 }
 
 impl Stride {
-    const NONE: Self = Self {
+    pub const NONE: Self = Self {
         address: 0,
         step: 0,
     };
 
-    /// An address that will come soon, if the last two steps were equal.
+    /// The step to `address`, if it is the same as the one before.
     #[inline(always)]
-    fn next_after(&mut self, address: u64) -> Option<u64> {
-        const STEPS_AHEAD: u64 = 8;
+    fn even_step_to(&mut self, address: u64) -> Option<u64> {
         let step = address.wrapping_sub(self.address);
-        let is_even = std::mem::replace(self, Self { address, step }).step == step;
-        is_even.then(|| address.wrapping_add(step.wrapping_mul(STEPS_AHEAD)))
+        (std::mem::replace(self, Self { address, step }).step == step).then_some(step)
     }
 }
 
@@ -252,10 +251,31 @@ impl Blocks {
 
     #[inline(never)]
     fn approach_among_many(&mut self, address: u64, direction: Direction) -> &mut Table {
-        if let Some(upcoming) = self.strides[direction as usize].next_after(address) {
+        const STEPS_AHEAD: u64 = 8;
+        if let Some(step) = self.strides[direction as usize].even_step_to(address) {
+            let upcoming = address.wrapping_add(step.wrapping_mul(STEPS_AHEAD));
             self.table_for(upcoming).prefetch(upcoming);
         }
         self.table_for(address)
+    }
+
+    /// In a parallel phase, another core has probably used the next block's table since we did.
+    /// `held` is the shard of `address`.
+    #[inline(always)]
+    pub(super) fn fetch_next(&self, stride: &mut Stride, Address(address): Address, held: &Shard) {
+        let Some(step) = stride.even_step_to(address) else {
+            return;
+        };
+        let next = address.wrapping_add(step);
+        let is_near = |one: u64, other: u64| (one ^ other) >> REGION_BITS == 0;
+        if is_near(address, next) {
+            held.table.prefetch_to_write(next);
+        } else if let Some(shard) = self.shard_for(Address(next)).try_lock() {
+            shard.table.prefetch_to_write(next);
+        }
+        if !is_near(next, next.wrapping_add(step)) {
+            prefetch_to_write(self.shard_for(Address(next.wrapping_add(step))));
+        }
     }
 
     fn fit(&self) -> Fit {

@@ -12,7 +12,7 @@ use crate::model::text::UNLABELLED;
 use crate::model::{CallSite, HolderId, Holding, PoolId, PoolSnapshot, TextId};
 
 /// Holders or texts dealt with in one hold of the lock.
-const STEP: usize = 512;
+const STEP: usize = 256;
 
 /// Keeps texts from giving way until [`Ledger::take_back`] has had them.
 #[derive(Default)]

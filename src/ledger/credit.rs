@@ -3,13 +3,57 @@
 //! The room between a pool's live bytes and its peak is *credit*, of which each core has an
 //! account. A free pays in and an allocation draws out, from other accounts if need be. So while
 //! credit can be found, no allocation makes a new peak.
+//!
+//! A pool that stays within a few blocks of its peak has too little to go round. Then neighbouring
+//! cores share an account, which costs less than looking for a lender.
 
 use portable_atomic::Ordering::*;
 
 use crate::os::lock::{Padded, Word, members};
+use crate::os::memory::prefetch_to_write;
 
 /// Searches of every account. Credit is often missing only while another hook is half done.
 const SEARCHES: u32 = 4;
+
+/// Which account each core has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grouping {
+    OneEach,
+    InFours,
+}
+
+impl Grouping {
+    #[inline(always)]
+    pub fn account_of(self, core: usize) -> usize {
+        match self {
+            Self::OneEach => core,
+            Self::InFours => core & !3,
+        }
+    }
+
+    /// Both are sets of bits.
+    #[inline(always)]
+    pub fn accounts_of(self, cores: u64) -> u64 {
+        match self {
+            Self::OneEach => cores,
+            Self::InFours => (cores | cores >> 1 | cores >> 2 | cores >> 3) & (u64::MAX / 0xf),
+        }
+    }
+}
+
+/// What a core remembers of drawing on other accounts.
+pub(super) struct Borrowing {
+    /// Where to look first.
+    lender: u8,
+    pub count: u32,
+}
+
+impl Borrowing {
+    pub const NONE: Self = Self {
+        lender: 0,
+        count: 0,
+    };
+}
 
 pub(super) struct Account<W> {
     pub bytes: W,
@@ -19,11 +63,10 @@ pub(super) struct Account<W> {
 }
 
 impl<W: Word> Account<W> {
-    /// Only the account's own core pays in.
     #[inline(always)]
     pub fn pay_in(&self, bytes: u64, time: u64) {
-        if time > self.time.load(Relaxed) {
-            self.time.store(time, Relaxed);
+        if time != 0 {
+            self.time.fetch_max(time, Relaxed);
         }
         self.bytes.fetch_add(bytes, Release);
     }
@@ -31,6 +74,7 @@ impl<W: Word> Account<W> {
     /// Takes as much as `share` says of what is there.
     #[inline(always)]
     fn take(&self, share: impl Fn(u64) -> u64) -> u64 {
+        prefetch_to_write(self);
         let mut there = self.bytes.load(Acquire);
         loop {
             let taken = share(there);
@@ -45,20 +89,20 @@ impl<W: Word> Account<W> {
     }
 }
 
-/// Draws `bytes` for the core `own`, and gives a time that the allocation must come after.
+/// Draws `bytes` from the account `own`, and gives a time that the allocation must come after.
 /// `None` if they cannot be found: what was gathered is then lost, and the accounts must be reset.
 #[inline(always)]
 pub(super) fn draw<W: Word>(
     accounts: &[Padded<Account<W>>],
     own: usize,
     others: u64,
-    lender: &mut u8,
+    borrowing: &mut Borrowing,
     bytes: u64,
 ) -> Option<u64> {
     let account = &accounts.get(own)?.0;
     let time = match bytes - account.take(|there| there.min(bytes)) {
         0 => 0,
-        missing => borrow(accounts, own, others, lender, missing)?,
+        missing => borrow(accounts, own, others, borrowing, missing)?,
     };
     Some(time.max(account.time.load(Relaxed)))
 }
@@ -69,11 +113,12 @@ fn borrow<W: Word>(
     accounts: &[Padded<Account<W>>],
     own: usize,
     others: u64,
-    lender: &mut u8,
+    borrowing: &mut Borrowing,
     wanted: u64,
 ) -> Option<u64> {
     let (mut gathered, mut time) = (0, 0);
-    let (others, first) = (others & !(1 << own), u32::from(*lender));
+    let (others, first) = (others & !(1 << own), u32::from(borrowing.lender));
+    borrowing.count += 1;
     for search in 0..SEARCHES {
         for other in members(others.rotate_right(first)).map(|n| (n + first as usize) % 64) {
             let (account, missing) = (&accounts.get(other)?.0, wanted - gathered);
@@ -88,7 +133,7 @@ fn borrow<W: Word>(
             }
             if gathered >= wanted {
                 // An account that we have emptied is the least likely to have more.
-                *lender = ((other + usize::from(gathered == wanted)) % 64) as u8;
+                borrowing.lender = ((other + usize::from(gathered == wanted)) % 64) as u8;
                 if gathered > wanted {
                     accounts.get(own)?.0.pay_in(gathered - wanted, time);
                 }
@@ -123,7 +168,9 @@ mod tests {
             }));
             let allocators = [0, 1].map(|core| {
                 let accounts = accounts.clone();
-                loom::thread::spawn(move || draw(&*accounts, core, 0b100, &mut 0, 10))
+                loom::thread::spawn(move || {
+                    draw(&*accounts, core, 0b100, &mut { Borrowing::NONE }, 10)
+                })
             });
             accounts[2].0.pay_in(10, FREED_AT);
             let drawn: Vec<_> = allocators

@@ -29,7 +29,7 @@ use giving_way::Upkeep;
 pub use lookup::Guesses;
 use names::Names;
 use parallel::Sharing;
-pub use parallel::{Changes, Place};
+pub use parallel::{Announce, Changes, Place};
 pub use reading::Walk;
 use slots::Slots;
 pub use slots::{ID_BITS, Tenure};

@@ -145,7 +145,8 @@ impl Names {
         Some(self.texts.get(id.0)?.value.raw())
     }
 
-    pub(super) fn lasts(&self, id: TextId) -> bool {
+    /// Takes a bare id that is in use, or none.
+    pub fn lasts(&self, id: TextId) -> bool {
         (self.texts.get(id.0)).is_none_or(|text| text.tenure == Tenure::Lasting)
     }
 

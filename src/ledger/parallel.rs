@@ -4,13 +4,13 @@
 //! its block, and notes what it does to totals in its core's [`Changes`], which are merged when the
 //! phase ends. Anything unusual is declined, with the ledger unchanged, and ends the phase.
 
-use portable_atomic::{AtomicU64, Ordering::*};
+use portable_atomic::{AtomicU64, AtomicU128, Ordering::*};
 
-use super::blocks::{HUGE, Shard};
-use super::credit::{Account, draw};
+use super::blocks::{Blocks, HUGE, Stride};
+use super::credit::{Account, Borrowing, Grouping, draw};
 use super::{Block, Ledger};
 use crate::model::{Address, HolderId, PoolId};
-use crate::os::lock::{CORES, Padded, SpinGuard, SpinLock, members};
+use crate::os::lock::{CORES, Padded, members};
 use crate::os::memory::try_push;
 
 /// Pools that threads can share at once.
@@ -20,11 +20,12 @@ pub(super) const HOLDERS: usize = 64;
 const FIRST_ACCOUNT: usize = CORES;
 /// Far enough below the limit on live bytes that no phase can pass it.
 const MOST_SHARED_BYTES: u64 = 1 << 62;
-/// Hooks that a core makes before the phase ends, so that how it counts is thought over.
-const PHASE_WITH_CREDIT: u32 = 1 << 16;
-const PHASE_WITH_ONE_TOTAL: u32 = 1 << 12;
+/// Hooks that a core makes before the phase ends, so that its tables can be split.
+const LONGEST_PHASE: u32 = 1 << 16;
 /// Credit pays if a core makes this many hooks between two peaks, each of which ends a phase.
 const CALM: u32 = 1 << 10;
+/// Blocks' worth of credit that is enough for every core to have its own.
+const PLENTY: u64 = CORES as u64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Counting {
@@ -37,13 +38,45 @@ enum Counting {
 
 struct Total {
     live_bytes: AtomicU64,
-    /// That of the latest change. Only a recording needs it, to have the same order and so the same peak.
-    time: SpinLock<u64>,
+    /// In its place if changes are announced: the same, under the time of the latest change. So a
+    /// recording has them in the same order, and so has the same peak.
+    timed: AtomicU128,
+}
+
+impl Total {
+    /// Gives the live bytes after the change, and its time, which is `earliest` or later.
+    #[inline(always)]
+    fn add(&self, wrapping: u64, earliest: Option<u64>) -> (u64, u64) {
+        let Some(earliest) = earliest else {
+            let before = self.live_bytes.fetch_add(wrapping, Relaxed);
+            return (before.wrapping_add(wrapping), 0);
+        };
+        // A wrong guess costs less than a load, which would fetch the line twice.
+        let mut seen = 0;
+        loop {
+            let live = (seen as u64).wrapping_add(wrapping);
+            let time = earliest.max((seen >> 64) as u64 + 1);
+            let changed = u128::from(time) << 64 | u128::from(live);
+            match self.timed.compare_exchange(seen, changed, Relaxed, Relaxed) {
+                Ok(_) => return (live, time),
+                Err(now) => seen = now,
+            }
+        }
+    }
+}
+
+/// Tells the views of one change.
+pub trait Announce {
+    /// The present time, made later than `after`; `None` if no view is listening.
+    fn time_after(&mut self, after: u64) -> Option<u64>;
+    /// `time` is no earlier than that.
+    fn announce(self, time: u64, block: Block);
 }
 
 struct SharedPool {
     id: PoolId,
     counting: Counting,
+    grouping: Grouping,
     /// Above this is a new peak, of the pool or of a scope, or a watermark.
     ceiling: u64,
     /// Above this, the phase must end.
@@ -57,7 +90,6 @@ struct SharedPool {
 pub(super) struct Sharing {
     pools: Vec<SharedPool>,
     replaced: usize,
-    is_timed: bool,
 }
 
 impl Sharing {
@@ -65,7 +97,6 @@ impl Sharing {
         Self {
             pools: Vec::new(),
             replaced: 0,
-            is_timed: false,
         }
     }
 }
@@ -79,7 +110,7 @@ pub(super) struct Change {
     pub bytes: u64,
     pub blocks: u64,
     pub total_bytes: u64,
-    /// The most live bytes that an allocation left in the pool, if that is known.
+    /// The most live bytes that an allocation left in the pool, if that was above its ceiling.
     pub highest: u64,
 }
 
@@ -109,10 +140,12 @@ pub struct Changes {
     pools_used: u64,
     holders_used: u64,
     pools_dry: u64,
-    lender: u8,
+    borrowing: Borrowing,
+    /// Of allocations, and of frees.
+    strides: [Stride; 2],
     pub hooks: u32,
-    /// Hooks that found their table locked.
-    pub collisions: u32,
+    /// The same, when it last saw a new peak.
+    hooks_at_peak: u32,
     /// The caller must end the phase before its hook returns.
     pub ends_phase: bool,
 }
@@ -125,9 +158,10 @@ impl Changes {
             pools_used: 0,
             holders_used: 0,
             pools_dry: 0,
-            lender: 0,
+            borrowing: Borrowing::NONE,
+            strides: [Stride::NONE; 2],
             hooks: 0,
-            collisions: 0,
+            hooks_at_peak: 0,
             ends_phase: false,
         }
     }
@@ -139,26 +173,6 @@ pub struct Place<'a> {
     /// A bit for each.
     pub cores_in_use: u64,
     pub changes: &'a mut Changes,
-}
-
-/// The locks that a change needs.
-struct Held<'a> {
-    shard: SpinGuard<'a, Shard>,
-    total_time: Option<SpinGuard<'a, u64>>,
-}
-
-impl Held<'_> {
-    /// Has `announce` give the event a time later than all that it depends on.
-    #[inline(always)]
-    fn announce(&mut self, after: u64, announce: impl FnOnce(u64) -> u64) -> u64 {
-        let total_time = self.total_time.as_deref().copied().unwrap_or(0);
-        let time = announce(after.max(self.shard.time).max(total_time));
-        self.shard.time = time;
-        if let Some(total_time) = &mut self.total_time {
-            **total_time = time;
-        }
-        time
-    }
 }
 
 /// Between phases.
@@ -197,12 +211,13 @@ impl Ledger {
         let shared = SharedPool {
             id,
             counting: Counting::WithOneTotal,
+            grouping: Grouping::OneEach,
             ceiling: 0,
             limit: 0,
             calm_for: 0,
             total: Padded(Total {
                 live_bytes: zero(),
-                time: SpinLock::new(0),
+                timed: AtomicU128::new(0),
             }),
             accounts: std::array::from_fn(|_| {
                 let (bytes, time) = (zero(), zero());
@@ -212,9 +227,7 @@ impl Ledger {
         try_push(pools, shared).map(|()| pools.len() - 1)
     }
 
-    /// If `is_timed`, every change will be announced.
-    pub fn begin_phase(&mut self, is_timed: bool) {
-        self.sharing.is_timed = is_timed;
+    pub fn begin_phase(&mut self) {
         for shared in &mut self.sharing.pools {
             let Some(pool) = self.pools.get(shared.id.0).map(|pool| &pool.value) else {
                 continue;
@@ -227,7 +240,12 @@ impl Ledger {
                 Counting::WithCredit if credit.is_some() => Counting::WithCredit,
                 _ => Counting::WithOneTotal,
             };
+            let usual_block = pool.live_bytes / pool.blocks.len().max(1) as u64;
+            if credit.is_some_and(|credit| credit / PLENTY > usual_block) {
+                shared.grouping = Grouping::OneEach;
+            }
             *shared.total.0.live_bytes.get_mut() = pool.live_bytes;
+            *shared.total.0.timed.get_mut() = pool.live_bytes.into();
             *shared.accounts[FIRST_ACCOUNT].0.bytes.get_mut() = credit.unwrap_or(0);
         }
     }
@@ -240,6 +258,7 @@ impl Ledger {
     ) {
         let mut sums = [Change::NONE; POOLS];
         let (mut used, mut dry, mut most_hooks) = (0, 0, 0);
+        let (mut hooks, mut borrowings) = (0, 0);
         for (core, changes) in cores {
             for index in members(std::mem::take(&mut changes.holders_used)) {
                 let change = std::mem::replace(&mut changes.holders[index], Change::NONE);
@@ -251,19 +270,29 @@ impl Ledger {
                 sum.add(0, change.bytes, change.blocks);
                 sum.total_bytes = sum.total_bytes.saturating_add(change.total_bytes);
                 sum.highest = sum.highest.max(change.highest);
-                *self.sharing.pools[place].accounts[core].0.bytes.get_mut() = 0;
+                let shared = &mut self.sharing.pools[place];
+                *shared.accounts[shared.grouping.account_of(core)]
+                    .0
+                    .bytes
+                    .get_mut() = 0;
             }
             used |= std::mem::take(&mut changes.pools_used);
             dry |= std::mem::take(&mut changes.pools_dry);
+            hooks += changes.hooks;
+            borrowings += std::mem::take(&mut changes.borrowing.count);
             most_hooks = most_hooks.max(std::mem::take(&mut changes.hooks));
-            (changes.collisions, changes.ends_phase) = (0, false);
+            (changes.hooks_at_peak, changes.ends_phase) = (0, false);
         }
         for place in members(used | dry) {
             let (shared, sum) = (&mut self.sharing.pools[place], sums[place]);
+            if most_hooks >= CALM && borrowings > hooks / 32 {
+                shared.grouping = Grouping::InFours;
+            }
             shared.calm_for = shared.calm_for.saturating_add(most_hooks);
             if dry & 1 << place != 0 || sum.highest > shared.ceiling {
                 if std::mem::take(&mut shared.calm_for) < CALM {
-                    shared.counting = Counting::WithOneTotal;
+                    (shared.counting, shared.grouping) =
+                        (Counting::WithOneTotal, Grouping::OneEach);
                 }
             } else if shared.calm_for >= CALM {
                 shared.counting = Counting::WithCredit;
@@ -281,7 +310,7 @@ impl Ledger {
     }
 }
 
-/// During a phase. `announce` gets a time that its event must come after, and gives the event's own.
+/// During a phase.
 impl Ledger {
     #[inline(always)]
     fn shared(&self, id: PoolId) -> Option<(usize, &SharedPool)> {
@@ -291,23 +320,8 @@ impl Ledger {
     }
 
     #[inline(always)]
-    fn hold<'a>(
-        &'a self,
-        shared: &'a SharedPool,
-        address: Address,
-        changes: &mut Changes,
-    ) -> Option<Held<'a>> {
-        let shard = self.pools.get(shared.id.0)?.value.blocks.shard_for(address);
-        let shard = shard.try_lock().or_else(|| {
-            changes.collisions += 1;
-            shard.lock_soon()
-        })?;
-        let time = &shared.total.0.time;
-        let total_time = match self.sharing.is_timed && shared.counting == Counting::WithOneTotal {
-            true => Some(time.try_lock().or_else(|| time.lock_soon())?),
-            false => None,
-        };
-        Some(Held { shard, total_time })
+    fn blocks_of(&self, shared: &SharedPool) -> Option<&Blocks> {
+        Some(&self.pools.get(shared.id.0)?.value.blocks)
     }
 
     /// False if a census must list the holder before it changes.
@@ -337,10 +351,9 @@ impl Ledger {
         changes.holders_used |= 1 << index;
         changes.pools[place].add(shared.id.0, bytes, blocks);
         changes.hooks += 1;
-        changes.ends_phase |= match shared.counting {
-            Counting::WithCredit => changes.hooks >= PHASE_WITH_CREDIT,
-            _ => changes.hooks >= PHASE_WITH_ONE_TOTAL,
-        };
+        changes.ends_phase |= changes.hooks >= LONGEST_PHASE
+            || shared.counting == Counting::WithOneTotal
+                && changes.hooks - changes.hooks_at_peak >= 2 * CALM;
     }
 
     /// `None` if it is declined.
@@ -351,7 +364,7 @@ impl Ledger {
         pool: PoolId,
         address: Address,
         block: Block,
-        announce: impl FnOnce(u64) -> u64,
+        mut views: impl Announce,
     ) -> Option<()> {
         let (place, shared) = self.shared(pool)?;
         let changes = at.changes;
@@ -361,24 +374,38 @@ impl Ledger {
         changes.pools_used |= 1 << place;
         let mut after = 0;
         if shared.counting == Counting::WithCredit {
-            let others = at.cores_in_use | 1 << FIRST_ACCOUNT;
-            let lender = &mut changes.lender;
-            let drawn = draw(&shared.accounts, at.core, others, lender, block.bytes);
+            let own = shared.grouping.account_of(at.core);
+            let others = shared.grouping.accounts_of(at.cores_in_use) | 1 << FIRST_ACCOUNT;
+            let drawn = draw(
+                &shared.accounts,
+                own,
+                others,
+                &mut changes.borrowing,
+                block.bytes,
+            );
             changes.pools_dry |= u64::from(drawn.is_none()) << place;
             after = drawn?;
         }
-        let mut held = self.hold(shared, address, changes)?;
-        held.shard.insert(address, block).then_some(())?;
+        let blocks = self.blocks_of(shared)?;
+        let mut shard = blocks.shard_for(address).lock_soon()?;
+        shard.insert(address, block).then_some(())?;
+        blocks.fetch_next(&mut changes.strides[0], address, &shard);
         let change = &mut changes.pools[place];
+        let mut time = views.time_after(after.max(shard.time));
         if shared.counting == Counting::WithOneTotal {
-            let live = shared.total.0.live_bytes.fetch_add(block.bytes, Relaxed) + block.bytes;
-            change.highest = change.highest.max(live);
+            let (live, in_order) = shared.total.0.add(block.bytes, time);
+            if live > change.highest.max(shared.ceiling) {
+                (change.highest, changes.hooks_at_peak) = (live, changes.hooks);
+            }
             changes.ends_phase |= live > shared.limit;
+            time = time.and(Some(in_order));
         }
-        if self.sharing.is_timed {
-            held.announce(after, announce);
+        // With the table locked, so that no free of the block is written before this.
+        if let Some(time) = time {
+            shard.time = time;
+            views.announce(time, block);
         }
-        drop(held);
+        drop(shard);
         change.total_bytes = change.total_bytes.saturating_add(block.bytes);
         self.note(changes, place, block.holder, block.bytes, 1);
         Some(())
@@ -391,24 +418,29 @@ impl Ledger {
         at: Place,
         pool: PoolId,
         address: Address,
-        announce: impl FnOnce(Block, u64) -> u64,
+        mut views: impl Announce,
     ) -> Option<Block> {
         let (place, shared) = self.shared(pool)?;
-        let mut held = self.hold(shared, address, at.changes)?;
-        let block = held
-            .shard
-            .remove(address, |holder| self.may_change(holder))?;
+        let blocks = self.blocks_of(shared)?;
+        let mut shard = blocks.shard_for(address).lock_soon()?;
+        let block = shard.remove(address, |holder| self.may_change(holder))?;
+        blocks.fetch_next(&mut at.changes.strides[1], address, &shard);
         at.changes.pools_used |= 1 << place;
-        let time = match self.sharing.is_timed {
-            true => held.announce(0, |after| announce(block, after)),
-            false => 0,
-        };
-        // Before the table is let go, so that the address cannot be counted twice.
-        match shared.counting {
-            Counting::WithCredit => shared.accounts[at.core].0.pay_in(block.bytes, time),
-            _ => shared.total.0.live_bytes.sub(block.bytes, Relaxed),
+        let mut time = views.time_after(shard.time);
+        if shared.counting == Counting::WithOneTotal {
+            time = time.and(Some(shared.total.0.add(block.bytes.wrapping_neg(), time).1));
         }
-        drop(held);
+        if let Some(time) = time {
+            shard.time = time;
+            views.announce(time, block);
+        }
+        // After the event is written, and before the address can be counted again.
+        if shared.counting == Counting::WithCredit {
+            shared.accounts[shared.grouping.account_of(at.core)]
+                .0
+                .pay_in(block.bytes, time.unwrap_or(0));
+        }
+        drop(shard);
         let bytes = block.bytes.wrapping_neg();
         self.note(at.changes, place, block.holder, bytes, u64::MAX);
         Some(block)

@@ -60,8 +60,7 @@ impl Ledger {
         forget: Forget,
     ) -> Result<(PoolId, bool), Refusal> {
         let known = self.pool_named(name);
-        let lasts = |id: PoolId| self.pools.get(id.0).map(|it| it.tenure) == Some(Tenure::Lasting);
-        if let Some(id) = known.filter(|&id| lasts(id)) {
+        if let Some(id) = known.filter(|id| self.pools.lasts(id.0)) {
             return Ok((id, false));
         }
         let tenure = self.pools.grant(tenure).ok_or(Refusal::Limit("pools"))?;
@@ -142,6 +141,14 @@ impl Ledger {
         let id = HolderId(self.holders.add(holder, Tenure::Passing, self.era));
         self.holder_ids.insert((pool, origin), id);
         Ok(id)
+    }
+
+    /// Whether `origin` has bare ids of names that last for good, and so need no retaining.
+    pub fn lasts(&self, Origin { label, site, stack }: Origin) -> bool {
+        let text_lasts = |id: TextId| id == TextId::NONE || self.names.texts.lasts(id.0);
+        text_lasts(label)
+            && text_lasts(stack)
+            && (site == SiteId::NONE || self.names.sites.lasts(site.0))
     }
 
     /// Keeps the names of `origin`, which has bare ids, until [`Self::let_go`].

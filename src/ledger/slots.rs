@@ -190,14 +190,19 @@ impl<T: Default> Slots<T> {
         Some(value)
     }
 
+    pub fn lasts(&self, id: u32) -> bool {
+        self.get(id).is_some_and(|it| it.tenure == Tenure::Lasting)
+    }
+
+    /// The users of an entry that lasts are not counted.
     pub fn add_user(&mut self, id: u32) {
-        if let Some(entry) = self.get_mut(id) {
+        if let Some(entry) = self.get_mut(id).filter(|it| it.tenure != Tenure::Lasting) {
             entry.users += 1;
         }
     }
 
     pub fn drop_user(&mut self, id: u32) {
-        if let Some(entry) = self.get_mut(id) {
+        if let Some(entry) = self.get_mut(id).filter(|it| it.tenure != Tenure::Lasting) {
             entry.users -= 1;
         }
     }

@@ -3,7 +3,7 @@
 //! A general hash map would do the job, but hashbrown takes two cache misses a look-up instead of
 //! one, which made a pair half as slow again in a large pool.
 
-use crate::os::memory::{Pages, Plain, prefetch};
+use crate::os::memory::{Pages, Plain, prefetch, prefetch_to_write};
 
 /// `value` is 0 in a vacant slot, so fresh pages are an empty table and any address is a valid key.
 #[derive(Clone, Copy)]
@@ -177,6 +177,13 @@ impl Table {
             self.len = len;
             Some(value)
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_to_write(&self, address: u64) {
+        let slot = (self.slots.as_ptr()).wrapping_add(mix(address) as usize & self.mask);
+        prefetch_to_write(slot);
+        prefetch(slot.wrapping_add(1));
     }
 
     /// Starts fetching the place of `address` into the cache.

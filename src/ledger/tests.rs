@@ -105,6 +105,18 @@ fn holdings_in(mut census: Census) -> Vec<Holdings> {
     census.take_pools().unwrap().iter().map(holdings).collect()
 }
 
+struct Unheard;
+
+impl Announce for Unheard {
+    fn time_after(&mut self, _: u64) -> Option<u64> {
+        None
+    }
+
+    fn announce(self, _: u64, _: Block) {
+        panic!("nothing is listening");
+    }
+}
+
 fn add_pool(ledger: &mut Ledger, name: &str) -> Result<(PoolId, bool), Refusal> {
     ledger.find_or_add_pool(name.as_bytes(), Tenure::Passing, &mut drop)
 }
@@ -152,7 +164,7 @@ impl Harness {
             Way::OnCore(core) => {
                 if !std::mem::replace(&mut self.is_in_phase, true) {
                     self.ledger.share_pool(pool);
-                    self.ledger.begin_phase(core == 0);
+                    self.ledger.begin_phase();
                 }
                 let (cores_in_use, changes) = (0b111, &mut self.cores[core]);
                 call(
@@ -195,7 +207,7 @@ impl Harness {
         let holder = known.unwrap_or_else(|| holder(&mut self.ledger, pool, LABELS[label]));
         let block = Block { holder, bytes };
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.admit_in_parallel(place, pool, at, block, |after| after + 1)
+            ledger.admit_in_parallel(place, pool, at, block, Unheard)
         });
         let (model, mut replaced) = (&mut self.model[index], None);
         if shared.is_none()
@@ -243,7 +255,7 @@ impl Harness {
     fn free(&mut self, index: usize, way: Way, address: u64) {
         let (pool, at) = (PoolId::at(index), Address(address));
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.release_in_parallel(place, pool, at, |_, after| after + 1)
+            ledger.release_in_parallel(place, pool, at, Unheard)
         });
         let quick = match way {
             Way::Quickly => self.ledger.release_quickly(pool, at),

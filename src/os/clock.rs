@@ -98,8 +98,14 @@ impl EventClock {
     /// Like [`Self::now`], but later than `time` and than any reading before.
     #[inline(always)]
     pub fn now_after(&mut self, time: u64) -> u64 {
-        self.latest = self.latest.max(time) + 1;
+        self.pass(self.latest.max(time) + 1);
         self.now()
+    }
+
+    /// No later reading is before `time`.
+    #[inline(always)]
+    pub fn pass(&mut self, time: u64) {
+        self.latest = self.latest.max(time);
     }
 
     #[inline(always)]

@@ -67,9 +67,9 @@ impl<T: Plain> Pages<T> {
     }
 
     /// Takes all the write faults in one call. Old kernels refuse, and then fault as usual.
-    pub fn prefault(&mut self) {
+    pub fn prefault(&self) {
         let _errno = SavedErrno::save();
-        let bytes = size_of_val::<[T]>(self);
+        let bytes = self.len * size_of::<T>();
         // SAFETY: the range is our mapping, and its contents do not change.
         unsafe { libc::madvise(self.start.as_ptr().cast(), bytes, libc::MADV_POPULATE_WRITE) };
     }
@@ -122,6 +122,18 @@ pub fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch cannot fault.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Like [`prefetch`], for a line that another core may have and that is about to be changed.
+#[inline(always)]
+pub fn prefetch_to_write<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -15,7 +15,8 @@ use portable_atomic::AtomicU64;
 use super::thread;
 pub use phased::{CORES, Core, Denial, Exclusive, Phased, PhasedLock, Share, members};
 use raw::RawLock;
-pub use spin::{SpinGuard, SpinLock};
+pub use raw::Waiting;
+pub use spin::SpinLock;
 pub use word::Word;
 
 #[inline(always)]

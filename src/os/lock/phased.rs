@@ -91,7 +91,8 @@ impl<W: Word> Gate<W> {
     /// The caller holds `main`, and gives it up.
     fn open(&self) {
         self.state.store(OPEN, Release);
-        self.main.release_to(i32::MAX);
+        self.main.release();
+        self.main.wake_sleepers();
     }
 }
 
@@ -177,9 +178,9 @@ impl<T: Phased> PhasedLock<T> {
     }
 
     /// Waits for the lock, but leaves it open if it is or becomes so.
-    pub fn lock_unless_open(&self) -> Result<Exclusive<'_, T>, Denial> {
+    pub fn lock_unless_open(&self, first: Waiting) -> Result<Exclusive<'_, T>, Denial> {
         let gives_up = |waiting| self.is_open() || self.would_deadlock(waiting);
-        let acquired = self.gate.0.main.acquire(me(), None, gives_up);
+        let acquired = self.gate.0.main.wait(me(), None, first, &gives_up);
         match acquired.then(|| Exclusive(self, PhantomData)) {
             _ if self.is_open() => Err(Denial::IsOpen),
             Some(owned) => Ok(owned),
@@ -253,6 +254,7 @@ impl<T: Phased> PhasedLock<T> {
     /// In a forked child, where the other threads are gone. Unless this thread had the value to
     /// itself, the value may be half-changed, and every later attempt fails at once.
     pub fn forked(&self) {
+        self.gate.0.main.forget_sleepers();
         if self.is_owned() && !self.is_open() {
             let taken = self.cores.iter().filter(|core| !core.lock.is_free());
             taken.for_each(|core| core.lock.release());
@@ -269,6 +271,14 @@ impl<T: Phased> Exclusive<'_, T> {
     /// Lets every thread share the value.
     pub fn open(self) {
         std::mem::ManuallyDrop::new(self).0.gate.0.open();
+    }
+
+    /// Lets go between the steps of a long job. The lock is not fair, so waiters get a moment.
+    pub fn let_others_in(self) {
+        let main = &self.0.gate.0.main;
+        drop(self);
+        main.wake_sleepers();
+        std::thread::sleep(Duration::from_micros(50));
     }
 }
 

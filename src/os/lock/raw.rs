@@ -1,9 +1,9 @@
 //! The waiting that all our locks share.
 //!
-//! It differs from a standard mutex in three ways. Release has no atomic instruction, which halves
-//! the uncontended cost. The lock knows its owner, so a hook that interrupts another on the same
-//! thread is refused instead of deadlocking. And nobody waits for ever for an owner that has gone,
-//! as one that left by `longjmp` has.
+//! It differs from a standard mutex in three ways. Release is a plain store and wakes nobody, which
+//! halves the uncontended cost, and lets a busy owner run on warm cache lines while others sleep.
+//! The lock knows its owner, so a hook that interrupts another on the same thread is refused instead
+//! of deadlocking. And nobody waits for ever for an owner that has gone, as by `longjmp`.
 
 use std::time::Duration;
 
@@ -20,15 +20,17 @@ const STUCK: u64 = 2;
 const MARKS: u64 = WATCHED | STUCK;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(3);
-/// A release can miss a waiter that is just falling asleep, so no sleep is long.
-const FIRST_SLEEP: Duration = Duration::from_micros(500);
-const LONGEST_SLEEP: Duration = Duration::from_millis(64);
+/// For each sleeper, so that between them they wake no more often however many they are.
+const SLEEP: Duration = Duration::from_micros(40);
+const LONGEST_SLEEP: Duration = Duration::from_millis(30);
 
 #[repr(C)]
 pub struct RawLock<W = AtomicU64> {
     /// The owner's token, which is a multiple of 4, with the marks.
     word: W,
-    has_sleepers: AtomicU32,
+    sleepers: AtomicU32,
+    /// Changes when they are woken.
+    wakings: AtomicU32,
     /// Tells one watched hold from the next.
     holds_watched: AtomicU32,
 }
@@ -44,7 +46,8 @@ impl<W> RawLock<W> {
     pub const fn new(word: W) -> Self {
         Self {
             word,
-            has_sleepers: AtomicU32::new(0),
+            sleepers: AtomicU32::new(0),
+            wakings: AtomicU32::new(0),
             holds_watched: AtomicU32::new(0),
         }
     }
@@ -64,29 +67,29 @@ impl<W: Word> RawLock<W> {
         patience: Option<Duration>,
         gives_up: impl Fn(Waiting) -> bool,
     ) -> bool {
-        self.try_acquire(me) || self.wait(me, patience, &gives_up)
+        self.try_acquire(me) || self.wait(me, patience, Waiting::Spinning, &gives_up)
     }
 
+    /// [`Self::acquire`] after a first attempt, beginning in the way of waiting that is given.
     #[cold]
-    fn wait(
+    pub fn wait(
         &self,
         me: u64,
         patience: Option<Duration>,
+        first: Waiting,
         gives_up: &dyn Fn(Waiting) -> bool,
     ) -> bool {
         let deadline = patience.map(|patience| clock::now() + patience.as_nanos() as u64);
         // Time is added up from sleeps, so that a process that was stopped does not count it.
-        let (mut hold, mut held_for, mut sleep) = (None, Duration::ZERO, FIRST_SLEEP);
-        let mut spins = 0;
+        let (mut hold, mut held_for) = (None, Duration::ZERO);
+        let mut spins = u32::from(first == Waiting::Sleeping) * W::SPINS;
         loop {
-            let waiting = if spins < W::SPINS {
-                Waiting::Spinning
-            } else {
-                self.has_sleepers.swap(1, SeqCst);
-                Waiting::Sleeping
-            };
-            W::pause(spins.min(W::SPINS - 1));
-            spins = W::SPINS.min(spins + 1);
+            let wakings = self.wakings.load(Acquire);
+            let mut waiting = Waiting::Sleeping;
+            if spins < W::SPINS {
+                W::pause(spins);
+                (spins, waiting) = (spins + 1, Waiting::Spinning);
+            }
             let seen = self.word.load(Relaxed);
             if seen == FREE && self.try_acquire(me) {
                 return true;
@@ -111,31 +114,33 @@ impl<W: Word> RawLock<W> {
             }
             if held_for >= LONGEST_HOLD {
                 _ = self.word.replace(seen, seen | STUCK, AcqRel);
-            } else if W::sleep(&self.has_sleepers, sleep) {
-                held_for += sleep;
-                sleep = LONGEST_SLEEP.min(2 * sleep);
+                continue;
             }
+            let sleepers = self.sleepers.fetch_add(1, Relaxed) + 1;
+            let sleep = (SLEEP * sleepers).max(held_for / 8).min(LONGEST_SLEEP);
+            if W::sleep(&self.wakings, wakings, sleep) {
+                held_for += sleep;
+            }
+            self.sleepers.sub(1, Relaxed);
         }
     }
 
     #[inline(always)]
     pub fn release(&self) {
-        self.release_to(1);
+        self.word.store(FREE, Release);
     }
 
-    /// Releases the lock, and wakes up to `threads` sleepers.
-    #[inline(always)]
-    pub fn release_to(&self, threads: i32) {
-        self.word.store(FREE, Release);
-        if threads > 1 || self.has_sleepers.load(Relaxed) != 0 {
-            self.wake(threads);
+    /// One that is only just falling asleep may be missed, and then sleeps out its time.
+    pub fn wake_sleepers(&self) {
+        self.wakings.add(1, SeqCst);
+        if self.sleepers.load(SeqCst) > 0 {
+            W::wake(&self.wakings);
         }
     }
 
-    #[cold]
-    fn wake(&self, threads: i32) {
-        self.has_sleepers.store(0, Relaxed);
-        W::wake(&self.has_sleepers, threads);
+    /// For a forked child.
+    pub fn forget_sleepers(&self) {
+        self.sleepers.store(0, Relaxed);
     }
 
     #[inline(always)]

@@ -36,9 +36,14 @@ impl<T> SpinLock<T> {
     }
 
     /// Gives up after some tens of microseconds, since the owner may have lost its processor.
-    #[cold]
+    #[inline(always)]
     pub fn lock_soon(&self) -> Option<SpinGuard<'_, T>> {
-        const ATTEMPTS: u32 = 64;
+        self.try_lock().or_else(|| self.spin())
+    }
+
+    #[cold]
+    fn spin(&self) -> Option<SpinGuard<'_, T>> {
+        const ATTEMPTS: u32 = 128;
         const LONGEST_PAUSE: u32 = 4;
         (0..ATTEMPTS).find_map(|attempt| {
             AtomicU64::pause(attempt.min(LONGEST_PAUSE));

@@ -14,12 +14,13 @@ pub trait Word {
     fn store(&self, value: u64, order: Ordering);
     fn swap(&self, value: u64, order: Ordering) -> u64;
     fn fetch_add(&self, value: u64, order: Ordering) -> u64;
+    fn fetch_max(&self, value: u64, order: Ordering) -> u64;
     /// Compare and exchange. On failure it gives the value that it found, with acquire ordering.
     fn replace(&self, old: u64, new: u64, order: Ordering) -> Result<u64, u64>;
     fn pause(attempt: u32);
-    /// Sleeps while `flag` is 1, for `longest` at most. True if that time ran out.
-    fn sleep(flag: &AtomicU32, longest: Duration) -> bool;
-    fn wake(flag: &AtomicU32, threads: i32);
+    /// Sleeps while `flag` is `seen`, for `longest` at most. True if that time ran out.
+    fn sleep(flag: &AtomicU32, seen: u32, longest: Duration) -> bool;
+    fn wake(flag: &AtomicU32);
 }
 
 fn futex(flag: &AtomicU32, call: i32, value: i32, timeout: Option<&libc::timespec>) -> bool {
@@ -57,6 +58,11 @@ impl Word for AtomicU64 {
     }
 
     #[inline(always)]
+    fn fetch_max(&self, value: u64, order: Ordering) -> u64 {
+        self.fetch_max(value, order)
+    }
+
+    #[inline(always)]
     fn replace(&self, old: u64, new: u64, order: Ordering) -> Result<u64, u64> {
         self.compare_exchange(old, new, order, Ordering::Acquire)
     }
@@ -65,16 +71,16 @@ impl Word for AtomicU64 {
         (0..1 << attempt).for_each(|_| std::hint::spin_loop());
     }
 
-    fn sleep(flag: &AtomicU32, longest: Duration) -> bool {
+    fn sleep(flag: &AtomicU32, seen: u32, longest: Duration) -> bool {
         let timeout = libc::timespec {
             tv_sec: longest.as_secs() as _,
             tv_nsec: longest.subsec_nanos().into(),
         };
-        futex(flag, libc::FUTEX_WAIT, 1, Some(&timeout))
+        futex(flag, libc::FUTEX_WAIT, seen as i32, Some(&timeout))
     }
 
-    fn wake(flag: &AtomicU32, threads: i32) {
-        futex(flag, libc::FUTEX_WAKE, threads, None);
+    fn wake(flag: &AtomicU32) {
+        futex(flag, libc::FUTEX_WAKE, i32::MAX, None);
     }
 }
 
@@ -99,6 +105,10 @@ impl Word for loom::sync::atomic::AtomicU64 {
         self.fetch_add(value, order)
     }
 
+    fn fetch_max(&self, value: u64, order: Ordering) -> u64 {
+        self.fetch_max(value, order)
+    }
+
     fn replace(&self, old: u64, new: u64, order: Ordering) -> Result<u64, u64> {
         self.compare_exchange(old, new, order, Ordering::Acquire)
     }
@@ -107,9 +117,10 @@ impl Word for loom::sync::atomic::AtomicU64 {
         loom::thread::yield_now();
     }
 
-    fn sleep(_: &AtomicU32, _: Duration) -> bool {
+    fn sleep(_: &AtomicU32, _: u32, _: Duration) -> bool {
+        loom::thread::yield_now();
         false
     }
 
-    fn wake(_: &AtomicU32, _: i32) {}
+    fn wake(_: &AtomicU32) {}
 }

@@ -1,7 +1,5 @@
 //! The ways in which a hook can name its pool and say where its block comes from.
 
-use rustc_hash::FxHashMap;
-
 use crate::ledger::{Guesses, Ledger, Origin};
 use crate::model::{HolderId, PoolId};
 use crate::os::c_text::CText;
@@ -66,30 +64,9 @@ impl From<InTask> for Provenance<'_> {
     }
 }
 
-/// The label scopes of green threads. Their names are retained.
-pub(super) type TaskScopes = FxHashMap<u64, Origin>;
-
-/// `origin`, with what it lacks taken from the task's scope.
-#[inline(always)]
-pub(super) fn within_task(scopes: &TaskScopes, task: u64, mut origin: Origin) -> Origin {
-    if task != 0
-        && !scopes.is_empty()
-        && let Some(scope) = scopes.get(&task)
-    {
-        if origin.label.0 == 0 {
-            origin.label = scope.label;
-        }
-        if origin.site.0 == 0 {
-            origin.site = scope.site;
-        }
-    }
-    origin
-}
-
 /// Finds what arguments refer to, if it exists. It changes nothing but guesses, and cannot panic.
 pub(super) struct Lookup<'a> {
     pub ledger: &'a Ledger,
-    pub scopes: &'a TaskScopes,
     pub local_pool: PoolId,
     pub guesses: &'a mut Guesses,
 }
@@ -106,13 +83,17 @@ impl Lookup<'_> {
         }
     }
 
+    /// `origin` has been completed from its task's scope.
     #[inline(always)]
-    pub fn holder(&mut self, pool: PoolId, from: Provenance) -> Option<HolderId> {
-        let mut origin = from.known.origin;
-        if let Some(label) = from.label {
+    pub fn holder(
+        &mut self,
+        pool: PoolId,
+        label: Option<CText>,
+        mut origin: Origin,
+    ) -> Option<HolderId> {
+        if let Some(label) = label {
             origin.label = self.ledger.find_text(self.guesses, label)?;
         }
-        let origin = within_task(self.scopes, from.known.task, origin);
         self.ledger.find_holder(self.guesses, pool, origin)
     }
 }

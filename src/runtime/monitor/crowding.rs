@@ -2,13 +2,16 @@
 //!
 //! One lock is cheapest while threads seldom meet at it. Once they keep meeting, it is thrown open
 //! for a parallel phase. If phases turn out too short to pay, ever more meetings are needed first.
+//! Threads that do nothing but call hooks get no more done in parallel, so they take long turns.
+
+use portable_atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::arguments::PoolArgument;
 use super::parallel::PerCore;
 use super::{Monitor, watermarks};
 use crate::model::Anomaly;
 use crate::os::clock;
-use crate::os::lock::{CORES, Denial, Phased, Share};
+use crate::os::lock::{CORES, Denial, Phased, Share, Waiting};
 use crate::runtime::boundary::{caught, guarded};
 use crate::runtime::{self, Entered, MONITOR, note_unseen};
 
@@ -18,6 +21,51 @@ const USUALLY_NEEDED: u32 = 16;
 const MOST_NEEDED: u32 = 1 << 14;
 /// A phase pays if cores other than its busiest made this many hooks.
 const WORTHWHILE_HOOKS: u32 = 128;
+
+/// Until this time, a thread that finds the lock taken sleeps at once.
+static LONG_TURNS_UNTIL: AtomicU64 = AtomicU64::new(0);
+const LONG_TURNS_NS: u64 = 20 * INTERVAL_NS;
+
+/// Samples how long a core's threads work between two hooks.
+pub(super) struct Pace {
+    hooks: u32,
+    left_at: u64,
+    short_gaps: u32,
+}
+
+impl Pace {
+    pub const UNKNOWN: Self = Self {
+        hooks: 0,
+        left_at: 0,
+        short_gaps: 0,
+    };
+    /// Prime, so that samples fall on every part of a loop.
+    const ONE_IN: u32 = 31;
+    /// It includes leaving, entering, and reading the clock.
+    const SHORT_GAP_NS: u64 = 120;
+    const SHORT_GAPS_IN_A_ROW: u32 = 32;
+
+    #[inline(always)]
+    fn enter(&mut self) {
+        if self.left_at != 0 {
+            let gap = clock::now() - std::mem::take(&mut self.left_at);
+            self.short_gaps = u32::from(gap < Self::SHORT_GAP_NS) * (self.short_gaps + 1);
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self) {
+        self.hooks += 1;
+        if self.hooks == Self::ONE_IN {
+            (self.hooks, self.left_at) = (0, clock::now());
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_flat_out(&self) -> bool {
+        self.short_gaps >= Self::SHORT_GAPS_IN_A_ROW
+    }
+}
 
 pub(super) struct Crowding {
     since: u64,
@@ -59,60 +107,72 @@ impl Phased for Monitor {
     type PerCore = PerCore;
 
     fn merge<'a>(&mut self, cores: impl Iterator<Item = (usize, &'a mut PerCore)>) {
-        let (mut hooks, mut most_hooks, mut is_jammed) = (0, 0, false);
+        let (mut hooks, mut most_hooks, mut is_flat_out) = (0, 0, false);
         let mut changes = [const { None }; CORES];
         for (index, core) in cores {
             hooks += core.changes.hooks;
             most_hooks = most_hooks.max(core.changes.hooks);
-            is_jammed |= core.is_jammed();
+            is_flat_out |= std::mem::replace(&mut core.pace, Pace::UNKNOWN).is_flat_out();
             // SAFETY: the sections are closed only below.
             unsafe { self.views.take_in(&mut core.writer) };
             changes[index] = Some((index, &mut core.changes));
         }
         self.views.end_phase();
         (self.ledger).end_phase(changes.into_iter().flatten(), watermarks::fire);
-        (self.crowding).judge_phase(hooks - most_hooks >= WORTHWHILE_HOOKS && !is_jammed);
+        (self.crowding).judge_phase(hooks - most_hooks >= WORTHWHILE_HOOKS && !is_flat_out);
+        if is_flat_out {
+            self.crowding.needed = MOST_NEEDED;
+            LONG_TURNS_UNTIL.store(clock::now() + LONG_TURNS_NS, Relaxed);
+        } else if self.crowding.needed == 1 {
+            LONG_TURNS_UNTIL.store(0, Relaxed);
+        }
     }
 }
 
-/// Runs a hook that did not find the lock free: `in_parallel` if it can be, and else `alone`.
-/// `None`, and counted, if it could not get in.
+/// Runs a call that did not find the lock free: `in_parallel` if it can be, and else `alone`.
+/// `None`, and counted, if it could not get in. A phase that it begins is for `pool`.
 #[inline(always)]
-pub(super) fn run(
+pub(super) fn run<T>(
     pool: PoolArgument,
-    in_parallel: impl Fn(&mut Share<Monitor>) -> Option<()>,
-    alone: impl FnOnce(&mut Monitor),
-) -> Option<()> {
+    in_parallel: impl Fn(&mut Share<Monitor>) -> Option<T>,
+    alone: impl FnOnce(&mut Monitor) -> T,
+) -> Option<T> {
     caught(|| {
         runtime::ensure_started();
-        let (monitor, has_met) = loop {
+        let monitor = loop {
             if let Some(mut share) = MONITOR.share() {
-                let done = in_parallel(&mut share);
-                let ends_phase = share.parts().1.ends_phase();
+                share.parts().1.pace.enter();
+                let Some(result) = in_parallel(&mut share) else {
+                    drop(share);
+                    break MONITOR.lock();
+                };
+                let core = share.parts().1;
+                core.pace.leave();
+                let ends_phase = core.ends_phase();
                 drop(share);
-                match done {
-                    Some(_) if ends_phase => drop(MONITOR.lock()),
-                    Some(_) => {}
-                    None => break (MONITOR.lock(), false),
+                if let Some(monitor) = ends_phase.then(|| MONITOR.lock()).flatten() {
+                    open_if_crowded(monitor, pool);
                 }
-                return done;
+                return Some(result);
             }
-            match MONITOR.lock_unless_open() {
-                Ok(monitor) => break (Some(monitor), true),
+            let first = match clock::now() < LONG_TURNS_UNTIL.load(Relaxed) {
+                true => Waiting::Sleeping,
+                false => Waiting::Spinning,
+            };
+            match MONITOR.lock_unless_open(first) {
+                Ok(monitor) => break Some(monitor),
                 Err(Denial::IsOpen) if MONITOR.has_a_free_core() => {}
-                Err(Denial::IsOpen) => break (MONITOR.lock(), false),
-                Err(Denial::Unavailable) => break (None, false),
+                Err(Denial::IsOpen) => break MONITOR.lock(),
+                Err(Denial::Unavailable) => break None,
             }
         };
         let Some(mut monitor) = monitor else {
             note_unseen(Anomaly::DroppedEvent);
             return None;
         };
-        alone(&mut monitor);
-        if has_met {
-            open_if_crowded(monitor, pool);
-        }
-        Some(())
+        let result = alone(&mut monitor);
+        open_if_crowded(monitor, pool);
+        Some(result)
     })
 }
 
@@ -124,8 +184,10 @@ fn open_if_crowded(mut monitor: Entered, pool: PoolArgument) {
             pool.is_some_and(|pool| monitor.ledger.share_pool(pool)) && monitor.views.begin_phase()
         });
     if is_ready {
-        let is_timed = monitor.has_listeners();
-        monitor.ledger.begin_phase(is_timed);
+        monitor.ledger.begin_phase();
         monitor.open();
+        if let Some(mut share) = MONITOR.share() {
+            share.parts().0.views.after_opening();
+        }
     }
 }

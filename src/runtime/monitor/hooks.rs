@@ -12,6 +12,7 @@ use super::arguments::{PoolArgument, Provenance};
 use super::{Allocation, Monitor, counters, crowding};
 use crate::ledger::{Block, Origin, Refusal};
 use crate::model::{Address, Counter, Event, HolderId, PoolId, TextId};
+use crate::os::lock::Share;
 use crate::runtime::boundary::{caught, guarded, with_monitor};
 use crate::runtime::services::heap;
 use crate::runtime::{self, MONITOR};
@@ -84,9 +85,10 @@ pub fn alloc<'a>(
     let Some(mut monitor) = runtime::enter_quickly() else {
         return alloc_in_a_crowd(call());
     };
+    let origin = monitor.scopes.complete(from.known.task, from.known.origin);
     let mut lookup = monitor.lookup();
     if let Some(id) = lookup.pool(pool)
-        && let Some(holder) = lookup.holder(id, from)
+        && let Some(holder) = lookup.holder(id, from.label, origin)
         && (monitor.ledger).admit_quickly(id, address, Block { holder, bytes })
     {
         call().count();
@@ -154,7 +156,7 @@ fn alloc_in_general(monitor: &mut Monitor, call: AllocCall) {
         let allocation = Allocation {
             address: call.address,
             bytes: call.bytes,
-            origin: monitor.within_task(call.from.known.task, origin),
+            origin: monitor.scopes.complete(call.from.known.task, origin),
             key: call.from.known.key,
             counted: call.counted,
         };
@@ -247,13 +249,44 @@ pub fn count(counter: Counter, amount: i64) {
     });
 }
 
+/// For a call about no pool, which would otherwise end every phase.
+#[inline(always)]
+fn sparing_the_phase<T: Default>(
+    in_parallel: impl Fn(&Monitor) -> Option<T>,
+    alone: impl FnOnce(&mut Monitor) -> T,
+) -> T {
+    if let Some(mut monitor) = runtime::enter_quickly() {
+        return caught(|| alone(&mut monitor));
+    }
+    let in_parallel = |share: &mut Share<Monitor>| in_parallel(share.parts().0);
+    crowding::run(PoolArgument::Missing, in_parallel, alone).unwrap_or_default()
+}
+
 /// Handles to the label and site of a green thread's scope.
 pub fn task_origin(task: u64) -> Origin {
-    let read = |monitor: &Monitor| monitor.handles(monitor.within_task(task, Origin::default()));
-    caught(|| match MONITOR.share() {
-        Some(mut share) => read(share.parts().0),
-        None => runtime::enter().map_or_else(Origin::default, |monitor| read(&monitor)),
-    })
+    let none = Origin::default();
+    sparing_the_phase(
+        |monitor| Some(monitor.handles(monitor.scopes.complete_in_parallel(task, none)?)),
+        |monitor| {
+            let scope = monitor.scopes.complete(task, none);
+            monitor.handles(scope)
+        },
+    )
+}
+
+/// Sets a green thread's scope, and returns handles to what it was.
+pub fn set_task_origin(task: u64, origin: Origin) -> Origin {
+    sparing_the_phase(
+        |monitor| monitor.set_scope_in_parallel(task, origin),
+        |monitor| monitor.set_scope(task, origin),
+    )
+}
+
+pub fn label_handle(text: &[u8]) -> TextId {
+    sparing_the_phase(
+        |Monitor { ledger, .. }| ledger.names.find(text).filter(|&id| ledger.names.lasts(id)),
+        |monitor| monitor.label_handle(text),
+    )
 }
 
 /// Whether this thread has the monitor to itself. While it only shares it, it calls no allocator.

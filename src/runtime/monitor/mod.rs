@@ -10,20 +10,20 @@ mod memory;
 mod naming;
 pub(super) mod outputs;
 mod parallel;
+mod scopes;
 mod snapshots;
 mod watermarks;
-
-use rustc_hash::FxBuildHasher;
 
 use crate::ledger::{Guesses, Ledger};
 use crate::model::{Event, PoolId, TextId};
 use anomalies::AnomalyLog;
-use arguments::{Lookup, TaskScopes};
+use arguments::Lookup;
 use crowding::Crowding;
 use device_tables::DeviceTables;
 pub use memory::Allocation;
 use outputs::Views;
 pub(super) use parallel::PerCore;
+use scopes::TaskScopes;
 pub(super) use snapshots::rank;
 pub use snapshots::{Detail, KeptSnapshot, snapshot};
 
@@ -34,7 +34,7 @@ pub struct Monitor {
     local_pool: PoolId,
     pub views: Views,
     pub anomalies: AnomalyLog,
-    task_scopes: TaskScopes,
+    scopes: TaskScopes,
     devices: DeviceTables,
     pub app_info: Vec<TextId>,
     zones_begun: u64,
@@ -49,7 +49,7 @@ impl Monitor {
             local_pool: PoolId::NONE,
             views: Views::new(),
             anomalies: AnomalyLog::new(),
-            task_scopes: TaskScopes::with_hasher(FxBuildHasher),
+            scopes: TaskScopes::new(),
             devices: DeviceTables::new(),
             app_info: Vec::new(),
             zones_begun: 0,
@@ -61,7 +61,6 @@ impl Monitor {
     fn lookup(&mut self) -> Lookup<'_> {
         Lookup {
             ledger: &self.ledger,
-            scopes: &self.task_scopes,
             local_pool: self.local_pool,
             guesses: &mut self.guesses,
         }

@@ -4,7 +4,7 @@
 //! handle to it, and otherwise only while something holds it.
 
 use super::Monitor;
-use super::arguments::{PoolArgument, within_task};
+use super::arguments::PoolArgument;
 use crate::ledger::{Origin, Refusal, Tenure};
 use crate::model::{Definitions, Id, PoolId, Site, SiteId, TextId, limits};
 use crate::os::c_text::CText;
@@ -123,31 +123,5 @@ impl Monitor {
                 stack: self.known_label(origin.stack),
             }
         })
-    }
-
-    /// Sets what a green thread's blocks are attributed to, and returns handles to what it was.
-    pub fn set_task_origin(&mut self, task: u64, origin: Origin) -> Origin {
-        let previous = self.task_scopes.remove(&task).unwrap_or_default();
-        self.ledger.let_go(previous);
-        let origin = self.known_origin(origin);
-        if origin != Origin::default() {
-            let room = if task == 0 {
-                Err(Refusal::Handle)
-            } else if self.task_scopes.len() >= limits::LABELLED_TASKS {
-                Err(Refusal::Limit("threads in a label scope"))
-            } else {
-                self.task_scopes.try_reserve(1).map_err(Refusal::from)
-            };
-            if self.accepted(room).is_some() {
-                self.ledger.retain(origin);
-                self.task_scopes.insert(task, origin);
-            }
-        }
-        self.handles(previous)
-    }
-
-    /// `origin`, with what it lacks taken from the task's scope.
-    pub fn within_task(&self, task: u64, origin: Origin) -> Origin {
-        within_task(&self.task_scopes, task, origin)
     }
 }

@@ -2,7 +2,7 @@
 
 use portable_atomic::{AtomicBool, Ordering};
 
-use crate::ledger::Ledger;
+use crate::ledger::{Announce, Block, Ledger};
 use crate::model::{Event, HolderId, Id};
 use crate::os::clock::EventClock;
 use crate::os::{bus_error, output, thread};
@@ -168,26 +168,31 @@ impl CoreWriter {
 }
 
 /// Has room for one event in each section.
-pub(super) struct Announcer<'a> {
+pub(super) struct Announcer<'a, E> {
     views: &'a Views,
     writer: &'a mut CoreWriter,
     thread: u32,
+    event: E,
 }
 
-impl Announcer<'_> {
-    /// Writes the event with a time later than `after`, and gives that time.
+impl<E: FnOnce(Block) -> Event<'static>> Announce for Announcer<'_, E> {
     #[inline(always)]
-    pub fn announce(self, after: u64, event: Event) -> u64 {
-        let Self { views, writer, .. } = self;
-        let time = writer.clock.now_after(after.max(views.clock.latest()));
-        for (section, piece) in views.sections.iter().zip(&mut writer.pieces) {
+    fn time_after(&mut self, after: u64) -> Option<u64> {
+        let after = after.max(self.views.clock.latest());
+        (self.views.listening).then(|| self.writer.clock.now_after(after))
+    }
+
+    #[inline(always)]
+    fn announce(self, time: u64, block: Block) {
+        let (writer, event) = (self.writer, (self.event)(block));
+        writer.clock.pass(time);
+        for (section, piece) in self.views.sections.iter().zip(&mut writer.pieces) {
             if section.is_some() {
                 // SAFETY: `prepare` made room, and the section stays open while `views` is borrowed.
                 unsafe { piece.write(time, self.thread, event) };
             }
         }
         writer.events += 1;
-        time
     }
 }
 
@@ -216,13 +221,19 @@ impl Views {
         true
     }
 
+    /// What is best done once the other threads are running again.
+    pub(super) fn after_opening(&self) {
+        self.recorder.iter().for_each(Recorder::fetch_pages);
+    }
+
     /// `None` if a section is full, or a view has not been told of `holder`.
     #[inline(always)]
-    pub(super) fn prepare<'a>(
+    pub(super) fn prepare<'a, E>(
         &'a self,
         writer: &'a mut CoreWriter,
         holder: Option<HolderId>,
-    ) -> Option<Announcer<'a>> {
+        event: E,
+    ) -> Option<Announcer<'a, E>> {
         let thread = if self.listening { thread::id() } else { 0 };
         let holder = Id::Holder(holder.unwrap_or_default());
         if let Some((section, recorder)) = self.sections[0].as_ref().zip(self.recorder.as_ref()) {
@@ -238,6 +249,7 @@ impl Views {
             views: self,
             writer,
             thread,
+            event,
         })
     }
 
@@ -250,9 +262,7 @@ impl Views {
         // SAFETY: so their sections are open.
         (writer.pieces.iter_mut()).for_each(|piece| unsafe { piece.finish() });
         self.events_in_phase += std::mem::take(&mut writer.events);
-        if self.listening {
-            self.clock.now_after(writer.clock.latest());
-        }
+        self.clock.pass(writer.clock.latest() + 1);
     }
 
     pub(super) fn end_phase(&mut self) {

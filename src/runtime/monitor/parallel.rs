@@ -1,17 +1,20 @@
 //! What the memory hooks do during a parallel phase. `None` means that nothing has changed.
 
-use super::Monitor;
-use super::arguments::{Lookup, PoolArgument};
+use super::arguments::{Lookup, PoolArgument, Provenance};
+use super::crowding::Pace;
 use super::hooks::AllocCall;
 use super::outputs::CoreWriter;
+use super::{Monitor, counters};
 use crate::ledger::{Block, Changes, Guesses, Place};
 use crate::model::Address;
 use crate::os::lock::Share;
+use crate::os::memory::prefetch_to_write;
 
 /// All zeros at first, so that unused cores take no memory.
 pub struct PerCore {
     pub(super) changes: Changes,
     pub(super) writer: CoreWriter,
+    pub(super) pace: Pace,
     guesses: Guesses,
 }
 
@@ -22,19 +25,14 @@ impl PerCore {
         Self {
             changes: Changes::new(),
             writer: CoreWriter::new(),
+            pace: Pace::UNKNOWN,
             guesses: Guesses::new(),
         }
     }
 
-    /// Threads that keep meeting at one table do better in turns.
-    #[inline(always)]
-    pub(super) fn is_jammed(&self) -> bool {
-        self.changes.collisions > 64 + self.changes.hooks / 8
-    }
-
     #[inline(always)]
     pub(super) fn ends_phase(&self) -> bool {
-        self.changes.ends_phase || self.is_jammed()
+        self.changes.ends_phase || self.pace.is_flat_out()
     }
 }
 
@@ -46,7 +44,6 @@ fn parts<'a>(
     let (monitor, own) = share.parts();
     let lookup = Lookup {
         ledger: &monitor.ledger,
-        scopes: &monitor.task_scopes,
         local_pool: monitor.local_pool,
         guesses: &mut own.guesses,
     };
@@ -59,18 +56,30 @@ fn parts<'a>(
 }
 
 pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> {
-    let (Monitor { ledger, views, .. }, mut lookup, place, writer) = parts(share);
-    let pool = lookup.pool(call.pool)?;
-    let holder = lookup.holder(pool, call.from)?;
-    let announcer = views.prepare(writer, Some(holder))?;
-    let bytes = call.bytes;
-    ledger.admit_in_parallel(
+    // Every core adds to it, so fetching it takes as long as the rest of the hook.
+    call.counted
+        .inspect(|&it| prefetch_to_write(counters::cell(it)));
+    let (
+        Monitor {
+            ledger,
+            views,
+            scopes,
+            ..
+        },
+        mut lookup,
         place,
+        writer,
+    ) = parts(share);
+    let Provenance { label, known } = call.from;
+    let pool = lookup.pool(call.pool)?;
+    let holder = lookup.holder(
         pool,
-        call.address,
-        Block { holder, bytes },
-        |after| announcer.announce(after, call.event(holder)),
+        label,
+        scopes.complete_in_parallel(known.task, known.origin)?,
     )?;
+    let announcer = views.prepare(writer, Some(holder), |_| call.event(holder))?;
+    let (address, bytes) = (call.address, call.bytes);
+    ledger.admit_in_parallel(place, pool, address, Block { holder, bytes }, announcer)?;
     call.count();
     Some(())
 }
@@ -78,10 +87,6 @@ pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> 
 pub(super) fn free(share: &mut Share<Monitor>, pool: PoolArgument, address: Address) -> Option<()> {
     let (Monitor { ledger, views, .. }, mut lookup, place, writer) = parts(share);
     let pool = lookup.pool(pool)?;
-    let announcer = views.prepare(writer, None)?;
-    ledger
-        .release_in_parallel(place, pool, address, |block, after| {
-            announcer.announce(after, block.freed(address))
-        })
-        .map(drop)
+    let announcer = views.prepare(writer, None, |block: Block| block.freed(address))?;
+    (ledger.release_in_parallel(place, pool, address, announcer)).map(drop)
 }

@@ -22,11 +22,6 @@ pub enum Detail {
     WithHolders,
 }
 
-/// The lock is not fair, so hooks that wait for it need a moment to take it.
-fn let_hooks_in() {
-    std::thread::sleep(Duration::from_micros(30));
-}
-
 /// Returns a loan when dropped.
 struct Borrowed(Loan);
 
@@ -37,9 +32,8 @@ impl Drop for Borrowed {
         {
             // SAFETY: whatever holds the strings is being dropped.
             unsafe { monitor.ledger.take_back(&mut self.0) };
-            drop(monitor);
             if !self.0.is_empty() {
-                let_hooks_in();
+                monitor.let_others_in();
             }
         }
     }
@@ -83,18 +77,17 @@ pub fn snapshot(detail: Detail) -> Option<KeptSnapshot> {
     }
     let (mut snapshot, mut census) = entered.begin_snapshot(detail)?;
     entered.ledger.continue_census(&mut census);
-    if census.is_complete() {
-        drop(entered);
-    } else {
+    if !census.is_complete() {
         entered.ledger.pause_census(census);
-        drop(entered);
         census = loop {
-            let_hooks_in();
-            if let Some(census) = MONITOR.lock()?.ledger.resume_census() {
+            entered.let_others_in();
+            entered = MONITOR.lock()?;
+            if let Some(census) = entered.ledger.resume_census() {
                 break census;
             }
         };
     }
+    drop(entered);
     let loan = Borrowed(std::mem::take(&mut census.loan));
     snapshot.pools = census.take_pools()?;
     rank(&mut snapshot);

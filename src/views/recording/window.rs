@@ -21,12 +21,6 @@ pub struct Window {
     header: SlotHeader,
 }
 
-fn map(file: &RecordingFile, offset: u64, end: u64) -> io::Result<Pages<u8>> {
-    let mut pages = file.map(offset, end)?;
-    pages.prefault();
-    Ok(pages)
-}
-
 impl Window {
     /// Begins a slot in `place`, which holds only zeros.
     pub fn open(
@@ -46,7 +40,7 @@ impl Window {
         let offset = place.start - place.start % page_size() as u64;
         let first = (place.start - offset) as usize + SlotHeader::SIZE;
         Ok(Self {
-            pages: map(file, offset, place.end)?,
+            pages: file.map(offset, place.end)?,
             offset,
             first,
             position: first,
@@ -55,13 +49,18 @@ impl Window {
         })
     }
 
+    /// All at once is cheaper than a fault for each page.
+    pub fn prefault(&self) {
+        self.pages.prefault();
+    }
+
     /// Must be called before anything is stored in the window.
     pub fn protect(&self) {
         bus_error::protect(Range::Window, &*self.pages);
     }
 
     pub fn grow(&mut self, file: &RecordingFile, end: u64) -> io::Result<()> {
-        self.pages = map(file, self.offset, end)?;
+        self.pages = file.map(self.offset, end)?;
         self.protect();
         Ok(())
     }

@@ -33,6 +33,9 @@ pub struct Recorder {
     slots: Slots,
     summariser: Summariser,
     has_told_of_gap: bool,
+    /// Threads have written this window in parallel, so they need not wait for the next one's pages.
+    is_shared: bool,
+    lacks_pages: bool,
     stop: Option<Stop>,
     dropped: u64,
 }
@@ -67,6 +70,8 @@ impl Recorder {
             slots,
             summariser: Summariser::new(layout),
             has_told_of_gap: false,
+            is_shared: false,
+            lacks_pages: false,
             stop: None,
             dropped: 0,
         }))
@@ -116,11 +121,19 @@ impl Recorder {
         Some(section)
     }
 
+    /// For one of the threads that share a section, while the others write.
+    pub fn fetch_pages(&self) {
+        if self.lacks_pages {
+            self.window.prefault();
+        }
+    }
+
     /// With no section, the `events` are missed.
     pub fn close_section(&mut self, section: Option<Section>, events: u64) {
         match section {
             Some(section) => {
                 let capacity = section.capacity();
+                (self.is_shared, self.lacks_pages) = (true, false);
                 section.close(|used| self.window.retreat(capacity - used));
             }
             None => self.count_dropped(events),
@@ -236,6 +249,10 @@ impl Recorder {
                 let cause = self.summariser.excuse();
                 return self.stop(Stop::SizeLimit, cause);
             };
+            self.lacks_pages = std::mem::take(&mut self.is_shared);
+            if moved.is_ok() && !self.lacks_pages {
+                self.window.prefault();
+            }
             if let Some(error) = moved.err().filter(|_| !self.fits(text_length)) {
                 return self.stop(Stop::WriteError, Cause(&error));
             }

@@ -20,14 +20,18 @@ pub struct OutOfMemory<'a> {
 
 impl OutOfMemory<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(
-            out,
-            "accmon: out of memory in {}: {} ({} bytes) wanted, {} live",
-            Printable(self.pool.name),
-            Size(self.wanted),
-            Grouped(self.wanted),
-            Size(self.pool.live_bytes),
-        )?;
+        let (pool, live) = (Printable(self.pool.name), Size(self.pool.live_bytes));
+        write!(out, "accmon: out of memory in {pool}: ")?;
+        // GHC does not say how much it wanted.
+        if let wanted @ 1.. = self.wanted {
+            write!(out, "{} ({} bytes) wanted, ", Size(wanted), Grouped(wanted))?;
+        }
+        let estimate = if self.pool.is_estimated {
+            " (an estimate)"
+        } else {
+            ""
+        };
+        writeln!(out, "{live} live{estimate}")?;
         if let Some(memory) = &self.memory {
             write!(out, "  ")?;
             write_device_memory(out, memory)?;

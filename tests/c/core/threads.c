@@ -47,6 +47,26 @@ static void *churn(void *argument) {
   return NULL;
 }
 
+/* Two tasks a thread, on stripes that threads share, each block with its task's number as its size. */
+static void *label_by_scope(void *argument) {
+  for (long block = 0; block < rounds; block++) {
+    uint64_t task = 1 + 61 * (uintptr_t)argument + block % 2;
+    char label[16];
+    sprintf(label, "%d", (int)task);
+    CHECK(accmon_task_label(task, accmon_label("outer"), 0) == 0);
+    CHECK(accmon_task_label(task, accmon_label(label), 0) == accmon_label("outer"));
+    accmon_remote_memory_alloc_by("gpu0", address((uintptr_t)argument, block), task, task);
+    CHECK(accmon_task_label(task, 0, 0) == accmon_label(label));
+  }
+  return NULL;
+}
+
+CASE(scoped) {
+  pthread_t threads[THREADS];
+  start(threads, label_by_scope);
+  join(threads);
+}
+
 CASE(churning) {
   pthread_t threads[THREADS];
   start(threads, churn);
