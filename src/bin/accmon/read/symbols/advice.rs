@@ -15,9 +15,9 @@ const UNKNOWN_RUNTIME: &str = "Some stacks have only their C frames: the caller 
 const MOVING: &str = "Some safe foreign calls show only their nearest Haskell frame, since the \
     collector could have moved the rest. Use an executable that is not stripped.";
 const STRIPPED: &str = "The Haskell frames have no names. Use an executable that is not stripped \
-    (cabal: --disable-executable-stripping), built with -g3.";
-const HASKELL_LINES: &str = "For lines, and for functions that are inlined or not exported, build \
-    with -g3 (cabal: --enable-debug-info=3), or with -prof -fprof-auto.";
+    (cabal: --disable-executable-stripping), built with -g.";
+const HASKELL_LINES: &str = "For lines, and for functions that are not exported, build with -g \
+    (cabal: --enable-debug-info). For inlined ones too, use -prof -fprof-auto.";
 const INLINED: &str = "Functions that were inlined into main have lost their names. To see them, \
     build with -prof -fprof-auto (cabal: --enable-profiling --profiling-detail=all-functions).";
 const LAZINESS: &str = "A stack shows who forced a lazy value. To see who defined it, build with \

@@ -14,7 +14,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::Found;
 use super::frame::{Author, Language};
 use super::haskell::{self, HaskellName};
-use super::source_notes::SourceNotes;
+use super::procedures::Procedures;
 
 const SYSTEM_LIBRARIES: [&str; 10] = [
     "libcuda.so",
@@ -54,15 +54,6 @@ struct Symbol {
     name: &'static [u8],
 }
 
-#[derive(Clone, Copy)]
-struct HaskellCall<'a> {
-    file: &'a str,
-    line: u32,
-    function: Option<&'static str>,
-    /// Where the module's code starts and ends.
-    module: Option<(u64, u64)>,
-}
-
 pub struct ImageFile {
     object: object::File<'static>,
     /// By address.
@@ -70,7 +61,7 @@ pub struct ImageFile {
     lines: Option<Loader>,
     /// The file that has the debugging information, if that is another.
     apart: Option<object::File<'static>>,
-    notes: OnceCell<Option<RefCell<SourceNotes>>>,
+    procedures: OnceCell<Option<RefCell<Procedures>>>,
     author: Author,
     built: Option<SystemTime>,
     projects: Vec<String>,
@@ -130,7 +121,7 @@ impl ImageFile {
         Some(Self {
             lines: has_lines.then(|| Loader::new(full_path).ok()).flatten(),
             apart: apart.map(|(_, file)| file),
-            notes: OnceCell::new(),
+            procedures: OnceCell::new(),
             object,
             symbols,
             author,
@@ -219,51 +210,48 @@ impl ImageFile {
             let name = HaskellName::decode(&name)?;
             Some(self.exported_name(index, &name).unwrap_or(name))
         });
-        let call = self.call_site(offset);
-        let (file, line) = call.map(|it| (it.file, it.line)).unzip();
-        // A function that is not exported has no symbol, but its module has others.
-        let kin = (name.clone()).or_else(|| self.name_in_module(call?.module?));
-        let function = (file
+        let (file, line) = self.line_of_call(offset).unzip();
+        let (kin, function) = match name {
+            Some(name) => (
+                Some(name.clone()),
+                name.is_from_source().then(|| name.qualified()),
+            ),
+            None => (file.and_then(|_| self.unexported(offset)))
+                .map_or((None, None), |(kin, it)| (Some(kin), it)),
+        };
+        let declared = file
             .zip(line)
-            .and_then(|(it, line)| self.declared(it, line)))
-        .or_else(|| {
-            name.filter(HaskellName::is_from_source)
-                .map(|it| it.qualified())
-        })
-        .or_else(|| Some(format!("{}.{}", kin.as_ref()?.module, call?.function?)));
+            .and_then(|(it, line)| self.declared(it, line));
         Some(Found {
-            function,
+            function: declared.or(function),
             file: file.map(String::from),
             line,
             author: kin.map_or(Author::Library, |kin| kin.author(&self.projects)),
         })
     }
 
-    fn name_in_module(&self, (start, end): (u64, u64)) -> Option<HaskellName> {
-        let first = self.symbols.partition_point(|it| it.start < start);
-        (self.symbols[first..].iter().take_while(|it| it.start < end))
-            .find_map(|it| HaskellName::decode(str::from_utf8(it.name).ok()?))
+    /// For code with no symbol: another name in its module, and perhaps its own.
+    fn unexported(&self, offset: u64) -> Option<(HaskellName, Option<String>)> {
+        let read = || Procedures::of(self.apart.as_ref().unwrap_or(&self.object));
+        let procedures = self.procedures.get_or_init(|| read().map(RefCell::new));
+        let (module, function) = procedures.as_ref()?.borrow_mut().at(offset)?;
+        let first = self.symbols.partition_point(|it| it.start < module.start);
+        let kin = (self.symbols[first..]
+            .iter()
+            .take_while(|it| it.start < module.end))
+        .find_map(|it| HaskellName::decode(str::from_utf8(it.name).ok()?))?;
+        let function = function.map(|name| format!("{}.{name}", kin.module));
+        Some((kin, function))
     }
 
-    /// A frame's own address is where the code goes on, in the next statement.
-    fn call_site(&self, offset: u64) -> Option<HaskellCall<'_>> {
-        let lines = self.lines.as_ref()?;
+    /// A frame's own address is where the code goes on, which is often in the next statement.
+    fn line_of_call(&self, offset: u64) -> Option<(&str, u32)> {
         let place = |offset| {
-            let place = lines.find_location(offset).ok()??;
+            let place = self.lines.as_ref()?.find_location(offset).ok()??;
             place.file.zip(place.line)
         };
-        place(offset)?;
-        let call = self.call_returning_to(offset).unwrap_or(offset);
-        let (file, line) = place(call)?;
-        let read = || SourceNotes::of(self.apart.as_ref().unwrap_or(&self.object));
-        let notes = self.notes.get_or_init(|| read().map(RefCell::new));
-        let noted = (notes.as_ref()).and_then(|notes| notes.borrow_mut().at(call, file));
-        Some(HaskellCall {
-            file,
-            line: noted.and_then(|it| it.line).unwrap_or(line),
-            function: noted.and_then(|it| it.function),
-            module: noted.map(|it| it.module),
-        })
+        let own = place(offset)?;
+        self.call_returning_to(offset).and_then(place).or(Some(own))
     }
 
     /// Where the code first mentions `offset`, which it does to push it as a return address.

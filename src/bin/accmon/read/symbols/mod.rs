@@ -4,7 +4,7 @@ mod advice;
 mod frame;
 mod haskell;
 mod image_file;
-mod source_notes;
+mod procedures;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
