@@ -33,7 +33,7 @@ static PRESENCE: Presence = Presence {
     directory: AtomicPtr::new(std::ptr::null_mut()),
 };
 
-/// Where in a [`Presence`] the address of its ledger's directory is.
+/// Where in a `Presence` the address of its ledger's directory is.
 pub const DIRECTORY_AT: usize = std::mem::offset_of!(Presence, directory);
 
 pub fn publish_directory() {
