@@ -4,7 +4,7 @@ use std::fmt::Arguments;
 
 use portable_atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::stacks;
+use super::{heap, stacks};
 use crate::config::Setting;
 use crate::model::text::format_into;
 use crate::model::{Address, Event, PoolId, PoolRole};
@@ -108,6 +108,10 @@ fn on_tensor(event: TensorEvent) {
         })?;
         match event.change {
             TensorChange::Made { ptr, bytes } => {
+                if event.device.is_host() {
+                    // Takes it out of the pool malloc, which a hook does only if given no stack.
+                    heap::on_hook_alloc(ptr, bytes);
+                }
                 let origin = stacks::origin_here();
                 hooks::alloc(
                     pool,
