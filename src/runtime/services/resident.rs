@@ -22,6 +22,8 @@ const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 /// A sample walks the page tables. This many times its cost passes before the next.
 const REST_PER_COST: u64 = 50;
+/// The same for a program that mostly waits, and has no sampling thread.
+const IDLE_REST_PER_COST: u64 = 500;
 /// Two of GHC's time slices, in which a thread of Haskell finalizers gets its turn.
 const FINALIZERS_TURN_NS: u64 = 40_000_000;
 const NEVER: u64 = u64::MAX;
@@ -30,6 +32,9 @@ const NEVER: u64 = u64::MAX;
 static INTERVAL_NS: AtomicU64 = AtomicU64::new(0);
 static STARTED_AT: AtomicU64 = AtomicU64::new(0);
 static DUE_AT: AtomicU64 = AtomicU64::new(NEVER);
+/// A poll samples once the process has used this much processor time, or else at the later time.
+static EARNED_AT: AtomicU64 = AtomicU64::new(0);
+static OVERDUE_AT: AtomicU64 = AtomicU64::new(0);
 static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 static IS_SAMPLING: AtomicBool = AtomicBool::new(false);
 /// A bit for each part whose cause has been given, and one for the total.
@@ -115,6 +120,7 @@ pub(super) fn forked() {
     HAS_THREAD.store(false, Relaxed);
     IS_SAMPLING.store(false, Relaxed);
     UNAVAILABLE.store(0, Relaxed);
+    EARNED_AT.store(0, Relaxed);
 }
 
 /// Takes a sample if one is due and no thread will. Call it with no lock held.
@@ -122,7 +128,21 @@ pub(super) fn forked() {
 pub fn poll() {
     let due = DUE_AT.load(Relaxed);
     if due != NEVER && !HAS_THREAD.load(Relaxed) && clock::coarse_now() >= due {
+        sample_if_earned(due);
+    }
+}
+
+/// On a busy machine, a share of the wall clock would be a far larger share of the program's time.
+#[cold]
+fn sample_if_earned(due: u64) {
+    let owed = EARNED_AT
+        .load(Relaxed)
+        .saturating_sub(resident::process_time());
+    let (now, overdue) = (clock::now(), OVERDUE_AT.load(Relaxed));
+    if owed == 0 || now >= overdue {
         sample();
+    } else {
+        _ = DUE_AT.compare_exchange(due, overdue.min(now + owed), Relaxed, Relaxed);
     }
 }
 
@@ -149,6 +169,8 @@ fn sample() -> bool {
     let age = now - STARTED_AT.load(Relaxed);
     let wait = interval.min(age / 16).max(cost * REST_PER_COST);
     DUE_AT.store(now.saturating_add(wait), Relaxed);
+    EARNED_AT.store(resident::process_time() + cost * REST_PER_COST, Relaxed);
+    OVERDUE_AT.store(now + cost * IDLE_REST_PER_COST, Relaxed);
     IS_SAMPLING.store(false, Ordering::Release);
     true
 }

@@ -30,6 +30,17 @@ pub fn measure(latest: Option<GhcHeap>) -> Result<Split, &'static str> {
     Ok(split(pages, c_heap(), latest))
 }
 
+/// The processor time that all threads have used, in nanoseconds.
+pub fn process_time() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for writes.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 fn c_heap() -> Result<CHeap, &'static str> {
     let info = host::malloc_info().ok_or("the C library has no mallinfo2 (glibc 2.33 does)")?;
     if info.arena == 0 && info.hblkhd == 0 {

@@ -48,6 +48,13 @@ struct SmapsParser {
 
 impl SmapsParser {
     fn line(&mut self, line: &[u8]) -> Option<()> {
+        // Most lines are other figures, whose names begin with a capital.
+        if line.first()?.is_ascii_uppercase()
+            && !line.starts_with(b"Rss:")
+            && !line.starts_with(b"Anonymous:")
+        {
+            return Some(());
+        }
         let mut words = line
             .split(u8::is_ascii_whitespace)
             .filter(|it| !it.is_empty());
@@ -55,7 +62,6 @@ impl SmapsParser {
         match words.next()? {
             b"Rss:" => self.open.resident = number(words.next()?, 10)? << 10,
             b"Anonymous:" => self.open.anonymous = number(words.next()?, 10)? << 10,
-            [.., b':'] => {}
             range => {
                 let mut ends = range.split(|&byte| byte == b'-');
                 let (start, end) = (number(ends.next()?, 16)?, number(ends.next()?, 16)?);
