@@ -92,6 +92,9 @@ module Accelerate.Monitor
   , withBlockingWatermark
   , checkWatermarks
   , withLeakCheck
+  , withLeakCheckUsing
+  , LeakCheck (..)
+  , defaultLeakCheck
   , Leaks (..)
 
     -- * Errors
