@@ -104,11 +104,11 @@ pub fn landmarks_are_exact_among_100_000_holders(page: &mut Page) {
 
     // Between landmarks a small holder is not known, and the page says so instead of guessing.
     page.pin(0, 30_000_000);
-    assert_eq!(page.holders(&["held"]), [["thinned"]]);
+    assert_eq!(page.holders(&["held"]), [["unknown"]]);
     assert_has(
         &page.text("#holders-notes"),
         "only the largest holders of gpu0 are known",
     );
     page.click("#holders-notes button", "which has all");
-    assert_ne!(page.holders(&["held"]), [["thinned"]]);
+    assert_ne!(page.holders(&["held"]), [["unknown"]]);
 }

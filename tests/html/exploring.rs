@@ -89,7 +89,7 @@ pub fn findings_and_rows_lead_on(page: &mut Page) {
     page.show(&[rounds()]);
     page.click(".finding.peak .culprits button", "Fft.hs:9");
     assert_eq!(page.text("#holder h3"), "workspace at Fft.hs:9");
-    page.click(".finding.peak summary", "others");
+    page.click(".finding.peak summary", "299 others");
     page.click(".finding.peak .culprits button", "small 290.");
     assert_eq!(page.text("#holder h3"), "small 290.");
     page.click(".finding.peak .culprits button", "others");

@@ -65,7 +65,9 @@ pub fn a_gap_is_hatched_and_keeps_its_peak(page: &mut Page) {
         assert_has(&page.panel(0), shown);
     }
     page.pin(0, 300 * MS);
-    assert_has(&page.text("#holders-notes"), "gap");
+    assert_has(&page.text("#holders-notes"), "has a gap");
+    assert_has(&page.text("#flame-graph"), "Nothing is known");
+    assert_eq!(page.holders(&["held"]), [["unknown"], ["unknown"]]);
 }
 
 /// Enough for the first reading to forget most of them.

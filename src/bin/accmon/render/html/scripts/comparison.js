@@ -34,7 +34,9 @@ export function poolsAt(name, moment) {
 }
 
 export function totalAt(name, moment) {
-  return total(poolsAt(name, moment), (pool) => pool.totals[pointAt(pool, moment)]);
+  return total(poolsAt(name, moment), (pool) => {
+    return isUnrecorded(moment, pool.file, pool) ? Number.NaN : pool.totals[pointAt(pool, moment)];
+  });
 }
 
 export function isEstimate(name) {

@@ -79,8 +79,10 @@ function findingNode(finding, isMinor) {
   const sentence = element("p", "", chartLink(finding), text);
   const node = element("div", "statement", sentence, culpritGrid(finding, rows.slice(0, open)));
   if (open < rows.length) {
-    const noun = open === 0 ? "holder" : "other";
-    const summary = rows.length > report.most_culprits ? `the ${noun}s` : counted(rows.length - open, noun);
+    // Past the report's limit, the last row stands for all the rest.
+    const rest = rows.length > report.most_culprits && rows.at(-1)[1].match(/^([\d,]+) others$/);
+    const count = rows.length - open + (rest ? Number(rest[1].replaceAll(",", "")) - 1 : 0);
+    const summary = counted(count, open === 0 ? "holder" : "other");
     node.append(folded(summary, culpritGrid(finding, rows.slice(open))));
   }
   return node;

@@ -198,7 +198,9 @@ function drawFlame() {
   byId("flame-when").textContent = comparisonName() + (view.baseline ? ": red grew, blue shrank" : "");
   refill(byId("flame-notes"), caveats([view.flamePool]));
   if (root.width === 0) {
-    const nothing = view.search ? "No match" : view.baseline ? "Nothing changed" : "Nothing was held";
+    const isKnown = [view.pinned, view.baseline].every((one) => !one || !Number.isNaN(totalAt(view.flamePool, one)));
+    const why = view.search ? "No match" : view.baseline ? "Nothing changed" : "Nothing was held";
+    const nothing = isKnown ? why : "Nothing is known";
     graph.replaceChildren(element("p", "faint", `${nothing} in ${view.flamePool} ${comparisonName()}.`));
     graph.style.height = "";
     byId("flame-detail").replaceChildren();

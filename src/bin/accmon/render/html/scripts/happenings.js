@@ -37,7 +37,7 @@ export function marksOf(file) {
     const names = spans.slice(0, 3).map((span) => span.name);
     return `${counted(count, "mark")}: ${names.join(", ")}${count > names.length ? " and others" : ""}`;
   };
-  return { name: "mark", symbol: "┊", tone: "ink", shape: dashes, rowHeight: 15, spans: file.marks, describe };
+  return { name: "mark", symbol: "┊", tone: "faint", shape: dashes, rowHeight: 15, spans: file.marks, describe };
 }
 
 export function majorCollectionsOf(file) {

@@ -2,7 +2,7 @@
 
 import { colourOfHolder } from "./colours.js";
 import { caveats, comparisonName, figures, isEstimate, MOMENT_FIELDS } from "./comparison.js";
-import { holders, nameOf, poolsByName } from "./data.js";
+import { files, holders, nameOf, poolsByName } from "./data.js";
 import { button, byId, element, refill, swatch } from "./dom.js";
 import { byName, counted, estimated, number, size, sizeChange } from "./format.js";
 import { holderName, showHolder } from "./links.js";
@@ -101,7 +101,7 @@ function holderRow(holder, columns) {
   const cell = (column) => {
     const value = column.value(holder);
     if (!column.show) return element("td", cellClass(column), value);
-    const text = Number.isNaN(value) ? "thinned" : figureOf(column, value, isEstimate(holder.pool));
+    const text = Number.isNaN(value) ? "unknown" : figureOf(column, value, isEstimate(holder.pool));
     const made = element("td", `${cellClass(column)} ${value ? "" : "faint"}`, text);
     if (value) made.title = number(value);
     return made;
@@ -128,7 +128,10 @@ function drawHolders() {
   byId("holders-when").textContent = `${of}${counted(usedHolders.length, "holder")}, ${comparisonName()}`;
   byId("subset").hidden = !view.subset;
   byId("subset").textContent = `${view.subset?.name} ✕`;
-  refill(byId("holders-notes"), caveats(view.tablePool === null ? [...poolsByName.keys()] : [view.tablePool]));
+  const notes = caveats(view.tablePool === null ? [...poolsByName.keys()] : [view.tablePool]);
+  const gap = "Own peaks, bytes allocated and counts leave out the recording's gap.";
+  if (files.some((file) => file.gaps.length > 0)) notes.push(element("p", "caveat", gap));
+  refill(byId("holders-notes"), notes);
   refill(byId("holders-head"), [element("tr", "", ...columns.map((column) => headingCell(column, active)))]);
 
   // Rows are made a page at a time, as they are scrolled to.

@@ -95,16 +95,17 @@ export function fullMomentName(moment) {
 
 const knownFigures = new WeakMap();
 
-/** Every holder's and branch's bytes and blocks, by its index. */
+/** Every holder's and branch's bytes and blocks, by its index. What is not known is NaN. */
 export function figuresAt(moment) {
   if (knownFigures.has(moment)) return knownFigures.get(moment);
   const [bytes, blocks] = [0, 1].map(() => new Float64Array(holders.length + branches.length));
   const figures = { bytes, blocks };
   for (const pool of pools.filter((one) => covers(moment, one.file))) {
     const point = pointAt(pool, moment);
+    const read = isUnrecorded(moment, pool.file, pool) ? () => Number.NaN : heldAt;
     for (const track of pool.tracks.concat(pool.branches)) {
-      bytes[track.index] += heldAt(track, point);
-      blocks[track.index] += heldAt(track, point, SAMPLE_BLOCKS);
+      bytes[track.index] += read(track, point);
+      blocks[track.index] += read(track, point, SAMPLE_BLOCKS);
     }
   }
   // Only these do not depend on how the files are aligned, and they are few.

@@ -21,7 +21,7 @@ import {
 } from "./happenings.js";
 import { holderName, listHolders, showHolder } from "./links.js";
 import { lastUpTo, total } from "./lists.js";
-import { covers, isExact, momentName, momentOfPoint, pointAt } from "./moments.js";
+import { covers, isExact, isUnrecorded, momentName, momentOfPoint, pointAt } from "./moments.js";
 import { BYTE_AXIS, byteRange, drawStacked, highestBetween } from "./stacked.js";
 import { view } from "./view.js";
 
@@ -114,7 +114,8 @@ function describePool(pool, happenings, { moment, time, reach }) {
     nodes.push(...happeningsNear(happenings, time, reach));
   }
   const { baseline } = view;
-  const isCompared = baseline && covers(baseline, pool.file) && covers(moment, pool.file);
+  const isKnown = (one) => covers(one, pool.file) && !isUnrecorded(one, pool.file, pool);
+  const isCompared = baseline && isKnown(baseline) && isKnown(moment);
   const before = isCompared ? pointAt(pool, baseline) : undefined;
   if (isCompared) {
     const grown = estimated(pool.is_estimate, sizeChange(pool.totals[point] - pool.totals[before]));
