@@ -7,7 +7,7 @@ use proc_macro2::{TokenStream, TokenTree};
 
 /// Each may use those before it.
 const LIBRARY: &[&str] = &[
-    "os", "config", "model", "ledger", "sources", "gpu", "views", "runtime", "ffi",
+    "os", "model", "config", "ledger", "sources", "gpu", "views", "runtime", "ffi",
 ];
 const COMMAND: &[&str] = &["read", "analysis", "render", "commands"];
 const VENDORS: &[&str] = &["nvidia", "amd", "intel"];
