@@ -37,6 +37,7 @@ module Accelerate.Monitor
   , recordDriverBytes
   , recordOutOfMemory
   , clearPool
+  , recordFreeRange
   , resetPeak
 
     -- * Tracked pointers

@@ -23,6 +23,7 @@ tests =
     , testCase "a blocking watermark keeps dropped blocks at its level" $ forM_ [False, True] blocking
     , testCase "a blocking handler may allocate, and throw" reentering
     , testCase "blocks from elsewhere reach a blocking watermark when asked" asking
+    , testCase "an arena frees the blocks that begin in a range" rewinding
     , testCase "a negative level is refused" $ refusedAs BadArgument (withWatermark localPool (-1) (pure ()) (pure ()))
     , testCase "a negative size is refused" $
         try (mallocTrackedBytes (-1) :: IO (ForeignPtr ())) >>= either ignore (const (assertFailure "it was accepted"))
@@ -100,3 +101,10 @@ asking = do
     readIORef runs >>= (@?= 0)
     checkWatermarks >> checkWatermarks
   readIORef runs >>= (@?= 1)
+
+rewinding :: Assertion
+rewinding = do
+  pool <- namedPool "arena"
+  forM_ [0, 100, 200, 300] $ \start -> recordAlloc pool (address start) 100
+  (freed, usage) <- measure pool (recordFreeRange pool (address 100) 200)
+  (freed, usageNet usage) @?= (2, -200)

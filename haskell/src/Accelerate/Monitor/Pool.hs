@@ -19,6 +19,7 @@ module Accelerate.Monitor.Pool
   , recordDriverBytes
   , recordOutOfMemory
   , clearPool
+  , recordFreeRange
   , resetPeak
   ) where
 
@@ -132,6 +133,11 @@ recordOutOfMemory pool bytes = hook (withUtf8 (poolText pool) (`c_outOfMemory` f
 clearPool :: MemoryPool -> IO ()
 clearPool pool = hook (c_clear (poolHandle pool))
 
+-- | Every block that begins in so many bytes from an address leaves the pool, as
+-- when an arena is rewound. Gives how many there were.
+recordFreeRange :: MemoryPool -> Ptr a -> Int -> IO Int
+recordFreeRange pool start bytes = hookOr 0 (fromIntegral <$> c_freeRange (poolHandle pool) start (fromIntegral bytes))
+
 -- | The pool's peak becomes its live bytes.
 resetPeak :: MemoryPool -> IO ()
 resetPeak pool = hook (c_resetPeak (poolHandle pool))
@@ -144,4 +150,5 @@ foreign import ccall unsafe "accmon_pool_evict" c_evict :: Word32 -> Ptr a -> In
 foreign import ccall unsafe "accmon_pool_set_driver_bytes" c_driverBytes :: Word32 -> Int64 -> IO ()
 foreign import ccall safe "accmon_out_of_memory" c_outOfMemory :: CString -> Int64 -> IO ()
 foreign import ccall safe "accmon_pool_clear" c_clear :: Word32 -> IO ()
+foreign import ccall safe "accmon_pool_free_range" c_freeRange :: Word32 -> Ptr a -> Int64 -> IO Word64
 foreign import ccall unsafe "accmon_pool_reset_peak" c_resetPeak :: Word32 -> IO ()
