@@ -3,7 +3,7 @@ module LeakChecks (tests, checkHeap, checkHeapArgument) where
 
 import Accelerate.Monitor
 import Control.Exception
-import Control.Monad (forM_, replicateM_, unless, void)
+import Control.Monad (forM_, replicateM_, unless, void, (>=>))
 import Data.IORef
 import Data.List (isInfixOf)
 import Foreign (Int64, free, mallocBytes)
@@ -62,6 +62,6 @@ heap :: Assertion
 heap = do
   self <- getExecutablePath
   let under setting = lines <$> readProcess "env" ["ACCMON_HEAP=" ++ setting, self, checkHeapArgument] ""
-  forM_ ["exact", "sampled"] $ \mode -> under mode >>= (@?= ["passed", "malloc"])
+  forM_ ["exact", "sampled"] $ under >=> (@?= ["passed", "malloc"])
   refusals <- under ""
   map ("nothing is being reported" `isInfixOf`) refusals @?= [True, True]
