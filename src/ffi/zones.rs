@@ -80,8 +80,8 @@ pub unsafe extern "C" fn accmon_alloc_srcloc_name(
         (name, name_length),
     ];
     on_timeline(|monitor| {
-        // SAFETY: the ABI's contract.
         let [file, function, name] = texts.map(|(text, length)| {
+            // SAFETY: the ABI's contract.
             monitor.keep_text(unsafe { counted(text, length) }, Tenure::Passing)
         });
         monitor

@@ -5,38 +5,19 @@
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::shard::{
+    Block, HOLDER_BITS, HUGE, LockedShard, Shard, holder_in, is_plain, pack, plain_block,
+};
 use super::table::{Fit, Slot, Table, mix};
-use crate::model::{Address, HolderId, limits};
+use crate::model::Address;
 use crate::os::lock::SpinLock;
 use crate::os::memory::prefetch_to_write;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
-    pub holder: HolderId,
-    pub bytes: u64,
-}
-
-const HOLDER_BITS: u32 = 20;
-const _: () = assert!(limits::HOLDERS + limits::POOLS < 1 << HOLDER_BITS);
-/// Sizes from here up (16 TiB) do not fit beside the holder in a slot.
-pub(super) const HUGE: u64 = u64::MAX >> HOLDER_BITS;
 
 const REGION_BITS: u32 = 13;
 const SPLIT_AT: usize = 4096;
 const MERGE_AT: usize = 1536;
 /// Blocks that come or go before a split or merge that found no memory is tried again.
 const RETRY_AFTER: usize = 4096;
-
-#[inline(always)]
-fn pack(address: u64, block: Block) -> Slot {
-    let value = block.bytes.min(HUGE) << HOLDER_BITS | u64::from(block.holder.0);
-    Slot { address, value }
-}
-
-#[inline(always)]
-fn holder_in(value: u64) -> HolderId {
-    HolderId(value as u32 & ((1 << HOLDER_BITS) - 1))
-}
 
 /// Allocators tend to hand out addresses, and programs to free them, in even steps. In a pool too
 /// large for the cache, fetching the slot a few steps ahead hides the miss.
@@ -85,70 +66,6 @@ impl Cursor {
 
     pub fn is_at_end(self) -> bool {
         self.0 > u32::MAX.into()
-    }
-}
-
-/// A table, with what threads need to share it.
-pub(super) struct Shard {
-    table: Table,
-    /// That of the latest event about one of its blocks in a parallel phase.
-    pub time: u64,
-}
-
-/// A block that is not huge.
-#[inline(always)]
-fn plain_block(value: u64) -> Block {
-    Block {
-        holder: holder_in(value),
-        bytes: value >> HOLDER_BITS,
-    }
-}
-
-#[inline(always)]
-fn is_plain(value: u64) -> bool {
-    value >> HOLDER_BITS < HUGE
-}
-
-/// For parallel phases, which keep the pool's count of blocks themselves.
-impl Shard {
-    /// False if the address is taken, or there is no memory. The block is not huge.
-    #[inline(always)]
-    pub fn insert(&mut self, Address(address): Address, block: Block) -> bool {
-        if self.table.is_full() {
-            self.table.refit(Fit::Snug);
-        }
-        self.table.insert(pack(address, block))
-    }
-
-    /// Removes a block that is not huge, if it `accepts` its holder.
-    #[inline(always)]
-    pub fn remove(
-        &mut self,
-        Address(address): Address,
-        accepts: impl FnOnce(HolderId) -> bool,
-    ) -> Option<Block> {
-        let shrinks = self.table.is_about_to_be_wasteful();
-        let accepts = |value| is_plain(value) && accepts(holder_in(value));
-        let value = self.table.remove(address, accepts)?;
-        if shrinks {
-            self.table.refit(Fit::Snug);
-        }
-        Some(plain_block(value))
-    }
-}
-
-/// One cache line.
-#[repr(align(64))]
-struct LockedShard(SpinLock<Shard>);
-
-impl LockedShard {
-    const fn new(table: Table) -> Self {
-        Self(SpinLock::new(Shard { table, time: 0 }))
-    }
-
-    #[inline(always)]
-    fn table(&mut self) -> &mut Table {
-        &mut self.0.get_mut().table
     }
 }
 
@@ -478,6 +395,7 @@ impl Blocks {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::HolderId;
 
     #[test]
     fn splits_keep_pace_with_growth_one_at_a_time() {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::mem::offset_of;
 
 use super::names::Text;
-use super::parallel::{self, Change};
+use super::parallel::{self, Delta};
 use super::slots::{Entry, Slots, Tenure};
 use super::{Changes, Holder, Ledger, Pool};
 use crate::model::text::UNLABELLED;
@@ -243,9 +243,9 @@ impl Figures {
         self.is_idle &= word_at(read, around.first_core.wrapping_add(core))? == 0;
         let mut changes = |offset: u64, count: u64| {
             let address = around.first_changes.wrapping_add(core).wrapping_add(offset);
-            let bytes = bytes_at(read, address, count.min(4096) * size_of::<Change>() as u64)?;
+            let bytes = bytes_at(read, address, count.min(4096) * size_of::<Delta>() as u64)?;
             let words = |change| [0, 8, 16, 24, 32].map(|at| word(change, at));
-            Some(Vec::from_iter(bytes.chunks(size_of::<Change>()).map(words)))
+            Some(Vec::from_iter(bytes.chunks(size_of::<Delta>()).map(words)))
         };
         let [pools_at, pools, holders_at, holders] = directory.changes;
         let add = |sum: &mut u64, change| *sum = sum.wrapping_add(change);

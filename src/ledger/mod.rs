@@ -2,7 +2,6 @@
 
 mod blocks;
 mod census;
-mod credit;
 mod giving_way;
 pub mod inspect;
 mod lookup;
@@ -10,6 +9,7 @@ mod names;
 mod parallel;
 mod reading;
 mod registry;
+mod shard;
 mod slots;
 mod table;
 #[cfg(test)]
@@ -23,7 +23,7 @@ use portable_atomic::AtomicU64;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::model::{Address, HolderId, PoolId, SiteId, TextId, limits};
-pub use blocks::{Block, Blocks};
+pub use blocks::Blocks;
 pub use census::{Census, Loan};
 use giving_way::Upkeep;
 pub use lookup::Guesses;
@@ -31,6 +31,7 @@ use names::Names;
 use parallel::Sharing;
 pub use parallel::{Announce, Changes, Place};
 pub use reading::Walk;
+pub use shard::Block;
 use slots::Slots;
 pub use slots::{ID_BITS, Tenure};
 use watch::Watch;

@@ -152,8 +152,11 @@ impl Names {
 
     /// A text that lasts for good; any other reads as empty.
     pub fn text(&self, id: TextId) -> &'static str {
+        if !self.lasts(id) {
+            return EMPTY;
+        }
         // SAFETY: a lasting text is never removed, and the ledger is never dropped outside tests.
-        (self.lasts(id).then(|| unsafe { unbound(self.peek(id)) })).unwrap_or(EMPTY)
+        unsafe { unbound(self.peek(id)) }
     }
 
     /// Like [`Self::text`], as the caller gave it.
