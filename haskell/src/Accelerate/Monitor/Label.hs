@@ -31,7 +31,8 @@ data Label = Label !Word32 !Word64
 instance IsString Label where
   fromString = makeLabel
 
--- | Labels live as long as the process and their number is limited, so tell
+-- | The first 100,000 labels live as long as the process. A later one that holds
+-- nothing may give way once 200,000 exist, so make it where it is used. Tell
 -- apart many arrays of one kind by 'withKey'.
 makeLabel :: String -> Label
 makeLabel text = Label (unsafeDupablePerformIO (intern text)) 0
