@@ -210,7 +210,7 @@ impl<'a> MemorySketch<'a> {
 
     fn mark(&mut self, time: u64, name: &str, catalogue: &mut Catalogue) {
         let is_landmark =
-            self.marks_seen < FIRST_LANDMARKS || self.marks_seen % self.mark_stride == 0;
+            self.marks_seen < FIRST_LANDMARKS || self.marks_seen.is_multiple_of(self.mark_stride);
         self.marks_seen += 1;
         if !is_landmark {
             return self.marks.add(Occurrence::at(time, 0, EMPTY));
