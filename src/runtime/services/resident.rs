@@ -243,7 +243,7 @@ fn collected(collection: Collection) {
     }
     if !HASKELL_HAS_EXITED.load(Relaxed) {
         poll();
-    } else if UNAVAILABLE.load(Relaxed) & 1 << ResidentPart::GhcLive as usize != 0 {
+    } else if UNAVAILABLE.load(Relaxed) & (1 << ResidentPart::GhcLive as usize) != 0 {
         // This one, at shutdown, is the program's first.
         sample();
     }

@@ -86,8 +86,10 @@ impl SmapsParser {
             None if start == GHC_HEAP => RegionOwner::Ghc,
             None if is_adjacent && matches!(self.open.owner, RegionOwner::Ghc) => RegionOwner::Ghc,
             // Full heaps leave nothing reserved, and neighbours become one mapping.
-            None if start % ARENA_HEAP == 0 && end % ARENA_HEAP == 0 => RegionOwner::Arena,
-            None if start % ARENA_HEAP == 0 => RegionOwner::MaybeArena,
+            None if start.is_multiple_of(ARENA_HEAP) && end.is_multiple_of(ARENA_HEAP) => {
+                RegionOwner::Arena
+            }
+            None if start.is_multiple_of(ARENA_HEAP) => RegionOwner::MaybeArena,
             None => RegionOwner::Unnamed,
         };
         self.close();

@@ -45,7 +45,7 @@ impl Resident {
     }
 
     fn note_major_gc(&mut self, time: u64) {
-        if self.survival.major_gcs() % (1 << self.halvings) == 0 {
+        if self.survival.major_gcs().is_multiple_of(1 << self.halvings) {
             self.major_gcs.push(time);
         }
         if self.major_gcs.len() == MOST_MAJOR_GCS {

@@ -80,7 +80,7 @@ impl Parts {
     fn add(&mut self, point: Breakdown) {
         self.first.get_or_insert(point);
         self.last = Some(point);
-        let begins_a_run = self.count % (1 << self.halvings) == 0;
+        let begins_a_run = self.count.is_multiple_of(1 << self.halvings);
         self.count += 1;
         match self.highest.last_mut() {
             Some(highest) if !begins_a_run => *highest = higher(*highest, point),
