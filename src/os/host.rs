@@ -17,6 +17,14 @@ pub fn global_symbol(name: &CStr) -> Option<*const c_void> {
     symbol(libc::RTLD_DEFAULT, name)
 }
 
+/// The program's first definition of `name`. Unlike [`global_symbol`], it does not begin with this
+/// image when that was linked with `-Bsymbolic`, as GHC's libraries are.
+pub fn programs_symbol(name: &CStr) -> Option<*const c_void> {
+    // SAFETY: a null name gives the program's own handle, and loads nothing.
+    let program = unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) };
+    symbol(program, name)
+}
+
 /// The first definition of `name` that comes after this image.
 pub fn later_symbol(name: &CStr) -> Option<*const c_void> {
     symbol(libc::RTLD_NEXT, name)

@@ -135,7 +135,12 @@ pub fn is_loaded(file_name: &CStr) -> bool {
 
 /// Makes `dlclose` leave this code in place, for our threads, handlers and exit hook.
 pub fn pin() {
-    if let Some(name) = own_shared_object() {
+    pin_at(own_address());
+}
+
+/// Makes `dlclose` leave in place the image that holds `address`.
+pub fn pin_at(address: usize) {
+    if let Some(name) = shared_object_at(address) {
         let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
         // SAFETY: the object is loaded already, so no code runs.
         unsafe { libc::dlopen(name, flags) };

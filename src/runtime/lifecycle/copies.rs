@@ -114,7 +114,7 @@ pub fn adopt_programs_counters() {
     if !image::in_shared_object() {
         return;
     }
-    let find = |counter| match host::global_symbol(counters::symbol(counter)) {
+    let find = |counter| match host::programs_symbol(counters::symbol(counter)) {
         Some(first) if !image::is_own(first.addr()) => Some(first),
         _ => host::later_symbol(counters::symbol(counter)),
     };
@@ -123,8 +123,8 @@ pub fn adopt_programs_counters() {
     }
     for counter in Counter::ALL {
         if let Some(definition) = find(counter) {
-            // SAFETY: the symbol is an `int64_t` by contract. The loader keeps its image for as
-            // long as ours, since we have looked it up or depend on it.
+            image::pin_at(definition.addr());
+            // SAFETY: the symbol is an `int64_t` by contract, and its image stays loaded.
             counters::adopt(counter, unsafe { &*definition.cast() });
         }
     }
