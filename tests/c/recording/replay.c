@@ -15,12 +15,14 @@ static void churn(unsigned seed, int calls) {
     const void *address = AT(rand_r(&seed) % 200 * 4096);
     int64_t bytes = rand_r(&seed) % 100000 - 100;
     int choice = rand_r(&seed) % 1000;
+    /* A key has one label and site, since a report gives an array its first ones and the ledger does not. */
+    int key = choice % 7;
     accmon_pool_t pool = accmon_pool(name);
     if (choice < 250)
       accmon_remote_memory_alloc_labelled(name, address, bytes, label);
     else if (choice < 450)
-      accmon_pool_alloc_from(pool, address, bytes, accmon_label(label), accmon_site("M.hs", choice % 3, "f", NULL),
-                             choice % 7, 0);
+      accmon_pool_alloc_from(pool, address, bytes, accmon_label(key ? labels[key % 4] : label),
+                             accmon_site("M.hs", (key ? key : choice) % 3, "f", NULL), key, 0);
     else if (choice < 750)
       accmon_remote_memory_free(name, address);
     else if (choice < 900)
