@@ -55,7 +55,7 @@ unsafe extern "C" fn notify(_: *mut c_void, domain: u32, id: u32, data: *const c
             Notice::GaveUp(message) => {
                 close().then(|| tracer.finish())?;
                 let message = Printable(message.to_str().unwrap_or_default());
-                let cause = format_args!("CUPTI stopped after a fatal error: {message}");
+                let cause = format!("CUPTI stopped after a fatal error: {message}");
                 say(format_args!("{SETTING}: {cause}"));
                 report_unavailable(tracer.sink, &cause);
             }
