@@ -84,7 +84,7 @@ impl Device {
         })
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<FoundCounter> {
+    pub(super) fn find(&self, name: &str, defers_checks: bool) -> Result<FoundCounter> {
         if let Some(found) = self.find_plain(name) {
             return Ok(found);
         }
@@ -97,6 +97,9 @@ impl Device {
                 || claim == Claim::IfListed && is_well_known(self.all_vendors, name)
             {
                 continue;
+            }
+            if defers_checks && claim == Claim::Provisional {
+                return Ok(FoundCounter::Provisional(place));
             }
             match back_end.profiler_counters() {
                 Ok(counters) => match DeviceCounter::position(counters, name) {

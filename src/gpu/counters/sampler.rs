@@ -179,7 +179,7 @@ impl Sampler {
                 .as_deref()
                 .is_none_or(|name| name == device.name())
         });
-        let mut set = Set::empty(device);
+        let mut set = Set::checked_at_start(device);
         for text in usual.chain(sections.map(|section| section.set.as_str())) {
             for item in parse_set(text).unwrap_or_default() {
                 let is_repeat = set.formula(item.name.text).is_some();

@@ -39,6 +39,8 @@ impl Formula {
 pub struct Set {
     pub device: &'static Device,
     pub formulas: Vec<Formula>,
+    /// Names that can be checked at the start are left until then.
+    defers_checks: bool,
 }
 
 impl Set {
@@ -46,6 +48,16 @@ impl Set {
         Self {
             device,
             formulas: Vec::new(),
+            defers_checks: false,
+        }
+    }
+
+    /// For a thread of ours. Listing a profiler's counters begins its set-up, which crashes if the
+    /// program exits meanwhile, and only a start holds the exit back.
+    pub fn checked_at_start(device: &'static Device) -> Self {
+        Self {
+            defers_checks: true,
+            ..Self::empty(device)
         }
     }
 
@@ -142,7 +154,7 @@ impl Set {
                 pace,
             })
         };
-        let (counter, back_end) = match self.device.find(name)? {
+        let (counter, back_end) = match self.device.find(name, self.defers_checks)? {
             FoundCounter::Listed(counter, back_end) => (counter, back_end),
             FoundCounter::Provisional(back_end) => {
                 into.push(input(back_end, name, Pace::Profiler));
@@ -155,8 +167,12 @@ impl Set {
             }
             CounterKind::Constant(value) => into.push(ExpressionStep::Number(value)),
             CounterKind::Derived(definition) => {
+                let alone = Self {
+                    formulas: Vec::new(),
+                    ..*self
+                };
                 for item in parse_set(definition)? {
-                    (Self::empty(self.device).expand(&item.steps, into)).map_err(|it| it.0)?;
+                    (alone.expand(&item.steps, into)).map_err(|it| it.0)?;
                 }
             }
         }
