@@ -19,6 +19,8 @@ struct Evicted {
 struct PoolKeys {
     live: FxHashMap<Address, (u64, HolderId)>,
     evicted: FxHashMap<u64, Evicted>,
+    /// Keys are often serial numbers, so this spares most new arrays a look at `evicted`.
+    highest_evicted: u64,
 }
 
 #[derive(Default)]
@@ -112,7 +114,7 @@ impl Arrays {
         key: u64,
     ) {
         let keys = slot(&mut self.pools, names.holder(*holder).pool.index());
-        if !keys.evicted.is_empty()
+        if key <= keys.highest_evicted
             && let Some(earlier) = keys.evicted.remove(&key)
             && earlier.holder != *holder
         {
@@ -143,7 +145,9 @@ impl Arrays {
 
     fn remember(&mut self, names: &Names, array: Evicted) {
         let holder = array.holder;
-        let evicted = &mut self.pools[names.holder(holder).pool.index()].evicted;
+        let keys = &mut self.pools[names.holder(holder).pool.index()];
+        keys.highest_evicted = keys.highest_evicted.max(self.key);
+        let evicted = &mut keys.evicted;
         evicted.insert(self.key, array);
         if evicted.len() > MOST_DORMANT {
             let mut arrays: Vec<_> = evicted.drain().collect();

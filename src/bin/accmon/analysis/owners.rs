@@ -100,14 +100,14 @@ impl Owners {
 
     /// Adds an allocation to the owner's history, if it is large enough to have one.
     #[inline(always)]
-    pub fn record(&mut self, id: HolderId, step: Step, now: &Stamp) {
+    pub fn record(&mut self, id: HolderId, step: Step, now: impl Fn() -> Stamp) {
         let number = self.number(id);
         match &mut self.list[number].trend.history {
             Some(history) => history.add(step, now),
             none => {
                 let least = HISTORY_FROM_BYTES << (self.histories / HISTORIES_A_DOUBLING).min(40);
                 if step.bytes_before.saturating_add(step.bytes) >= least {
-                    none.insert(Box::new(History::new(*now))).add(step, now);
+                    none.insert(Box::new(History::new(now()))).add(step, now);
                     self.histories += 1;
                 }
             }

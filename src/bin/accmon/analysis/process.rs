@@ -93,7 +93,10 @@ impl Process {
             _ => {}
         }
         let change = self.replay.apply(time, event)?;
-        self.resident.apply(names, time, event);
+        if change.is_none() || self.resident.survival.is_haskell() {
+            // A copy, so that the common path need not keep the event in memory.
+            self.resident.apply(names, time, &{ *event });
+        }
         let Some(change) = change else {
             self.note(names, time, event);
             return Ok(None);

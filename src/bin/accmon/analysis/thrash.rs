@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use accmon::internal::model::{Address, Event, HolderId, TextId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrays::{HolderSet, MOST_DORMANT};
 use super::replay::{Change, Replay};
@@ -27,7 +27,6 @@ pub struct Travels {
     pub resent_bytes: u64,
     absence: Option<Absence>,
     thrashes: bool,
-    is_many: bool,
     evicted_at: u64,
 }
 
@@ -51,6 +50,11 @@ pub struct Evictions {
     arrays: FxHashMap<Identity, Travels>,
     /// Where blocks with no key were evicted from. A block that appears there may be the same one.
     vacated: FxHashMap<Address, Return>,
+    /// The labels, and the sizes as powers of two, that have been seen to cover many blocks.
+    crowds: FxHashSet<(TextId, u32)>,
+    /// These spare most allocations a look at `arrays`.
+    has_labels: bool,
+    highest_key: u64,
     holders: HolderSet,
     room: Room,
     /// The highest level since the room's last moment.
@@ -79,12 +83,16 @@ impl Evictions {
         let level = replay.pools[change.pool.index()].level.now.bytes;
         let mut returned = None;
         match *event {
-            Event::Alloc { address, .. }
-                if !(self.arrays.is_empty() && self.vacated.is_empty()) =>
-            {
-                returned = self.arrive(names, change, address, key, level - change.bytes);
+            Event::Alloc { address, .. } => {
+                let is_known = match key {
+                    0 => self.has_labels,
+                    key => key <= self.highest_key,
+                };
+                if is_known || !self.vacated.is_empty() {
+                    returned = self.arrive(names, change, address, key, level - change.bytes);
+                }
             }
-            Event::Free { .. } if key != 0 && !self.arrays.is_empty() => self.die(key),
+            Event::Free { .. } if key != 0 && self.returns > 0 => self.die(key),
             Event::Evict { address, .. } => self.evict(names, replay, change, address, key),
             _ => {}
         }
@@ -102,9 +110,7 @@ impl Evictions {
     ) -> Option<Return> {
         let identity = identify(names, change.holder, change.bytes, key);
         let array = identity.and_then(|identity| self.arrays.get_mut(&identity));
-        let Some((absence, array)) = array
-            .filter(|array| !array.is_many)
-            .and_then(|array| Some((array.absence.take()?, array)))
+        let Some((absence, array)) = array.and_then(|array| Some((array.absence.take()?, array)))
         else {
             return self.vacated.remove(&address);
         };
@@ -159,13 +165,25 @@ impl Evictions {
         let Some(identity) = identify(names, holder, bytes, key) else {
             return self.anonymous += 1;
         };
-        let array = self.arrays.entry(identity).or_default();
-        if key == 0 {
+        if let Identity::LabelAndSize(label, _) = identity {
             let others = replay.holders[holder.index()].level.now;
-            array.is_many |=
-                array.absence.is_some() || others.blocks > 0 && others.bytes >= bytes / 2;
-            self.ambiguous += u64::from(array.is_many);
+            let is_many = others.blocks > 0 && others.bytes >= bytes / 2
+                || self
+                    .arrays
+                    .get(&identity)
+                    .is_some_and(|array| array.absence.is_some());
+            let crowd = (label, bytes.max(1).ilog2());
+            if is_many && self.crowds.len() < MOST_DORMANT {
+                self.crowds.insert(crowd);
+            }
+            if is_many || self.crowds.contains(&crowd) {
+                self.arrays.remove(&identity);
+                return self.ambiguous += 1;
+            }
         }
+        self.has_labels |= key == 0;
+        self.highest_key = self.highest_key.max(key);
+        let array = self.arrays.entry(identity).or_default();
         array.thrashes |= array.returns > 0;
         array.evictions += 1;
         array.absence = Some(Absence {
@@ -197,9 +215,7 @@ impl Evictions {
     }
 
     pub fn thrashing(&self) -> impl Iterator<Item = (&Identity, &Travels)> {
-        self.arrays
-            .iter()
-            .filter(|(_, array)| array.thrashes && !array.is_many)
+        self.arrays.iter().filter(|(_, array)| array.thrashes)
     }
 
     /// The size at which the pool could have kept every array that came back.

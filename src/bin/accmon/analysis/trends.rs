@@ -128,18 +128,22 @@ impl Trends {
                 ..step
             }
         };
-        let now = self.stamp(pool, time);
+        let PoolTrend { trend, work, .. } = &mut self.pools[pool.index()];
+        let now = || Stamp {
+            time,
+            pool: *work,
+            process: self.work,
+            activities: self.activities,
+        };
         let own = step(&self.owners.of(holder).trend);
-        self.owners.record(holder, own, &now);
-        let trend = &mut self.pools[pool.index()].trend;
+        self.owners.record(holder, own, now);
         let whole = step(trend);
         let history = trend
             .history
-            .get_or_insert_with(|| Box::new(History::new(now)));
-        history.add(whole, &now);
+            .get_or_insert_with(|| Box::new(History::new(now())));
+        history.add(whole, now);
     }
 
-    #[inline(always)]
     fn stamp(&self, pool: PoolId, time: u64) -> Stamp {
         Stamp {
             time,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::tables::{Table, headline, tables};
-use crate::analysis::findings::{Finding, counted, findings};
+use crate::analysis::findings::{Finding, Kind, counted, findings};
 use crate::analysis::summary::Summary;
 
 pub const MOST_CULPRITS: usize = 8;
@@ -14,6 +14,8 @@ const WIDEST_COLUMN: usize = 44;
 
 /// With the two lines that `accmon run` adds, and a prompt, a summary fits a screen of 24.
 const SUMMARY_LINES: usize = 21;
+/// So many sentences of advice are always in it.
+const MOST_ADVICE: usize = 2;
 const SCREEN_COLUMNS: usize = 120;
 
 pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
@@ -33,9 +35,16 @@ pub fn write_findings(out: &mut dyn Write, summary: &Summary) -> io::Result<()> 
     let mut shown = full.unwrap_or_else(|| findings(summary, FEWEST_CULPRITS));
     let all = shown.len();
     if !fits(&shown) {
-        // Notes say how to read the rest, so they may take the room that is left.
-        let (mut left, mut is_full) = (room - 1, false);
+        let is_advice = |finding: &Finding| finding.kind == Kind::Advice;
+        let advice = shown.iter().filter(|it| is_advice(it)).take(MOST_ADVICE);
+        let (mut left, mut is_full) = (room - 1 - advice.map(height).sum::<usize>(), false);
+        let mut advised = 0;
         shown.retain(|finding| {
+            if is_advice(finding) && advised < MOST_ADVICE {
+                advised += 1;
+                return true;
+            }
+            // Once one does not fit, only bare sentences may take the room that is left.
             let is_shown = height(finding) <= left && (!is_full || finding.rows.is_empty());
             is_full |= !is_shown;
             left -= if is_shown { height(finding) } else { 0 };

@@ -42,6 +42,8 @@ pub enum Kind {
     AtExit,
     Device,
     Gpu,
+    /// How to read the figures, or to get better names.
+    Advice,
     Note,
 }
 
@@ -94,7 +96,7 @@ pub fn counted(count: impl TryInto<i64>, noun: &str) -> String {
 pub fn owner(label: &str, site: Option<CallSite>) -> String {
     match site {
         Some(site) if label == UNLABELLED => site.to_string(),
-        Some(site) if label == site.function => format!(
+        Some(site) if !site.function.is_empty() && label.starts_with(site.function) => format!(
             "{} at {}",
             Printable(label),
             CallSite {
@@ -197,8 +199,12 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
     findings.accounts(summary);
     findings.mistakes(summary);
     findings.whole_run(summary);
+    if summary.snapshot.pools.iter().any(|pool| pool.is_estimated) {
+        let text = "Figures marked ~ are estimates from samples; --heap=exact follows every block.";
+        findings.say(Kind::Advice, text.into());
+    }
     for sentence in advice(std::mem::take(&mut findings.stacks)) {
-        findings.say(Kind::Note, sentence.into());
+        findings.say(Kind::Advice, sentence.into());
     }
     let minor = minor_pools(summary);
     findings.list.sort_by_key(|finding| {

@@ -171,13 +171,6 @@ impl Findings {
             let text = format!("{device} {what} is unavailable: {cause}");
             self.say(Kind::Note, text.trim_start().into());
         }
-        if summary.snapshot.pools.iter().any(|pool| pool.is_estimated) {
-            self.say(
-                Kind::Note,
-                "Figures marked ~ are estimates from samples; --heap=exact follows every block."
-                    .into(),
-            );
-        }
         if summary.omitted_from_tables > 0 {
             let events = counted(summary.omitted_from_tables, "event");
             self.say(

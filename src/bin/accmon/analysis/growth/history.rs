@@ -7,6 +7,8 @@
 use super::work::Stamp;
 
 const MOST_STRETCHES: usize = 64;
+/// In a stretch of so many allocations, the end need not be stamped at each.
+const LONG_STRETCH: u64 = 512;
 const MOST_AFTER_MERGING: usize = 48;
 
 /// One allocation.
@@ -36,11 +38,10 @@ pub struct Stretch {
 impl Stretch {
     /// Nearly everything was freed between the two. Joining them would hide how high this stayed.
     #[inline(always)]
-    fn collapses_to(&self, later: &Self) -> bool {
-        later.high < self.low / 16
+    fn collapses_to(&self, later_high: i64) -> bool {
+        later_high < self.low / 16
     }
 
-    #[inline(always)]
     fn absorb(&mut self, later: &Self) {
         if later.low < self.low {
             (self.low, self.blocks_at_low) = (later.low, later.blocks_at_low);
@@ -75,7 +76,29 @@ impl History {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, step: Step, now: &Stamp) {
+    pub fn add(&mut self, step: Step, now: impl Fn() -> Stamp) {
+        let high = step.bytes_before.saturating_add(step.bytes);
+        let has_room = |open: &&mut Stretch| {
+            open.allocations < self.full.0 && open.bytes < self.full.1 && !open.collapses_to(high)
+        };
+        let Some(open) = self.stretches.last_mut().filter(has_room) else {
+            return self.push(step, &now());
+        };
+        if step.bytes_before < open.low {
+            (open.low, open.blocks_at_low) = (step.bytes_before, step.blocks_before);
+        }
+        open.allocations += 1;
+        open.bytes = open.bytes.saturating_add(step.bytes as u64);
+        if high > open.high {
+            (open.high, open.blocks_at_high) = (high, step.blocks_before.saturating_add(1));
+            open.end = now();
+        } else if self.full.0 < LONG_STRETCH || open.allocations % 16 == 0 {
+            open.end = now();
+        }
+    }
+
+    #[cold]
+    fn push(&mut self, step: Step, now: &Stamp) {
         let stretch = Stretch {
             low: step.bytes_before,
             blocks_at_low: step.blocks_before,
@@ -86,20 +109,6 @@ impl History {
             begin_ns: now.time,
             end: *now,
         };
-        match self.stretches.last_mut() {
-            Some(open)
-                if open.allocations < self.full.0
-                    && open.bytes < self.full.1
-                    && !open.collapses_to(&stretch) =>
-            {
-                open.absorb(&stretch);
-            }
-            _ => self.push(stretch),
-        }
-    }
-
-    #[cold]
-    fn push(&mut self, stretch: Stretch) {
         if self.stretches.len() == MOST_STRETCHES {
             self.merge();
         }
@@ -117,7 +126,7 @@ impl History {
             self.stretches.dedup_by(|later, kept| {
                 let fits = kept.allocations + later.allocations <= allocations / shares
                     && kept.bytes.saturating_add(later.bytes) <= bytes / shares
-                    && (shares < 8 || !kept.collapses_to(later));
+                    && (shares < 8 || !kept.collapses_to(later.high));
                 if fits {
                     kept.absorb(later);
                 }
