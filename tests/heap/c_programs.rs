@@ -288,3 +288,19 @@ fn a_program_that_runs_out_of_memory_goes_on() {
     record(&folder, "--heap=exact", &unlinked(), &["out_of_memory"]).ok();
     assert!(Folded::at_end(&folder).under(&["out_of_memory"]) > 100 << 20);
 }
+
+/// With glibc 2.39, following them recurses without end.
+#[test]
+fn the_loaders_own_calls_are_not_followed() {
+    let flags = ["-shared", "-fPIC", "-DNAME=f", "-DBYTES=1"];
+    let (folder, plugin) = (Folder::new(), build("plugin.c", "slotted", &flags));
+    let copies: Vec<_> = (0..40).map(|number| format!("./{number}.so")).collect();
+    let mut arguments = vec!["many_plugins"];
+    for copy in &copies {
+        std::fs::copy(&plugin, folder.path(copy)).unwrap();
+        arguments.push(copy);
+    }
+    let program = build("unlinked.c", "no-pie", &["-fno-pie", "-no-pie"]);
+    record(&folder, "--heap=exact", &program, &arguments).ok();
+    Folded::at_end(&folder).assert_holds(&[("on_load", 40 * 77), ("malloc", 1001 + 40 * 77)]);
+}

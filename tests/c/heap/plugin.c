@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 static void *volatile kept;
+_Thread_local int needs_a_slot;
 
 __attribute__((constructor)) static void on_load(void) { kept = malloc(77); }
 

@@ -204,3 +204,14 @@ CASE(out_of_memory) {
   by_strdup();
   grown();
 }
+
+/* In a program at a fixed address, taking malloc's address makes the loader call it as we do. */
+CASE(many_plugins) {
+  void *(*volatile allocate)(size_t) = malloc;
+  void *(*volatile reallocate)(void *, size_t) = realloc;
+  for (char **path = arguments; *path; path++) {
+    CHECK(dlopen(*path, RTLD_LAZY));
+    free(reallocate(allocate(1), 2));
+  }
+  by_malloc();
+}

@@ -1,5 +1,6 @@
 //! Following the C heap into the pool `malloc`, when `ACCMON_HEAP` asks.
 
+mod loader_calls;
 mod malloc;
 mod mmap;
 
@@ -68,6 +69,7 @@ fn start(mode: HeapMode) -> Result<(), &'static str> {
     const REFUSED: &str = "the program is statically linked, does not use glibc, or forbids \
         changes to its tables of functions";
     let blocks = FollowedBlocks::new().ok_or(NO_MEMORY)?;
+    loader_calls::find_loader();
     malloc::install().then_some(()).ok_or(REFUSED)?;
     (malloc::is_in_use().then_some(())).ok_or("the program has its own allocator")?;
     mmap::install().then_some(()).ok_or(REFUSED)?;
@@ -156,7 +158,7 @@ macro_rules! replacements {
             };
             crate::sources::heap::redirect::redirect(super::C_LIBRARY, &[$((
                 name(concat!(stringify!($name), "\0")),
-                $name as *const () as usize,
+                super::loader_calls::entry!($name, original::$name),
                 &original::$name,
             )),*])
         }
