@@ -84,7 +84,8 @@ fn mapped(registers: &Registers, range: Range<usize>, is_memory: bool) {
         let holder = is_memory.then(|| Some(OwnWork::begin()?.capture(registers)));
         let mut change = Change::begin()?;
         change.remove(range.clone());
-        Some(change.add(range, holder??))
+        change.add(range, holder??);
+        Some(())
     });
 }
 

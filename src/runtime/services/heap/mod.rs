@@ -146,8 +146,8 @@ macro_rules! replacements {
 
         $(unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             let address = original::$name.load(portable_atomic::Ordering::Relaxed);
-            // SAFETY: the original has this signature, and was stored before anything could call this.
             let $name: unsafe extern "C" fn($($type),*) $(-> $result)? =
+                // SAFETY: the original has this signature, and was stored before anything could call this.
                 unsafe { std::mem::transmute::<usize, _>(address) };
             $body
         })*
