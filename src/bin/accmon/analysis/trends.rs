@@ -8,6 +8,8 @@ use super::replay::{Amount, Change, is_half_of_a_level, slot};
 use super::thrash::Return;
 use crate::read::Names;
 
+const SHORTEST_PAUSE_NS: u64 = 200_000;
+
 #[derive(Default)]
 struct PoolTrend {
     trend: Trend,
@@ -24,6 +26,8 @@ pub struct Trends {
     pools: Vec<PoolTrend>,
     work: Work,
     pub activities: u64,
+    pauses: u64,
+    last_allocation: u64,
     /// While the recording restates what is live, which is none of the program's doing.
     pub is_paused: bool,
 }
@@ -101,6 +105,8 @@ impl Trends {
             bytes,
             ..
         } = change;
+        let waited = time.saturating_sub(std::mem::replace(&mut self.last_allocation, time));
+        self.pauses += u64::from(waited >= SHORTEST_PAUSE_NS);
         let replaced = self.pools[pool.index()].replaced_total.take();
         let kept = replaced.unwrap_or(0).min(bytes);
         let total = &mut self.owners.of(holder).total_bytes;
@@ -134,6 +140,7 @@ impl Trends {
             pool: *work,
             process: self.work,
             activities: self.activities,
+            pauses: self.pauses,
         };
         let own = step(&self.owners.of(holder).trend);
         self.owners.record(holder, own, now);
@@ -150,6 +157,7 @@ impl Trends {
             pool: self.pools[pool.index()].work,
             process: self.work,
             activities: self.activities,
+            pauses: self.pauses,
         }
     }
 

@@ -9,6 +9,8 @@ use super::work::{Flow, Scope, Stamp};
 const SUBSTANTIAL_BYTES: f64 = (512 << 10) as f64;
 /// Less time than this may be the scheduler's doing.
 const NOTICEABLE_NS: f64 = 50e6;
+/// And so may fewer pauses than this.
+const FEWEST_PAUSES: u64 = 6;
 
 pub fn has_stopped(history: &History, climb: &Climb, end: &Stamp) -> bool {
     let stretches = history.stretches();
@@ -47,6 +49,12 @@ impl Sequel<'_> {
         (self.end.work(scope).allocated).since(&self.top.end.work(scope).allocated)
     }
 
+    /// Whether the climb's length in time is the program's own doing.
+    fn was_paced(&self) -> bool {
+        self.climb_ns > NOTICEABLE_NS
+            && self.top.end.pauses - self.first.end.pauses >= FEWEST_PAUSES
+    }
+
     /// What the climb gained with each allocation.
     fn step_bytes(&self) -> f64 {
         let allocations = self.during.iter().map(|stretch| stretch.allocations);
@@ -75,12 +83,13 @@ impl Sequel<'_> {
         let earlier = (self.top.end.process.allocated).since(&self.first.end.process.allocated);
         let is_paced = self.rest_ns / later > (20.0 * self.climb_ns / earlier.blocks).max(200e3);
         self.rest_ns > (3.0 * self.climb_ns).max(NOTICEABLE_NS)
-            && (later >= 8.0 && is_paced || activities >= 8.max(earlier_activities))
+            && (self.end.pauses - self.top.end.pauses >= FEWEST_PAUSES && is_paced
+                || activities >= 8.max(earlier_activities))
     }
 
     /// By the clock, what followed was only an ending.
     fn is_brief(&self) -> bool {
-        self.climb_ns > NOTICEABLE_NS && self.rest_ns < self.climb_ns / 8.0
+        self.was_paced() && self.rest_ns < self.climb_ns / 8.0
     }
 
     /// The program did enough further work for a leak to have shown itself again.
@@ -93,7 +102,7 @@ impl Sequel<'_> {
         );
         let later = self.allocated_later(scope);
         let size = later.typical_bytes();
-        let is_lasting = self.climb_ns > NOTICEABLE_NS && self.rest_ns > 2.0 * self.climb_ns;
+        let is_lasting = self.was_paced() && self.rest_ns > 2.0 * self.climb_ns;
         let is_small = size < SUBSTANTIAL_BYTES
             && (size < lately.typical_bytes() / 8.0
                 || self.is_brief()
@@ -116,7 +125,7 @@ impl Sequel<'_> {
     /// The program left this pool alone, and for a long time did real work in others.
     fn moves_on(&self) -> bool {
         let later = self.allocated_later(Scope::Process);
-        self.climb_ns > NOTICEABLE_NS
+        self.was_paced()
             && self.rest_ns > self.climb_ns * (2.5 * self.climb.longest_wait).max(0.5)
             && later.blocks >= 8.0
             && later.typical_bytes() >= SUBSTANTIAL_BYTES

@@ -70,6 +70,8 @@ pub struct Stamp {
     pub process: Work,
     /// Kernels, zones, marks and frames: work that allocates nothing.
     pub activities: u64,
+    /// Waits between allocations. A busy machine causes a few long ones, and a paced program many.
+    pub pauses: u64,
 }
 
 /// Whose work a level is measured against.
