@@ -55,6 +55,8 @@ pub struct Analysis {
     sharing: Sharing,
     misuses: Vec<Misuse>,
     kernels: Timings,
+    /// For each process. Reports of version 1 have always listed copies among the kernels.
+    is_version_1: Vec<bool>,
     zones: Timings,
 }
 
@@ -146,6 +148,7 @@ impl Analysis {
             pools: JointPools::of_processes(headers.len()),
             sharing: Sharing::among(&parents),
             parents,
+            is_version_1: headers.iter().map(|it| it.layout.is_none()).collect(),
             ..Self::default()
         }
     }
@@ -266,7 +269,7 @@ impl Analysis {
             } => {
                 let end = start.saturating_add(duration).saturating_sub(origin);
                 process.end_ns = process.end_ns.max(end);
-                if kind != GpuWorkKind::Copy {
+                if kind != GpuWorkKind::Copy || self.is_version_1[index] {
                     self.kernels.add(names.text(name), duration, weight);
                 }
             }
