@@ -12,7 +12,7 @@ use crate::ledger::Origin;
 use crate::model::limits;
 use crate::os::c_text::CText;
 use crate::runtime::boundary::with_monitor;
-use crate::runtime::services::accelerate::naming::Scope;
+use crate::runtime::services::accelerate::naming::RunScope;
 use crate::runtime::services::accelerate::{self, with_naming, with_tables};
 
 fn pack(origin: Origin) -> u64 {
@@ -52,13 +52,13 @@ pub extern "C" fn accmon_accelerate_enter(line: u32, task: u64) -> u64 {
 /// For `accmon init`: puts a thread in a scope, or with 0 in none. Returns the one that it was in.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_switch(scope: u64, task: u64) -> u64 {
-    with_naming(|naming| naming.switch(task, Scope(scope)).0)
+    with_naming(|naming| naming.switch(task, RunScope(scope)).0)
 }
 
 /// For `accmon init`: the label and site of a scope, as `accmon_thread_label` returns them.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_label_of(scope: u64) -> u64 {
-    pack(with_naming(|naming| naming.origin_of(Scope(scope))))
+    pack(with_naming(|naming| naming.origin_of(RunScope(scope))))
 }
 
 /// For `accmon init`: the origin of a new array of `count` scalars, or of an unknown number if that

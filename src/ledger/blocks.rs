@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::shard::{
     Block, HOLDER_BITS, HUGE, LockedShard, Shard, holder_in, is_plain, pack, plain_block,
 };
-use super::table::{Fit, Slot, Table, mix};
+use super::table::{BlockTable, Fit, Slot, mix};
 use crate::model::Address;
 use crate::os::lock::SpinLock;
 use crate::os::memory::prefetch_to_write;
@@ -85,7 +85,7 @@ pub struct Blocks {
 impl Blocks {
     pub const fn new() -> Self {
         Self {
-            first: LockedShard::new(Table::new()),
+            first: LockedShard::new(BlockTable::new()),
             others: Vec::new(),
             len: 0,
             split_from: 2 * SPLIT_AT,
@@ -146,19 +146,19 @@ impl Blocks {
     }
 
     #[inline(always)]
-    fn table_mut(&mut self, number: usize) -> &mut Table {
+    fn table_mut(&mut self, number: usize) -> &mut BlockTable {
         let other = self.others.get_mut(number.wrapping_sub(1));
         other.unwrap_or(&mut self.first).table()
     }
 
     #[inline(always)]
-    fn table_for(&mut self, address: u64) -> &mut Table {
+    fn table_for(&mut self, address: u64) -> &mut BlockTable {
         self.table_mut(self.table_number(region(address)))
     }
 
     /// [`Self::table_for`], which also prefetches if the pool is large.
     #[inline(always)]
-    fn approach(&mut self, address: u64, direction: Direction) -> &mut Table {
+    fn approach(&mut self, address: u64, direction: Direction) -> &mut BlockTable {
         if self.others.is_empty() {
             self.first.table()
         } else {
@@ -167,7 +167,7 @@ impl Blocks {
     }
 
     #[inline(never)]
-    fn approach_among_many(&mut self, address: u64, direction: Direction) -> &mut Table {
+    fn approach_among_many(&mut self, address: u64, direction: Direction) -> &mut BlockTable {
         const STEPS_AHEAD: u64 = 8;
         if let Some(step) = self.strides[direction as usize].even_step_to(address) {
             let upcoming = address.wrapping_add(step.wrapping_mul(STEPS_AHEAD));
@@ -314,11 +314,11 @@ impl Blocks {
         let old = self.table_mut(new & mask >> 1);
         let moves = |slot: &Slot| region(slot.address) as usize & mask == new;
         let moving = old.iter().filter(moves).count();
-        let mut moved = Table::new();
+        let mut moved = BlockTable::new();
         if moving > 0 {
-            moved = Table::holding(moving, old.iter().filter(moves), Fit::Snug)?;
+            moved = BlockTable::holding(moving, old.iter().filter(moves), Fit::Snug)?;
             let staying = old.iter().filter(|slot| !moves(slot));
-            *old = Table::holding(old.len() - moving, staying, Fit::Snug)?;
+            *old = BlockTable::holding(old.len() - moving, staying, Fit::Snug)?;
         }
         self.others.push(LockedShard::new(moved));
         self.set_thresholds();
@@ -332,7 +332,7 @@ impl Blocks {
         let merged = {
             let (kept, leaving) = (self.shard(into).try_lock()?, self.shard(last).try_lock()?);
             let blocks = kept.table.iter().chain(leaving.table.iter());
-            Table::holding(kept.table.len() + leaving.table.len(), blocks, Fit::Snug)?
+            BlockTable::holding(kept.table.len() + leaving.table.len(), blocks, Fit::Snug)?
         };
         *self.table_mut(into) = merged;
         self.others.pop();

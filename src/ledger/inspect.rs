@@ -10,7 +10,7 @@ use std::mem::offset_of;
 use super::names::Text;
 use super::parallel::{self, Delta};
 use super::slots::{Entry, Slots, Tenure};
-use super::{Changes, Holder, Ledger, Pool};
+use super::{Changes, HolderBalance, Ledger, Pool};
 use crate::model::text::UNLABELLED;
 use crate::model::{
     Anomalies, CallSite, Counter, Counters, Holding, PoolSnapshot, Site, Snapshot, limits,
@@ -100,8 +100,8 @@ impl Directory {
             around,
             pools: list!(Pool, pools),
             pool: offsets!(Pool: name, is_estimated, live_bytes, blocks.len, peak_bytes, total_bytes, evictions, evicted_bytes),
-            holders: list!(Holder, holders),
-            holder: offsets!(Holder: pool, origin.label, origin.site, live_bytes, live_blocks),
+            holders: list!(HolderBalance, holders),
+            holder: offsets!(HolderBalance: pool, origin.label, origin.site, live_bytes, live_blocks),
             texts: list!(Text, names.texts),
             text: offsets!(Text: start, length),
             sites: list!(Site, names.sites),

@@ -27,9 +27,9 @@ pub use blocks::Blocks;
 pub use census::{Census, Loan};
 use giving_way::Upkeep;
 pub use lookup::Guesses;
-use names::Names;
-use parallel::Sharing;
-pub use parallel::{Announce, Changes, Place};
+use names::InternedNames;
+use parallel::SharedPools;
+pub use parallel::{Announce, Changes, OnCore};
 pub use reading::Walk;
 pub use shard::Block;
 use slots::Slots;
@@ -100,14 +100,14 @@ impl Default for Pool {
 }
 
 #[derive(Default)]
-struct Holder {
+struct HolderBalance {
     pool: PoolId,
     origin: Origin,
     live_bytes: AtomicU64,
     live_blocks: AtomicU64,
 }
 
-impl Holder {
+impl HolderBalance {
     fn empty(pool: PoolId, origin: Origin) -> Self {
         Self {
             pool,
@@ -133,10 +133,10 @@ pub struct Admission {
 }
 
 pub struct Ledger {
-    pub names: Names,
+    pub names: InternedNames,
     pools: Slots<Pool>,
     pool_ids: FxHashMap<TextId, PoolId>,
-    holders: Slots<Holder>,
+    holders: Slots<HolderBalance>,
     /// Without each pool's unlabelled one.
     holder_ids: FxHashMap<(PoolId, Origin), HolderId>,
     /// Moves on as things are made, and when a census begins. Each thing knows that of its latest use.
@@ -144,7 +144,7 @@ pub struct Ledger {
     upkeep: Upkeep,
     /// The one that is paused between two of its steps.
     census: Option<Census>,
-    sharing: Sharing,
+    sharing: SharedPools,
     open_watches: usize,
     watches_made: u64,
 }
@@ -168,7 +168,7 @@ impl Pool {
 impl Ledger {
     pub const fn new() -> Self {
         Self {
-            names: Names::new(),
+            names: InternedNames::new(),
             pools: Slots::new(limits::POOLS),
             pool_ids: FxHashMap::with_hasher(FxBuildHasher),
             holders: Slots::new(limits::HOLDERS),
@@ -176,7 +176,7 @@ impl Ledger {
             era: 0,
             upkeep: Upkeep::new(),
             census: None,
-            sharing: Sharing::new(),
+            sharing: SharedPools::new(),
             open_watches: 0,
             watches_made: 0,
         }

@@ -67,7 +67,7 @@ pub(super) unsafe fn unbound<T: ?Sized>(part_of_a_text: &T) -> &'static T {
     unsafe { &*std::ptr::from_ref(part_of_a_text) }
 }
 
-pub struct Names {
+pub struct InternedNames {
     pub(super) texts: Slots<Text>,
     /// A key is removed before its text.
     text_ids: FxHashMap<&'static [u8], TextId>,
@@ -77,7 +77,7 @@ pub struct Names {
     site_ids: FxHashMap<Site, SiteId>,
 }
 
-impl Names {
+impl InternedNames {
     pub(super) const fn new() -> Self {
         Self {
             texts: Slots::new(limits::NAMES),

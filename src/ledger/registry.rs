@@ -7,7 +7,7 @@ use std::ffi::CStr;
 use super::giving_way::{Forget, List};
 use super::names::unbound;
 use super::slots::Tenure;
-use super::{Holder, Ledger, Origin, Pool, Refusal};
+use super::{HolderBalance, Ledger, Origin, Pool, Refusal};
 use crate::model::{HolderId, PoolId, Site, SiteId, TextId, limits};
 
 impl Ledger {
@@ -93,7 +93,7 @@ impl Ledger {
         };
         let id = PoolId(self.pools.add(pool, Tenure::Passing, self.era));
         self.pool_ids.insert(name, id);
-        let holder = Holder::empty(id, Origin::default());
+        let holder = HolderBalance::empty(id, Origin::default());
         let unlabelled = HolderId(self.holders.add(holder, Tenure::Lasting, self.era));
         if let Some(pool) = self.pools.used(id.0) {
             pool.value.unlabelled = unlabelled;
@@ -137,7 +137,7 @@ impl Ledger {
         };
         room.inspect_err(|_| self.let_go(origin))?;
         self.pools.add_user(pool.0);
-        let holder = Holder::empty(pool, origin);
+        let holder = HolderBalance::empty(pool, origin);
         let id = HolderId(self.holders.add(holder, Tenure::Passing, self.era));
         self.holder_ids.insert((pool, origin), id);
         Ok(id)

@@ -1,6 +1,6 @@
 //! How a block is packed into a slot, and one table of them as threads share it.
 
-use super::table::{Fit, Slot, Table};
+use super::table::{BlockTable, Fit, Slot};
 use crate::model::{Address, HolderId, limits};
 use crate::os::lock::SpinLock;
 
@@ -28,7 +28,7 @@ pub(super) fn holder_in(value: u64) -> HolderId {
 
 /// A table, with what threads need to share it.
 pub(super) struct Shard {
-    pub table: Table,
+    pub table: BlockTable,
     /// That of the latest event about one of its blocks in a parallel phase.
     pub time: u64,
 }
@@ -80,12 +80,12 @@ impl Shard {
 pub(super) struct LockedShard(pub SpinLock<Shard>);
 
 impl LockedShard {
-    pub const fn new(table: Table) -> Self {
+    pub const fn new(table: BlockTable) -> Self {
         Self(SpinLock::new(Shard { table, time: 0 }))
     }
 
     #[inline(always)]
-    pub fn table(&mut self) -> &mut Table {
+    pub fn table(&mut self) -> &mut BlockTable {
         &mut self.0.get_mut().table
     }
 }

@@ -31,7 +31,7 @@ pub enum Fit {
     Snug,
 }
 
-pub struct Table {
+pub struct BlockTable {
     /// A power of two of them, or none; at least one is vacant.
     slots: Pages<Slot>,
     mask: usize,
@@ -40,7 +40,7 @@ pub struct Table {
     fewest: usize,
 }
 
-impl Table {
+impl BlockTable {
     const SMALLEST: usize = 256;
     /// A sparse table stops being so at this many slots (256 KiB), and never shrinks below it.
     const LARGEST_SPARSE: usize = 16384;

@@ -158,7 +158,7 @@ impl Harness {
         &mut self,
         way: Way,
         pool: PoolId,
-        call: impl FnOnce(&Ledger, Place) -> Option<T>,
+        call: impl FnOnce(&Ledger, OnCore) -> Option<T>,
     ) -> Option<T> {
         let done = match way {
             Way::OnCore(core) => {
@@ -169,7 +169,7 @@ impl Harness {
                 let (cores_in_use, changes) = (0b111, &mut self.cores[core]);
                 call(
                     &self.ledger,
-                    Place {
+                    OnCore {
                         core,
                         cores_in_use,
                         changes,

@@ -24,19 +24,19 @@ const TROUBLE: u8 = 2;
 #[command(name = "accmon", version)]
 enum Command {
     /// Make a cabal project's Accelerate report to the monitor
-    Init(init::Options),
+    Init(init::InitOptions),
     /// Record a program and summarise the recording
-    Run(run::Options),
+    Run(run::RunOptions),
     /// Look at the pools and holders of a running process
-    Top(top::Options),
+    Top(top::TopOptions),
     /// Report on recordings, as text, JSON or HTML
-    Report(report::Options),
+    Report(report::ReportOptions),
     /// Compare two recordings, or two marks in one
-    Diff(diff::Options),
+    Diff(diff::DiffOptions),
     /// Hold recordings to budgets: exit 0 within them, 1 over, 2 for a bad call or file
-    Check(check::Options),
+    Check(check::CheckOptions),
     /// Convert recordings to Chrome trace JSON, for Perfetto
-    Export(export::Options),
+    Export(export::ExportOptions),
     /// Say which GPU back ends are usable here, and why the others are not
     Doctor,
     /// Print a script that completes these commands in a shell

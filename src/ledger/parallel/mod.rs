@@ -19,7 +19,7 @@ pub use changes::Changes;
 pub(super) use changes::Delta;
 use credit::{Account, Grouping};
 use total::SharedTotal;
-pub use working::{Announce, Place};
+pub use working::{Announce, OnCore};
 
 /// Pools that threads can share at once.
 pub(super) const POOLS: usize = 32;
@@ -58,12 +58,12 @@ struct SharedPool {
     accounts: [Padded<Account<AtomicU64>>; CORES + 1],
 }
 
-pub(super) struct Sharing {
+pub(super) struct SharedPools {
     pools: Vec<SharedPool>,
     replaced: usize,
 }
 
-impl Sharing {
+impl SharedPools {
     pub const fn new() -> Self {
         Self {
             pools: Vec::new(),
@@ -89,7 +89,7 @@ impl Ledger {
     }
 
     fn place_among_shared(&mut self, id: PoolId) -> Option<usize> {
-        let Sharing {
+        let SharedPools {
             pools, replaced, ..
         } = &mut self.sharing;
         if let Some(place) = pools.iter().position(|shared| shared.id == id) {

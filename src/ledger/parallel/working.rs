@@ -19,7 +19,7 @@ pub trait Announce {
 }
 
 /// Where a thread is.
-pub struct Place<'a> {
+pub struct OnCore<'a> {
     pub core: usize,
     /// A bit for each.
     pub cores_in_use: u64,
@@ -75,7 +75,7 @@ impl Ledger {
     #[inline(always)]
     pub fn admit_in_parallel(
         &self,
-        at: Place,
+        at: OnCore,
         pool: PoolId,
         address: Address,
         block: Block,
@@ -130,7 +130,7 @@ impl Ledger {
     #[inline(always)]
     pub fn release_in_parallel(
         &self,
-        at: Place,
+        at: OnCore,
         pool: PoolId,
         address: Address,
         mut views: impl Announce,

@@ -27,13 +27,13 @@ static LONG_TURNS_UNTIL: AtomicU64 = AtomicU64::new(0);
 const LONG_TURNS_NS: u64 = 20 * INTERVAL_NS;
 
 /// Samples how long a core's threads work between two hooks.
-pub(super) struct Pace {
+pub(super) struct HookPace {
     hooks: u32,
     left_at: u64,
     short_gaps: u32,
 }
 
-impl Pace {
+impl HookPace {
     pub const UNKNOWN: Self = Self {
         hooks: 0,
         left_at: 0,
@@ -112,7 +112,7 @@ impl Phased for Monitor {
         for (index, core) in cores {
             hooks += core.changes.hooks;
             most_hooks = most_hooks.max(core.changes.hooks);
-            is_flat_out |= std::mem::replace(&mut core.pace, Pace::UNKNOWN).is_flat_out();
+            is_flat_out |= std::mem::replace(&mut core.pace, HookPace::UNKNOWN).is_flat_out();
             // SAFETY: the sections are closed only below.
             unsafe { self.views.take_in(&mut core.writer) };
             changes[index] = Some((index, &mut core.changes));

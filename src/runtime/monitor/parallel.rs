@@ -1,11 +1,11 @@
 //! What the memory hooks do during a parallel phase. `None` means that nothing has changed.
 
 use super::arguments::{Lookup, PoolArgument, Provenance};
-use super::crowding::Pace;
+use super::crowding::HookPace;
 use super::hooks::AllocCall;
 use super::outputs::CoreWriter;
 use super::{Monitor, counters};
-use crate::ledger::{Block, Changes, Guesses, Place};
+use crate::ledger::{Block, Changes, Guesses, OnCore};
 use crate::model::Address;
 use crate::os::lock::Share;
 use crate::os::memory::prefetch_to_write;
@@ -14,7 +14,7 @@ use crate::os::memory::prefetch_to_write;
 pub struct PerCore {
     pub(super) changes: Changes,
     pub(super) writer: CoreWriter,
-    pub(super) pace: Pace,
+    pub(super) pace: HookPace,
     guesses: Guesses,
 }
 
@@ -25,7 +25,7 @@ impl PerCore {
         Self {
             changes: Changes::new(),
             writer: CoreWriter::new(),
-            pace: Pace::UNKNOWN,
+            pace: HookPace::UNKNOWN,
             guesses: Guesses::new(),
         }
     }
@@ -39,7 +39,7 @@ impl PerCore {
 #[inline(always)]
 fn parts<'a>(
     share: &'a mut Share<Monitor>,
-) -> (&'a Monitor, Lookup<'a>, Place<'a>, &'a mut CoreWriter) {
+) -> (&'a Monitor, Lookup<'a>, OnCore<'a>, &'a mut CoreWriter) {
     let (core, cores_in_use) = (share.core, share.cores_in_use);
     let (monitor, own) = share.parts();
     let lookup = Lookup {
@@ -47,7 +47,7 @@ fn parts<'a>(
         local_pool: monitor.local_pool,
         guesses: &mut own.guesses,
     };
-    let place = Place {
+    let place = OnCore {
         core,
         cores_in_use,
         changes: &mut own.changes,

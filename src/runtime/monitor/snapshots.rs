@@ -10,7 +10,7 @@ use crate::model::{Event, PoolId, PoolRole, PoolSnapshot, Snapshot, device_memor
 use crate::os::memory::has_headroom;
 use crate::os::thread;
 use crate::runtime::MONITOR;
-use crate::views::text::out_of_memory::{MOST_HOLDERS, OutOfMemory};
+use crate::views::text::out_of_memory::{MOST_HOLDERS, OutOfMemoryReport};
 
 /// For another thread's snapshot of a large ledger.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -111,7 +111,7 @@ pub fn rank(snapshot: &mut Snapshot) {
 
 /// To be written, and dropped, once the lock is let go.
 pub struct KeptOutOfMemory {
-    report: OutOfMemory<'static>,
+    report: OutOfMemoryReport<'static>,
     _loan: Borrowed,
 }
 
@@ -167,7 +167,7 @@ impl Monitor {
         let (largest, holders) = ledger.largest_holders::<MOST_HOLDERS>(pool);
         let largest = largest.map(|holder| Some(ledger.lend_holding(holder, &mut loan)?.1));
         Some(KeptOutOfMemory {
-            report: OutOfMemory {
+            report: OutOfMemoryReport {
                 pool: totals,
                 wanted: bytes as i64,
                 memory,

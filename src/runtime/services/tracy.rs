@@ -17,7 +17,9 @@ use crate::os::thread;
 use crate::runtime::monitor::{counters, outputs};
 use crate::runtime::{MONITOR, Monitor};
 use crate::views::text::number::Grouped;
-use crate::views::tracy::{Batch, Control, Feed, FeedState, Image, Source, run_forwarder, socket};
+use crate::views::tracy::{
+    Batch, Control, Feed, FeedSource, FeedState, Image, run_forwarder, socket,
+};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 /// At exit, a viewer gets this long without taking an event, and `EXIT_LIMIT` in all.
@@ -220,7 +222,7 @@ fn locked<T: Default>(call: impl FnOnce(&mut Monitor) -> T) -> T {
         .map_or_else(T::default, |mut monitor| call(&mut monitor))
 }
 
-impl Source for Shared {
+impl FeedSource for Shared {
     fn set_feed(&self, feed: Option<Feed>) {
         let connected = feed.is_some();
         drop(locked(|monitor| {

@@ -27,7 +27,7 @@ use memo::Memo;
 pub use memo::lasting_words;
 pub use native::Registers;
 use rule::Rule;
-use steps::{Step, Steps};
+use steps::{Steps, UnwindStep};
 
 /// The lock's owner may be waiting for the dynamic loader, inside which this thread was called.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -152,8 +152,8 @@ impl Walker {
         if let Some(caller) = self.walk_native(start, &thread.stack, &mut steps)
             && self.walk_haskell(&caller, thread, &mut steps).is_none()
         {
-            steps.push(Step::Native(caller.ip - 1));
-            steps.push(Step::Missing(Shortfall::UnknownRuntime));
+            steps.push(UnwindStep::Native(caller.ip - 1));
+            steps.push(UnwindStep::Missing(Shortfall::UnknownRuntime));
         }
         let stack = (self.known_id(&steps)).or_else(|| self.new_id(&steps, thread, intern));
         Captured {

@@ -3,7 +3,7 @@
 use super::Walker;
 use super::checked::KnownStack;
 use super::rule::{Preserved, Rule};
-use super::steps::{Step, Steps};
+use super::steps::{Steps, UnwindStep};
 
 /// A frame's registers.
 #[derive(Clone, Copy, Default)]
@@ -78,7 +78,7 @@ impl Walker {
                 return Some(frame);
             }
             if step > 0 && rule != Rule::NO_IMAGE {
-                steps.push_native(Step::Native(call));
+                steps.push_native(UnwindStep::Native(call));
             }
             let sp = rule.callers_stack_pointer(frame.sp, frame.get(Rbp));
             frame.sp = sp.filter(|&sp| sp > frame.sp)?;

@@ -10,7 +10,7 @@ use crate::model::limits;
 use crate::model::stack_text::{CodePlace, Shortfall, StackEntry};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Step {
+pub enum UnwindStep {
     Native(usize),
     Haskell(usize),
     /// The address of a `CostCentre`.
@@ -18,7 +18,7 @@ pub enum Step {
     Missing(Shortfall),
 }
 
-impl Step {
+impl UnwindStep {
     #[inline(always)]
     fn pack(self) -> u64 {
         let (kind, value) = match self {
@@ -81,7 +81,7 @@ impl Steps {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: UnwindStep) {
         if let Some(slot) = self.steps.get_mut(self.len) {
             slot.write(step.pack());
             self.len += 1;
@@ -90,25 +90,25 @@ impl Steps {
 
     /// A function that calls itself is kept once, so that each depth is not a new stack.
     #[inline(always)]
-    pub fn push_unless_repeated(&mut self, step: Step) {
+    pub fn push_unless_repeated(&mut self, step: UnwindStep) {
         if self.words().last() != Some(&step.pack()) {
             self.push(step);
         }
     }
 
     #[inline(always)]
-    pub fn push_native(&mut self, step: Step) {
+    pub fn push_native(&mut self, step: UnwindStep) {
         if self.len == NATIVE {
             let gap = NATIVE - OUTERMOST_NATIVE - 1;
             self.steps.copy_within(gap + 1..NATIVE, gap);
-            self.steps[gap].write(Step::Missing(Shortfall::Depth).pack());
+            self.steps[gap].write(UnwindStep::Missing(Shortfall::Depth).pack());
             self.len -= 1;
         }
         self.push(step);
     }
 
     pub fn leave_out_the_rest(&mut self) {
-        self.push_unless_repeated(Step::Missing(Shortfall::Depth));
+        self.push_unless_repeated(UnwindStep::Missing(Shortfall::Depth));
     }
 
     /// Keeps the first few steps of each kind, so that far fewer stacks differ.
@@ -118,7 +118,7 @@ impl Steps {
             let count = &mut counts[(word >> 62) as usize];
             *count += 1;
             match *count <= most {
-                true => short.push_unless_repeated(Step::unpack(word)),
+                true => short.push_unless_repeated(UnwindStep::unpack(word)),
                 false => short.leave_out_the_rest(),
             }
         }
@@ -161,11 +161,11 @@ impl Steps {
                 })
             };
             let centre;
-            let entry = match Step::unpack(word) {
-                Step::Native(address) => place(address).map(StackEntry::Native),
-                Step::Haskell(address) => place(address).map(StackEntry::Haskell),
-                Step::Missing(shortfall) => Some(StackEntry::Missing(shortfall)),
-                Step::Centre(address) => {
+            let entry = match UnwindStep::unpack(word) {
+                UnwindStep::Native(address) => place(address).map(StackEntry::Native),
+                UnwindStep::Haskell(address) => place(address).map(StackEntry::Haskell),
+                UnwindStep::Missing(shortfall) => Some(StackEntry::Missing(shortfall)),
+                UnwindStep::Centre(address) => {
                     centre = green_thread::describe_centre(address, pages);
                     (centre.as_ref()).map(|(name, span)| StackEntry::CostCentre { name, span })
                 }
@@ -187,12 +187,12 @@ mod tests {
     #[test]
     fn a_deep_stack_keeps_both_ends() {
         let mut steps = Steps::new();
-        (1..=200).for_each(|address| steps.push_native(Step::Native(address)));
-        let gap = Step::Missing(Shortfall::Depth).pack();
+        (1..=200).for_each(|address| steps.push_native(UnwindStep::Native(address)));
+        let gap = UnwindStep::Missing(Shortfall::Depth).pack();
         let expected: Vec<_> = (1..=55).chain([gap]).chain(193..=200).collect();
         assert_eq!(steps.words(), expected);
-        steps.push(Step::Haskell(7));
-        let short = [1, 2, gap, Step::Haskell(7).pack()];
+        steps.push(UnwindStep::Haskell(7));
+        let short = [1, 2, gap, UnwindStep::Haskell(7).pack()];
         assert_eq!(steps.abbreviated(2).words(), short);
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::http::{self, MAX_REQUEST_BYTES, Refusal, Request};
+use super::http::{self, HttpRefusal, MAX_REQUEST_BYTES, Request};
 use crate::os::output::above_standard_streams;
 
 /// The time that a client has for its request and our answer; Prometheus's own default.
@@ -36,7 +36,7 @@ enum Stage {
 }
 
 impl Stage {
-    fn refusing(why: Refusal) -> Self {
+    fn refusing(why: HttpRefusal) -> Self {
         Self::Sending {
             head: http::refusal(why),
             body: Rc::default(),
@@ -94,7 +94,7 @@ impl Connection {
     pub(super) fn offer_page(&mut self, page: Option<&Rc<String>>) {
         if let Stage::AwaitingPage { with_body } = self.stage {
             self.stage = page.map_or_else(
-                || Stage::refusing(Refusal::NoMemory),
+                || Stage::refusing(HttpRefusal::NoMemory),
                 |page| Stage::Sending {
                     head: http::page_head(page.len()),
                     body: if with_body {

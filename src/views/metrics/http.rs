@@ -12,11 +12,11 @@ pub(super) enum Request {
     Page {
         with_body: bool,
     },
-    Refused(Refusal),
+    Refused(HttpRefusal),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Refusal {
+pub(super) enum HttpRefusal {
     Malformed,
     WrongPath,
     WrongMethod,
@@ -32,10 +32,10 @@ pub(super) fn parse(received: &[u8]) -> Request {
         None => Request::Partial,
     };
     let headers_ended = lines.any(|line| matches!(line, b"\r\n" | b"\n"));
-    if headers_ended || verdict == Request::Refused(Refusal::Malformed) {
+    if headers_ended || verdict == Request::Refused(HttpRefusal::Malformed) {
         verdict
     } else if received.len() >= MAX_REQUEST_BYTES {
-        Request::Refused(Refusal::TooLong)
+        Request::Refused(HttpRefusal::TooLong)
     } else {
         Request::Partial
     }
@@ -46,14 +46,14 @@ fn request_line(line: &[u8]) -> Request {
     let (Some(method), Some(target), Some("HTTP/1.0" | "HTTP/1.1"), None) =
         (words.next(), words.next(), words.next(), words.next())
     else {
-        return Request::Refused(Refusal::Malformed);
+        return Request::Refused(HttpRefusal::Malformed);
     };
     match (method, target.split('?').next()) {
         ("GET" | "HEAD", Some("/metrics")) => Request::Page {
             with_body: method == "GET",
         },
-        ("GET" | "HEAD", _) => Request::Refused(Refusal::WrongPath),
-        _ => Request::Refused(Refusal::WrongMethod),
+        ("GET" | "HEAD", _) => Request::Refused(HttpRefusal::WrongPath),
+        _ => Request::Refused(HttpRefusal::WrongMethod),
     }
 }
 
@@ -63,13 +63,13 @@ pub(super) fn page_head(length: usize) -> String {
 }
 
 /// A whole response.
-pub(super) fn refusal(refusal: Refusal) -> String {
+pub(super) fn refusal(refusal: HttpRefusal) -> String {
     let (status, advice) = match refusal {
-        Refusal::Malformed => ("400 Bad Request", "this port speaks plain HTTP/1.1"),
-        Refusal::WrongPath => ("404 Not Found", "the metrics are at /metrics"),
-        Refusal::WrongMethod => ("405 Method Not Allowed", "use GET"),
-        Refusal::TooLong => ("431 Request Header Fields Too Large", "the limit is 8 KiB"),
-        Refusal::NoMemory => ("503 Service Unavailable", "the program is out of memory"),
+        HttpRefusal::Malformed => ("400 Bad Request", "this port speaks plain HTTP/1.1"),
+        HttpRefusal::WrongPath => ("404 Not Found", "the metrics are at /metrics"),
+        HttpRefusal::WrongMethod => ("405 Method Not Allowed", "use GET"),
+        HttpRefusal::TooLong => ("431 Request Header Fields Too Large", "the limit is 8 KiB"),
+        HttpRefusal::NoMemory => ("503 Service Unavailable", "the program is out of memory"),
     };
     let body = format!("{status}: {advice}\n");
     head(status, "text/plain; charset=utf-8", body.len()) + &body

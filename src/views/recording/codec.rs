@@ -66,12 +66,12 @@ impl FieldWriter for Writer<'_> {
     }
 }
 
-struct Reader<'a> {
+struct RecordFields<'a> {
     bytes: &'a [u8],
     address: u64,
 }
 
-impl<'a> FieldReader<'a> for Reader<'a> {
+impl<'a> FieldReader<'a> for RecordFields<'a> {
     #[inline(always)]
     fn number(&mut self) -> Option<u64> {
         let mut number = 0;
@@ -139,14 +139,14 @@ impl Codec {
     pub fn next_time(&self, bytes: &[u8]) -> Option<u64> {
         let (_, bytes) = bytes.split_first().filter(|(tag, _)| **tag != 0)?;
         self.time
-            .checked_add(Reader { bytes, address: 0 }.number()?)
+            .checked_add(RecordFields { bytes, address: 0 }.number()?)
     }
 
     /// Takes one record off the front of `bytes`. If there is no whole, valid one, nothing changes.
     #[inline(always)]
     pub fn decode<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<Event<'a>> {
         let (&tag, rest) = bytes.split_first()?;
-        let mut reader = Reader {
+        let mut reader = RecordFields {
             bytes: rest,
             address: self.address,
         };

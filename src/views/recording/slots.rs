@@ -14,7 +14,7 @@ use super::window::Window;
 use crate::os::bus_error::{self, Range};
 use crate::os::memory::Pages;
 
-pub struct Slots {
+pub struct FileSlots {
     pub layout: Layout,
     file: RecordingFile,
     header: Pages<u8>,
@@ -23,7 +23,7 @@ pub struct Slots {
     needed_from: u64,
 }
 
-impl Slots {
+impl FileSlots {
     /// The first window is small, since most processes record little.
     pub fn new(
         mut file: RecordingFile,
@@ -155,7 +155,7 @@ impl Slots {
     }
 }
 
-impl Drop for Slots {
+impl Drop for FileSlots {
     fn drop(&mut self) {
         bus_error::forget();
     }

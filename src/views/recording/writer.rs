@@ -10,7 +10,7 @@ use super::file::{Occupant, RecordingFile};
 use super::header::{self, Header, Stop};
 use super::layout::{Layout, SlotHeader};
 use super::sections::Section;
-use super::slots::Slots;
+use super::slots::FileSlots;
 use super::summary::Summariser;
 use super::window::Window;
 use crate::model::{Anomaly, Counters, Definitions, Event, Id};
@@ -30,7 +30,7 @@ pub struct Recorder {
     defined: DefinedIds,
     /// Changes whenever definitions are forgotten.
     epoch: u64,
-    slots: Slots,
+    slots: FileSlots,
     summariser: Summariser,
     has_told_of_gap: bool,
     /// Threads have written this window in parallel, so they need not wait for the next one's pages.
@@ -60,7 +60,7 @@ impl Recorder {
             layout: Some(layout),
             ..Header::default()
         };
-        let (slots, window) = Slots::new(file, header, layout)?;
+        let (slots, window) = FileSlots::new(file, header, layout)?;
         Ok(Ok(Self {
             window,
             kept_free: KEPT_FREE,

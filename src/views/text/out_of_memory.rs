@@ -9,7 +9,7 @@ use crate::model::{DeviceMemory, Holding, PoolSnapshot};
 
 pub const MOST_HOLDERS: usize = 12;
 
-pub struct OutOfMemory<'a> {
+pub struct OutOfMemoryReport<'a> {
     pub pool: PoolSnapshot<'a>,
     pub wanted: i64,
     pub memory: Option<DeviceMemory<'a>>,
@@ -18,7 +18,7 @@ pub struct OutOfMemory<'a> {
     pub holders: usize,
 }
 
-impl OutOfMemory<'_> {
+impl OutOfMemoryReport<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let (pool, live) = (Printable(self.pool.name), Size(self.pool.live_bytes));
         write!(out, "accmon: out of memory in {pool}: ")?;

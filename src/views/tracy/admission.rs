@@ -28,7 +28,7 @@ unsafe extern "C" {
     fn tracy_socket_prepare(listener: RawFd, admit: Callback, context: *const c_void);
 }
 
-pub struct Admission {
+pub struct ViewerAdmission {
     session: Mutex<()>,
     forwarder: OnceLock<Thread>,
     has_arrival: AtomicBool,
@@ -36,7 +36,7 @@ pub struct Admission {
     refused: AtomicU64,
 }
 
-impl Admission {
+impl ViewerAdmission {
     pub const fn new() -> Self {
         Self {
             session: Mutex::new(()),
@@ -52,7 +52,7 @@ impl Admission {
             // SAFETY: the pointer is the static reference below. The listener is never closed.
             let (admission, listener) = unsafe {
                 let listener = ManuallyDrop::new(TcpListener::from_raw_fd(listener));
-                (&*admission.cast::<Admission>(), listener)
+                (&*admission.cast::<ViewerAdmission>(), listener)
             };
             let viewer = catch_unwind(|| admission.accept(&listener));
             viewer.ok().flatten().map_or(-1, TcpStream::into_raw_fd)

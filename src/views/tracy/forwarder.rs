@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use portable_atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 
-use super::admission::Admission;
+use super::admission::ViewerAdmission;
 use super::client::Plot;
 use super::feed::{Batch, Feed, FeedState};
 use super::queue::{Profiler, Queue};
@@ -32,7 +32,7 @@ const HEADROOM_TO_START: usize = 256 << 20;
 const HEADROOM_TO_RUN: usize = 64 << 20;
 
 /// What the forwarder needs from the runtime. Each call takes the lock briefly.
-pub trait Source {
+pub trait FeedSource {
     fn set_feed(&self, feed: Option<Feed>);
     fn exchange(&self, spent: &mut Batch) -> Option<FeedState>;
     /// Restarts an overflowed feed, and returns how many events it missed.
@@ -45,7 +45,7 @@ pub trait Source {
 /// Flags between the forwarder and the thread that exits. They guard no data.
 pub struct Control {
     exiting: AtomicBool,
-    admission: Admission,
+    admission: ViewerAdmission,
     pub started: AtomicBool,
     pub finished: AtomicBool,
     batches_passed_on: AtomicU64,
@@ -58,7 +58,7 @@ impl Control {
     pub const fn new() -> Self {
         Self {
             exiting: AtomicBool::new(false),
-            admission: Admission::new(),
+            admission: ViewerAdmission::new(),
             started: AtomicBool::new(false),
             finished: AtomicBool::new(false),
             batches_passed_on: AtomicU64::new(0),
@@ -94,7 +94,7 @@ struct Forwarder<'a, S> {
 /// Sets `control.finished` once the program is exiting and there is nothing more to send. It
 /// returns only if Tracy cannot start.
 pub fn run_forwarder(
-    source: &impl Source,
+    source: &impl FeedSource,
     control: &'static Control,
     listener: RawFd,
     address: SocketAddr,
@@ -165,7 +165,7 @@ pub fn run_forwarder(
     }
 }
 
-impl<S: Source> Forwarder<'_, S> {
+impl<S: FeedSource> Forwarder<'_, S> {
     /// `None` if the viewer left, and `Some` once it has been given everything before the exit.
     fn serve(&mut self, connection: u64, statics: &mut Statics) -> Option<()> {
         if !has_headroom(2 * HEADROOM_TO_RUN) {

@@ -21,4 +21,4 @@ mod statics;
 mod zones;
 
 pub use feed::{Batch, Feed, FeedState, Image};
-pub use forwarder::{Control, Source, run_forwarder};
+pub use forwarder::{Control, FeedSource, run_forwarder};

@@ -10,7 +10,7 @@ use crate::os::clock;
 
 #[repr(u8)]
 #[derive(Clone, Copy)]
-enum Kind {
+enum ItemKind {
     Alloc,
     Free,
     Discard,
@@ -32,7 +32,7 @@ enum Kind {
 
 #[repr(C)]
 struct Item {
-    kind: Kind,
+    kind: ItemKind,
     thread: u32,
     time: i64,
     subject: *const c_void,
@@ -153,7 +153,7 @@ impl Queue {
     }
 
     #[inline]
-    fn push(&mut self, kind: Kind, at: Stamp, subject: *const c_void, number: u64, extra: u64) {
+    fn push(&mut self, kind: ItemKind, at: Stamp, subject: *const c_void, number: u64, extra: u64) {
         let elapsed = u128::from(at.time.saturating_sub(self.origin.0));
         let ticks = (elapsed * u128::from(self.ticks_per_nanosecond)) >> Self::FRACTION_BITS;
         let time = self.origin.1 + ticks as i64;
@@ -171,7 +171,7 @@ impl Queue {
     }
 
     /// The length is in the low 16 bits of `number`, under the colour, and `extra` is the offset.
-    fn push_text(&mut self, kind: Kind, at: Stamp, text: &str, colour: u32) {
+    fn push_text(&mut self, kind: ItemKind, at: Stamp, text: &str, colour: u32) {
         let text = without_nuls(text);
         let text = &text.as_bytes()[..text.len().min(usize::from(u16::MAX) - 1)];
         let offset = self.texts.len() as u64;
@@ -182,21 +182,21 @@ impl Queue {
 
     #[inline]
     pub fn alloc(&mut self, at: Stamp, pool: Option<Name>, address: u64, bytes: u64) {
-        self.push(Kind::Alloc, at, pointer(pool), address, bytes);
+        self.push(ItemKind::Alloc, at, pointer(pool), address, bytes);
     }
 
     #[inline]
     pub fn free(&mut self, at: Stamp, pool: Option<Name>, address: u64) {
-        self.push(Kind::Free, at, pointer(pool), address, 0);
+        self.push(ItemKind::Free, at, pointer(pool), address, 0);
     }
 
     pub fn discard(&mut self, at: Stamp, pool: Option<Name>) {
-        self.push(Kind::Discard, at, pointer(pool), 0, 0);
+        self.push(ItemKind::Discard, at, pointer(pool), 0, 0);
     }
 
     pub fn zone_begin(&mut self, at: Stamp, location: Location) {
         self.push(
-            Kind::ZoneBegin,
+            ItemKind::ZoneBegin,
             at,
             std::ptr::from_ref(location).cast(),
             0,
@@ -205,34 +205,36 @@ impl Queue {
     }
 
     pub fn zone_end(&mut self, at: Stamp) {
-        self.push(Kind::ZoneEnd, at, std::ptr::null(), 0, 0);
+        self.push(ItemKind::ZoneEnd, at, std::ptr::null(), 0, 0);
     }
 
     /// Applies to the innermost open zone of `at.thread`.
     pub fn zone_note(&mut self, at: Stamp, note: &ZoneNote) {
         match note {
-            ZoneNote::Text(text) => self.push_text(Kind::ZoneText, at, text, 0),
-            ZoneNote::Name(name) => self.push_text(Kind::ZoneName, at, name, 0),
+            ZoneNote::Text(text) => self.push_text(ItemKind::ZoneText, at, text, 0),
+            ZoneNote::Name(name) => self.push_text(ItemKind::ZoneName, at, name, 0),
             ZoneNote::Colour(rgb) => {
-                self.push(Kind::ZoneColour, at, std::ptr::null(), (*rgb).into(), 0)
+                self.push(ItemKind::ZoneColour, at, std::ptr::null(), (*rgb).into(), 0)
             }
-            ZoneNote::Value(value) => self.push(Kind::ZoneValue, at, std::ptr::null(), *value, 0),
+            ZoneNote::Value(value) => {
+                self.push(ItemKind::ZoneValue, at, std::ptr::null(), *value, 0)
+            }
         }
     }
 
     pub fn message(&mut self, at: Stamp, text: &str, colour: u32) {
-        self.push_text(Kind::Message, at, text, colour);
+        self.push_text(ItemKind::Message, at, text, colour);
     }
 
     pub fn plot(&mut self, at: Stamp, name: Name, value: f64) {
-        self.push(Kind::Plot, at, pointer(Some(name)), value.to_bits(), 0);
+        self.push(ItemKind::Plot, at, pointer(Some(name)), value.to_bits(), 0);
     }
 
     pub fn frame(&mut self, at: Stamp, set: Option<Name>, edge: FrameEdge) {
         let kind = match edge {
-            FrameEdge::Boundary => Kind::FrameBoundary,
-            FrameEdge::Start => Kind::FrameStart,
-            FrameEdge::End => Kind::FrameEnd,
+            FrameEdge::Boundary => ItemKind::FrameBoundary,
+            FrameEdge::Start => ItemKind::FrameStart,
+            FrameEdge::End => ItemKind::FrameEnd,
         };
         self.push(kind, at, pointer(set), 0, 0);
     }
@@ -243,7 +245,7 @@ impl Queue {
         let number = size | u64::from(image.offset) << 32 | u64::from(image.flip) << 40;
         let offset = self.texts.len() as u64;
         self.texts.extend(&image.pixels);
-        self.push(Kind::FrameImage, at, std::ptr::null(), number, offset);
+        self.push(ItemKind::FrameImage, at, std::ptr::null(), number, offset);
     }
 
     /// Makes GPU context number `lane`, whose clock is ours.
@@ -252,7 +254,7 @@ impl Queue {
             time: self.origin.0,
             thread: lane.into(),
         };
-        self.push(Kind::GpuLane, at, pointer(Some(name)), at.time, 0);
+        self.push(ItemKind::GpuLane, at, pointer(Some(name)), at.time, 0);
     }
 
     pub fn gpu_zone(&mut self, lane: u8, location: Location, start: u64, end: u64) {
@@ -262,7 +264,7 @@ impl Queue {
         };
         self.charge(Self::BYTES_PER_ITEM);
         self.push(
-            Kind::GpuZone,
+            ItemKind::GpuZone,
             at,
             std::ptr::from_ref(location).cast(),
             start,

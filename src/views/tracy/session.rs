@@ -2,13 +2,13 @@
 
 use super::definitions::{FeedNames, SourcePlace, put};
 use super::feed::Image;
-use super::forwarder::Source;
+use super::forwarder::FeedSource;
 use super::frames::Frames;
 use super::gpu_lanes::GpuLanes;
 use super::pools::ShownPool;
 use super::queue::{Name, Queue, Stamp, ZoneNote};
 use super::statics::Statics;
-use super::zones::{Owner, Zones};
+use super::zones::{ZoneOwner, Zones};
 use crate::model::{Counter, Event, PoolId, TextId};
 use crate::views::text::number::{Grouped, Size};
 
@@ -38,7 +38,7 @@ fn shown_pool(pools: &mut [Option<ShownPool>], id: PoolId) -> Option<&mut ShownP
     pools.get_mut(id.index())?.as_mut()
 }
 
-impl<'a, S: Source> Session<'a, S> {
+impl<'a, S: FeedSource> Session<'a, S> {
     pub fn new(source: &'a S, statics: &'a mut Statics, queue: Queue) -> Self {
         Self {
             source,
@@ -165,9 +165,9 @@ impl<'a, S: Source> Session<'a, S> {
             Event::ZoneBegin { zone, site, task } => {
                 let (location, own_name) = self.statics.location(self.names.site(site));
                 let owner = if task == 0 {
-                    Owner::Thread(self.at.thread)
+                    ZoneOwner::Thread(self.at.thread)
                 } else {
-                    Owner::Task(task)
+                    ZoneOwner::Task(task)
                 };
                 self.zones
                     .begin(&mut self.queue, zone, owner, location, self.at.time);

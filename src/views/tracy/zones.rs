@@ -21,7 +21,7 @@ const MOST_LANES: u32 = 4096;
 const FIRST_LANE: u32 = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Owner {
+pub enum ZoneOwner {
     Thread(u32),
     Task(u64),
 }
@@ -40,7 +40,7 @@ struct ShownZone {
     end: u64,
 }
 
-struct Lane {
+struct ZoneLane {
     thread: u32,
     /// Begun in the viewer and not yet ended, outermost first. Only the outermost may be open.
     stack: Vec<ShownZone>,
@@ -48,11 +48,11 @@ struct Lane {
 }
 
 #[derive(Default)]
-struct Track {
+struct ZoneTrack {
     /// In order of beginning, which is also the order of their ids.
     held: Vec<HeldZone>,
     held_open: usize,
-    lanes: Vec<Lane>,
+    lanes: Vec<ZoneLane>,
 }
 
 /// The made-up threads that lanes beyond an OS thread's own are drawn from.
@@ -65,8 +65,8 @@ struct SpareLanes {
 
 #[derive(Default)]
 pub struct Zones {
-    tracks: FxHashMap<Owner, Track>,
-    open: FxHashMap<u64, Owner>,
+    tracks: FxHashMap<ZoneOwner, ZoneTrack>,
+    open: FxHashMap<u64, ZoneOwner>,
     spare: SpareLanes,
     /// Added since what is held was last weighed.
     held_weight: usize,
@@ -95,7 +95,7 @@ impl SpareLanes {
     }
 }
 
-impl Lane {
+impl ZoneLane {
     fn end_until(&mut self, queue: &mut Queue, time: u64) {
         while let Some(zone) = self.stack.pop_if(|zone| zone.end <= time) {
             self.latest = zone.end;
@@ -114,7 +114,7 @@ fn weight(note: &ZoneNote) -> usize {
     }
 }
 
-impl Track {
+impl ZoneTrack {
     fn weight(&self) -> usize {
         let notes = self.held.iter().flat_map(|zone| &zone.notes);
         ZONE_WEIGHT * self.held.len() + notes.map(weight).sum::<usize>()
@@ -125,7 +125,7 @@ impl Track {
         self.held.get_mut(index)
     }
 
-    fn lane_of(&mut self, id: u64) -> Option<&mut Lane> {
+    fn lane_of(&mut self, id: u64) -> Option<&mut ZoneLane> {
         (self.lanes.iter_mut()).find(|lane| lane.stack.first().is_some_and(|zone| zone.id == id))
     }
 
@@ -151,7 +151,7 @@ impl Track {
     }
 
     /// The lane of the innermost zone that surely contains `zone`, or else an empty one.
-    fn place(&mut self, zone: &HeldZone, spare: &mut SpareLanes) -> Option<&mut Lane> {
+    fn place(&mut self, zone: &HeldZone, spare: &mut SpareLanes) -> Option<&mut ZoneLane> {
         let lanes = self.lanes.iter().enumerate();
         let parents = lanes.filter_map(|(index, lane)| Some((index, lane.stack.last()?)));
         let parent = parents
@@ -161,7 +161,7 @@ impl Track {
         let index = parent.map(|(index, _)| index).or_else(empty);
         let index = index.unwrap_or(self.lanes.len());
         if index == self.lanes.len() {
-            self.lanes.push(Lane {
+            self.lanes.push(ZoneLane {
                 thread: spare.take(zone.begin)?,
                 stack: Vec::new(),
                 latest: 0,
@@ -176,16 +176,16 @@ impl Zones {
         &mut self,
         queue: &mut Queue,
         id: u64,
-        owner: Owner,
+        owner: ZoneOwner,
         location: Location,
         begin: u64,
     ) {
         self.hold(queue, ZONE_WEIGHT);
         let track = self.tracks.entry(owner).or_default();
-        if let Owner::Thread(thread) = owner
+        if let ZoneOwner::Thread(thread) = owner
             && track.lanes.is_empty()
         {
-            track.lanes.push(Lane {
+            track.lanes.push(ZoneLane {
                 thread,
                 stack: Vec::new(),
                 latest: 0,
@@ -248,7 +248,7 @@ impl Zones {
         self.held_weight += weight;
         if self.held_weight > MOST_HELD {
             self.held_weight = 0;
-            if self.tracks.values().map(Track::weight).sum::<usize>() > MOST_HELD / 2 {
+            if self.tracks.values().map(ZoneTrack::weight).sum::<usize>() > MOST_HELD / 2 {
                 self.show_older_than(queue, OPEN);
             }
         }
@@ -279,7 +279,7 @@ impl Zones {
         }
     }
 
-    fn show(&mut self, queue: &mut Queue, owner: Owner, young: u64) {
+    fn show(&mut self, queue: &mut Queue, owner: ZoneOwner, young: u64) {
         let Some(track) = self.tracks.get_mut(&owner) else {
             return;
         };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use accmon::internal::model::{HolderId, PoolId, TextId};
 use rustc_hash::FxHashMap;
 
-use super::growth::{History, Stamp, Step};
+use super::growth::{History, HistoryStep, WorkStamp};
 use super::replay::{Amount, slot};
 use crate::read::Names;
 
@@ -24,8 +24,8 @@ pub struct Trend {
 
 impl Trend {
     #[inline(always)]
-    pub fn step(&self, bytes: i64) -> Step {
-        Step {
+    pub fn step(&self, bytes: i64) -> HistoryStep {
+        HistoryStep {
             bytes,
             bytes_before: self.live.bytes.saturating_add(self.away.bytes),
             blocks_before: self.live.blocks.saturating_add(self.away.blocks),
@@ -100,7 +100,7 @@ impl Owners {
 
     /// Adds an allocation to the owner's history, if it is large enough to have one.
     #[inline(always)]
-    pub fn record(&mut self, id: HolderId, step: Step, now: impl Fn() -> Stamp) {
+    pub fn record(&mut self, id: HolderId, step: HistoryStep, now: impl Fn() -> WorkStamp) {
         let number = self.number(id);
         match &mut self.list[number].trend.history {
             Some(history) => history.add(step, now),

@@ -2,7 +2,7 @@
 
 use accmon::internal::model::{HolderId, PoolId};
 
-use super::replay::{Change, Moment, Pool, slot};
+use super::replay::{Change, Moment, ReplayedPool, slot};
 use super::zones::{OpenZones, Zone};
 use crate::read::Names;
 
@@ -38,7 +38,7 @@ impl Peaks {
 
     /// Call it before each allocation in the pool.
     #[inline(always)]
-    pub fn before_rise(&mut self, id: PoolId, pool: &mut Pool) {
+    pub fn before_rise(&mut self, id: PoolId, pool: &mut ReplayedPool) {
         let approach = &mut self.pools[id.index()];
         if std::mem::take(&mut approach.is_falling) {
             let low = pool.level.now.bytes;
@@ -50,7 +50,7 @@ impl Peaks {
     }
 
     #[inline(always)]
-    pub fn note_trough(&mut self, id: PoolId, pool: &mut Pool) {
+    pub fn note_trough(&mut self, id: PoolId, pool: &mut ReplayedPool) {
         let approach = &mut self.pools[id.index()];
         approach.latest_trough = 1 - approach.kept_trough;
         pool.note(TROUGHS[approach.latest_trough]);

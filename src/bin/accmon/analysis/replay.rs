@@ -87,7 +87,7 @@ pub struct HolderLevel {
 }
 
 #[derive(Clone, Default)]
-pub struct Pool {
+pub struct ReplayedPool {
     /// False for an id that stands for no pool now.
     pub is_defined: bool,
     pub level: Level,
@@ -106,7 +106,7 @@ pub struct Pool {
     moments: [u64; MOMENTS],
 }
 
-impl Pool {
+impl ReplayedPool {
     pub fn note(&mut self, moment: Moment) {
         self.epoch += 1;
         self.moments[moment as usize] = self.epoch;
@@ -136,7 +136,7 @@ pub struct Change {
 pub struct Replay {
     pub counters: Counters,
     pub anomalies: Anomalies,
-    pub pools: Vec<Pool>,
+    pub pools: Vec<ReplayedPool>,
     pub holders: Vec<HolderLevel>,
 }
 
@@ -191,10 +191,10 @@ impl Replay {
             }
             Event::Clear { pool } => return Ok(Some(self.clear(pool))),
             Event::Pool { id, .. } => {
-                *slot(&mut self.pools, id.index()) = Pool {
+                *slot(&mut self.pools, id.index()) = ReplayedPool {
                     peak_time: Some(time),
                     is_defined: true,
-                    ..Pool::default()
+                    ..ReplayedPool::default()
                 };
             }
             Event::Holder { id, pool, .. } => {
@@ -378,7 +378,7 @@ impl Replay {
         (self.amounts(pool, moment)).map(|(id, held)| names.holding(id, held.bytes, held.blocks))
     }
 
-    pub fn defined_pools(&self) -> impl Iterator<Item = (PoolId, &Pool)> {
+    pub fn defined_pools(&self) -> impl Iterator<Item = (PoolId, &ReplayedPool)> {
         let pools = self
             .pools
             .iter()
@@ -388,7 +388,7 @@ impl Replay {
     }
 
     pub fn snapshot<'a>(&self, names: &'a Names) -> Snapshot<'a> {
-        let describe = |(id, pool): (PoolId, &Pool)| PoolSnapshot {
+        let describe = |(id, pool): (PoolId, &ReplayedPool)| PoolSnapshot {
             is_estimated: pool.is_estimated,
             name: names.pool(id),
             live_bytes: pool.level.now.bytes,

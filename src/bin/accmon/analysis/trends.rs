@@ -2,7 +2,7 @@
 
 use accmon::internal::model::{Event, HolderId, PoolId, PoolRole};
 
-use super::growth::{History, Rise, Stamp, Step, Work};
+use super::growth::{History, HistoryStep, Rise, Work, WorkStamp};
 use super::owners::{Owners, Trend};
 use super::replay::{Amount, Change, is_half_of_a_level, slot};
 use super::thrash::Return;
@@ -129,13 +129,13 @@ impl Trends {
         }
         let step = |trend: &Trend| {
             let step = trend.step(bytes - kept);
-            Step {
+            HistoryStep {
                 bytes_before: step.bytes_before.saturating_add(kept),
                 ..step
             }
         };
         let PoolTrend { trend, work, .. } = &mut self.pools[pool.index()];
-        let now = || Stamp {
+        let now = || WorkStamp {
             time,
             pool: *work,
             process: self.work,
@@ -151,8 +151,8 @@ impl Trends {
         history.add(whole, now);
     }
 
-    fn stamp(&self, pool: PoolId, time: u64) -> Stamp {
-        Stamp {
+    fn stamp(&self, pool: PoolId, time: u64) -> WorkStamp {
+        WorkStamp {
             time,
             pool: self.pools[pool.index()].work,
             process: self.work,

@@ -15,7 +15,7 @@ use crate::render::pprof::StackProfile;
 use crate::render::trace;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct ExportOptions {
     /// Recordings; each becomes a process of a trace, and their stacks are added up
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -56,7 +56,7 @@ enum When {
     End,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &ExportOptions) -> Result<()> {
     let has_marks = options.from.is_some() || options.to.is_some();
     let is_binary_on_terminal = options.format == ExportFormat::Pprof
         && options.output.is_none()
@@ -83,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
 }
 
-fn at_one_moment(options: &Options, inputs: &Inputs, path: Option<&Path>) -> Result<()> {
+fn at_one_moment(options: &ExportOptions, inputs: &Inputs, path: Option<&Path>) -> Result<()> {
     let analysis = inputs.analyse()?;
     let (moment, comment) = match options.at.unwrap_or(When::Peak) {
         When::Peak => (Some(Moment::Peak), "at each pool's peak"),
@@ -96,7 +96,7 @@ fn at_one_moment(options: &Options, inputs: &Inputs, path: Option<&Path>) -> Res
     export.write(path)
 }
 
-fn between_marks(options: &Options, inputs: &Inputs, path: Option<&Path>) -> Result<()> {
+fn between_marks(options: &ExportOptions, inputs: &Inputs, path: Option<&Path>) -> Result<()> {
     let Some(input) = inputs.only() else {
         bail!("marks belong to one process: name one recording");
     };
@@ -110,7 +110,7 @@ fn between_marks(options: &Options, inputs: &Inputs, path: Option<&Path>) -> Res
 }
 
 struct StackExport<'a> {
-    options: &'a Options,
+    options: &'a ExportOptions,
     profile: StackProfile<'a>,
     pools: Vec<&'a str>,
     is_estimated: bool,
@@ -118,7 +118,7 @@ struct StackExport<'a> {
 }
 
 impl<'a> StackExport<'a> {
-    fn new(options: &'a Options, comment: String) -> Self {
+    fn new(options: &'a ExportOptions, comment: String) -> Self {
         let mut profile = StackProfile::default();
         profile.comments.push(comment);
         Self {

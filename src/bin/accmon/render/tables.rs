@@ -10,7 +10,7 @@ use serde_derive::Serialize;
 use crate::analysis::findings::{amount, counted};
 use crate::analysis::gpu::Total;
 use crate::analysis::replay::saturated;
-use crate::analysis::summary::{Graph, LabelledWork, Series, Summary};
+use crate::analysis::summary::{GraphSummary, LabelledWork, SeriesSummary, Summary};
 
 #[derive(Serialize)]
 pub struct Column {
@@ -278,7 +278,7 @@ impl Tables {
         );
     }
 
-    fn series(&mut self, title: &'static str, rows: &[Series]) {
+    fn series(&mut self, title: &'static str, rows: &[SeriesSummary]) {
         let rows = rows.iter().map(|row| {
             let [min, mean, max] = [row.min, row.mean, row.max].map(measure);
             let name = format!("{} {}", Printable(row.device), Printable(row.name));
@@ -351,7 +351,7 @@ impl Tables {
             lanes,
         );
 
-        let graphs = summary.graphs.iter().map(|graph: &Graph| {
+        let graphs = summary.graphs.iter().map(|graph: &GraphSummary| {
             let runs = graph.kernels.iter().map(|node| node.total.count).sum::<u64>();
             let slowest = graph.kernels.first().map(|node| node.name);
             let target = slowest.map(|name| Target::Kernel { name: printable(name) });

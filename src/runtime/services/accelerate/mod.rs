@@ -16,7 +16,7 @@ use crate::runtime::note_unseen;
 
 /// Each is taken before the monitor's lock, and never while the other is held.
 static NAMING: Lock<naming::Naming> = Lock::new(naming::Naming::new());
-static TABLES: Lock<tables::Tables> = Lock::new(tables::Tables::new());
+static TABLES: Lock<tables::MemoryTables> = Lock::new(tables::MemoryTables::new());
 
 #[inline(always)]
 fn with<S, T: Default>(state: &Lock<S>, call: impl FnOnce(&mut S) -> T) -> T {
@@ -34,7 +34,7 @@ pub fn with_naming<T: Default>(call: impl FnOnce(&mut naming::Naming) -> T) -> T
     with(&NAMING, call)
 }
 
-pub fn with_tables<T: Default>(call: impl FnOnce(&mut tables::Tables) -> T) -> T {
+pub fn with_tables<T: Default>(call: impl FnOnce(&mut tables::MemoryTables) -> T) -> T {
     with(&TABLES, call)
 }
 

@@ -24,9 +24,9 @@ const ORDINALS: usize = 8;
 
 /// What names the arrays that a thread makes: a label, a line, and which run of that line it is.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Scope(pub u64);
+pub struct RunScope(pub u64);
 
-impl Scope {
+impl RunScope {
     fn new(label: TextId, line: u32, run: u32) -> Self {
         Self(u64::from(label.0) << 32 | u64::from(line << RUN_BITS | run & ((1 << RUN_BITS) - 1)))
     }
@@ -48,7 +48,7 @@ struct Line {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Kind {
+struct ArrayKind {
     line: u32,
     /// The address of its name, which is a literal.
     element: usize,
@@ -67,7 +67,7 @@ struct Description {
 #[derive(Default)]
 struct Descriptions {
     by_ordinal: [Option<Description>; ORDINALS],
-    last_scope: Scope,
+    last_scope: RunScope,
     last_ordinal: usize,
 }
 
@@ -75,9 +75,9 @@ pub struct Naming {
     /// Line 0 is none, and line 1 comes first here.
     lines: Vec<Line>,
     line_numbers: FxHashMap<(TextId, u32), u32>,
-    kinds: FxHashMap<Kind, Descriptions>,
+    kinds: FxHashMap<ArrayKind, Descriptions>,
     kinds_without_line: usize,
-    scopes: FxHashMap<u64, Scope>,
+    scopes: FxHashMap<u64, RunScope>,
 }
 
 fn has_room<K: Eq + Hash, V>(map: &mut FxHashMap<K, V>, limit: usize) -> bool {
@@ -136,8 +136,8 @@ impl Naming {
     }
 
     /// For handing on to another thread.
-    pub fn scope(&self, task: u64) -> Scope {
-        let outside_any_run = || Scope::new(hooks::task_origin(task).label, 0, 0);
+    pub fn scope(&self, task: u64) -> RunScope {
+        let outside_any_run = || RunScope::new(hooks::task_origin(task).label, 0, 0);
         self.scopes
             .get(&task)
             .copied()
@@ -146,20 +146,20 @@ impl Naming {
 
     /// Begins a run of `line`, and returns the scope to put back. A call that Accelerate makes itself
     /// has line 0, and stays in its caller's run.
-    pub fn enter(&mut self, task: u64, line: u32) -> Scope {
+    pub fn enter(&mut self, task: u64, line: u32) -> RunScope {
         let outer = self.scopes.get(&task).copied().unwrap_or_default();
         let Some(entered) = self.line_of(line) else {
             return outer;
         };
         entered.runs = entered.runs.wrapping_add(1);
         let label = Some(hooks::task_origin(task).label).filter(|&own| own != TextId::NONE);
-        let scope = Scope::new(label.unwrap_or(outer.label()), line, entered.runs);
+        let scope = RunScope::new(label.unwrap_or(outer.label()), line, entered.runs);
         self.switch(task, scope)
     }
 
     /// Returns the scope that it replaces.
-    pub fn switch(&mut self, task: u64, scope: Scope) -> Scope {
-        let old = if scope == Scope::default() {
+    pub fn switch(&mut self, task: u64, scope: RunScope) -> RunScope {
+        let old = if scope == RunScope::default() {
             self.scopes.remove(&task)
         } else if let Some(current) = self.scopes.get_mut(&task) {
             Some(std::mem::replace(current, scope))
@@ -172,7 +172,7 @@ impl Naming {
     }
 
     /// For the kernels and copies that run in `scope`.
-    pub fn origin_of(&mut self, scope: Scope) -> Origin {
+    pub fn origin_of(&mut self, scope: RunScope) -> Origin {
         let site = self
             .line_of(scope.line())
             .map_or(SiteId::NONE, |line| line.site);
@@ -193,9 +193,9 @@ impl Naming {
                     ..Origin::default()
                 },
             ),
-            None => (Scope::default(), hooks::task_origin(task)),
+            None => (RunScope::default(), hooks::task_origin(task)),
         };
-        let kind = Kind {
+        let kind = ArrayKind {
             line: scope.line(),
             element: element.address(),
             lanes,
@@ -213,7 +213,12 @@ impl Naming {
         origin
     }
 
-    fn describe(&mut self, mut kind: Kind, element: CText, scope: Scope) -> Option<Description> {
+    fn describe(
+        &mut self,
+        mut kind: ArrayKind,
+        element: CText,
+        scope: RunScope,
+    ) -> Option<Description> {
         let (place, kinds) = match self.lines.get_mut((kind.line as usize).wrapping_sub(1)) {
             Some(line) => (line.place, &mut line.kinds),
             None => (Site::default(), &mut self.kinds_without_line),
@@ -248,7 +253,7 @@ impl Naming {
 
 /// Such as `Float[1000]`, `Vec4 Int[*]` or `Double[16] #2`.
 #[cold]
-fn intern(kind: Kind, element: CText, ordinal: usize, place: Site) -> Description {
+fn intern(kind: ArrayKind, element: CText, ordinal: usize, place: Site) -> Description {
     let (mut vector, mut count, mut number, mut text) = ([0; 16], [0; 20], [0; 8], [0; 128]);
     let vector = match kind.lanes {
         0 => "",

@@ -36,7 +36,7 @@ struct MemoryTable {
     blocks_ever_cached: u64,
 }
 
-pub struct Tables {
+pub struct MemoryTables {
     tables: FxHashMap<u32, MemoryTable>,
     last: u32,
     unnamed: u32,
@@ -84,7 +84,7 @@ fn is_kept<E>(room: Result<(), E>) -> bool {
         .is_ok()
 }
 
-impl Tables {
+impl MemoryTables {
     pub(super) const fn new() -> Self {
         Self {
             tables: FxHashMap::with_hasher(FxBuildHasher),

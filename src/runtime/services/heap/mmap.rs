@@ -44,10 +44,10 @@ replacements! {
     }
 
     fn munmap(start: *mut c_void, bytes: usize) -> c_int {
-        let change = Change::begin();
+        let change = MappingChange::begin();
         // SAFETY: see above.
         let result = unsafe { munmap(start, bytes) };
-        Change::finish(change, result == 0, |change| change.remove(pages(start, bytes)));
+        MappingChange::finish(change, result == 0, |change| change.remove(pages(start, bytes)));
         result
     }
 
@@ -55,10 +55,10 @@ replacements! {
     fn mremap(old: *mut c_void, old_bytes: usize, bytes: usize, flags: c_int, wanted: *mut c_void)
         -> *mut c_void
     {
-        let change = Change::begin();
+        let change = MappingChange::begin();
         // SAFETY: see above.
         let new = unsafe { mremap(old, old_bytes, bytes, flags, wanted) };
-        Change::finish(change, new != MAP_FAILED, |change| {
+        MappingChange::finish(change, new != MAP_FAILED, |change| {
             let holder = change.remove(pages(old, old_bytes));
             change.remove(pages(new, bytes));
             holder.map(|holder| change.add(pages(new, bytes), holder))
@@ -82,20 +82,20 @@ fn mapped(registers: &Registers, range: Range<usize>, is_memory: bool) {
     guarded(|| {
         // The walker's lock is taken first everywhere else too.
         let holder = is_memory.then(|| Some(OwnWork::begin()?.capture(registers)));
-        let mut change = Change::begin()?;
+        let mut change = MappingChange::begin()?;
         change.remove(range.clone());
         change.add(range, holder??);
         Some(())
     });
 }
 
-struct Change {
+struct MappingChange {
     heap: &'static FollowedHeap,
     mappings: Guard<'static, Followed>,
     work: OwnWork,
 }
 
-impl Change {
+impl MappingChange {
     fn begin() -> Option<Self> {
         guarded(|| {
             Some(Self {

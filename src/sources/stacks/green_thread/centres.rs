@@ -2,7 +2,7 @@
 
 use crate::sources::stacks::checked::KnownPages;
 use crate::sources::stacks::has_room;
-use crate::sources::stacks::steps::{self, Step, Steps};
+use crate::sources::stacks::steps::{self, Steps, UnwindStep};
 
 // In a `CostCentreStack`.
 const CENTRE: usize = 8;
@@ -23,7 +23,7 @@ pub fn walk(stack: usize, pages: &KnownPages, steps: &mut Steps) -> Option<()> {
     let is_rooted = pages.text(pages.word(root, LABEL)?).eq(*b"MAIN");
     is_rooted.then(|| {
         let centres = stacks.filter_map(|stack| pages.word(stack, CENTRE));
-        (centres.take(steps::CENTRES)).for_each(|centre| steps.push(Step::Centre(centre)));
+        (centres.take(steps::CENTRES)).for_each(|centre| steps.push(UnwindStep::Centre(centre)));
     })
 }
 

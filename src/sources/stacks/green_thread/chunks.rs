@@ -3,7 +3,7 @@
 use crate::sources::stacks::Walker;
 use crate::sources::stacks::checked::KnownPages;
 use crate::sources::stacks::images::LoadedImage;
-use crate::sources::stacks::steps::{self, Step, Steps};
+use crate::sources::stacks::steps::{self, Steps, UnwindStep};
 
 // Closure types, from GHC's ClosureTypes.h.
 const RET_BCO: u8 = 29;
@@ -160,7 +160,7 @@ impl Walker {
             at = match table.kind {
                 RET_SMALL | RET_BIG if steps.len() == full => break,
                 RET_SMALL | RET_BIG => {
-                    steps.push_unless_repeated(Step::Haskell(code));
+                    steps.push_unless_repeated(UnwindStep::Haskell(code));
                     next
                 }
                 RET_FUN => {

@@ -13,7 +13,7 @@ use portable_atomic::Ordering;
 
 use super::checked::{KnownPages, is_readable};
 use super::rule::Preserved;
-use super::steps::{Step, Steps};
+use super::steps::{Steps, UnwindStep};
 use super::{Registers, ThreadMemory, Walker};
 use crate::model::stack_text::Shortfall;
 pub use centres::describe_centre;
@@ -94,7 +94,7 @@ impl Walker {
             (self.info_table(first)?.kind == BLACKHOLE).then(|| memory.ghc.base.set(base))?;
         }
         let before = steps.len();
-        steps.push(Step::Haskell(caller.ip - 1));
+        steps.push(UnwindStep::Haskell(caller.ip - 1));
         let is_walked = self.walk_call(caller, memory, steps).is_some();
         match (is_walked, self.is_recognised.load(Ordering::Relaxed)) {
             (true, true) => {}
@@ -166,7 +166,7 @@ impl Walker {
                     id.filter(|_| address() == Some(first))
                 })
                 .unwrap_or(0);
-            steps.push(Step::Missing(Shortfall::MovingStack));
+            steps.push(UnwindStep::Missing(Shortfall::MovingStack));
             return Some(());
         }
         let thread = self.green_thread(address()?, pages)?;

@@ -18,7 +18,7 @@ fn size_class(balance: Balance) -> usize {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum DraftStage {
     Definition,
     EarlierPeak,
     Peak,
@@ -34,7 +34,7 @@ pub struct Draft {
     /// That sum, so far in the present stage.
     others: Balance,
     /// What is left to write, last first.
-    stages: Vec<((u8, u64), Stage, PoolId)>,
+    stages: Vec<((u8, u64), DraftStage, PoolId)>,
     /// How many holders of the present stage have been looked at.
     visited: usize,
     is_finished: bool,
@@ -46,12 +46,12 @@ pub struct Draft {
     taken: usize,
 }
 
-fn moment(pool: &PoolDigest, stage: Stage) -> Option<&PoolMoment> {
+fn moment(pool: &PoolDigest, stage: DraftStage) -> Option<&PoolMoment> {
     match stage {
-        Stage::EarlierPeak => Some(&pool.earlier_peak),
-        Stage::Peak => Some(&pool.peak),
-        Stage::OutOfMemory => Some(&pool.out_of_memory),
-        Stage::Definition | Stage::Others | Stage::Live => None,
+        DraftStage::EarlierPeak => Some(&pool.earlier_peak),
+        DraftStage::Peak => Some(&pool.peak),
+        DraftStage::OutOfMemory => Some(&pool.out_of_memory),
+        DraftStage::Definition | DraftStage::Others | DraftStage::Live => None,
     }
 }
 
@@ -64,19 +64,23 @@ impl Draft {
             .filter(|(_, pool)| pool.defined != 0)
         {
             let id = PoolId(number);
-            stages.push(((0, pool.defined), Stage::Definition, id));
-            for stage in [Stage::EarlierPeak, Stage::Peak, Stage::OutOfMemory] {
+            stages.push(((0, pool.defined), DraftStage::Definition, id));
+            for stage in [
+                DraftStage::EarlierPeak,
+                DraftStage::Peak,
+                DraftStage::OutOfMemory,
+            ] {
                 let serial = moment(pool, stage)?.serial;
                 let is_beaten =
-                    stage == Stage::EarlierPeak && pool.earlier_peak.bytes < pool.peak.bytes;
+                    stage == DraftStage::EarlierPeak && pool.earlier_peak.bytes < pool.peak.bytes;
                 if serial > digest.gap_serial && !is_beaten {
                     stages.push(((1, serial), stage, id));
                 }
             }
-            stages.push(((2, pool.defined), Stage::Live, id));
+            stages.push(((2, pool.defined), DraftStage::Live, id));
         }
         if smallest_named > 0 {
-            stages.push(((2, 0), Stage::Others, PoolId::NONE));
+            stages.push(((2, 0), DraftStage::Others, PoolId::NONE));
         }
         stages.sort_unstable_by(|a, b| b.cmp(a));
         let mut draft = Self {
@@ -123,11 +127,11 @@ impl Draft {
     pub fn step(&mut self, digest: &Digest) -> Option<usize> {
         match self.stages.last() {
             None => self.finish(digest)?,
-            Some(&(_, Stage::Definition, pool)) => {
+            Some(&(_, DraftStage::Definition, pool)) => {
                 self.stages.pop();
                 self.define(digest.gap_start, digest.dictionary.get(Id::Pool(pool))?)?;
             }
-            Some((_, Stage::Others, _)) => self.place_next_other(digest)?,
+            Some((_, DraftStage::Others, _)) => self.place_next_other(digest)?,
             Some(&(_, stage, pool)) => return self.list_next_holder(digest, stage, pool),
         }
         Some(SIZE_CLASSES)
@@ -150,7 +154,12 @@ impl Draft {
     }
 
     /// Or ends the stage.
-    fn list_next_holder(&mut self, digest: &Digest, stage: Stage, id: PoolId) -> Option<usize> {
+    fn list_next_holder(
+        &mut self,
+        digest: &Digest,
+        stage: DraftStage,
+        id: PoolId,
+    ) -> Option<usize> {
         let pool = digest.pools.get(id.0 as usize)?;
         let (serial, time, changed) = match moment(pool, stage) {
             Some(moment) => (moment.serial, moment.time, &moment.changed[..]),
@@ -175,7 +184,13 @@ impl Draft {
         self.end_stage(time, stage, id, pool).map(|()| SIZE_CLASSES)
     }
 
-    fn end_stage(&mut self, time: u64, stage: Stage, id: PoolId, pool: &PoolDigest) -> Option<()> {
+    fn end_stage(
+        &mut self,
+        time: u64,
+        stage: DraftStage,
+        id: PoolId,
+        pool: &PoolDigest,
+    ) -> Option<()> {
         self.stages.pop();
         self.visited = 0;
         if let Balance {
@@ -193,9 +208,9 @@ impl Draft {
             )?;
         }
         match stage {
-            Stage::Live => return self.put_totals(time, id, pool),
-            Stage::Peak if pool.was_reset => self.put(time, Event::ResetPeak { pool: id })?,
-            Stage::OutOfMemory => {
+            DraftStage::Live => return self.put_totals(time, id, pool),
+            DraftStage::Peak if pool.was_reset => self.put(time, Event::ResetPeak { pool: id })?,
+            DraftStage::OutOfMemory => {
                 let bytes = pool.out_of_memory.bytes;
                 self.put(time, Event::OutOfMemory { pool: id, bytes })?;
             }

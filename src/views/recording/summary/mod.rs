@@ -12,7 +12,7 @@ mod trial;
 use super::codec::Codec;
 use super::decoder::WindowDecoder;
 use super::layout::{Content, Layout, SlotHeader};
-use super::slots::Slots;
+use super::slots::FileSlots;
 use crate::os::memory::{Pages, has_headroom};
 use digest::Digest;
 use draft::Draft;
@@ -73,7 +73,7 @@ impl Summariser {
         is_due
     }
 
-    pub fn work(&mut self, slots: &mut Slots, open: u64) {
+    pub fn work(&mut self, slots: &mut FileSlots, open: u64) {
         for _ in 0..STEPS {
             let is_begun = self.planned.is_some() || self.state.is_some();
             let is_waiting = self.next == open && self.planned != Some(open);
@@ -100,7 +100,7 @@ impl Summariser {
         }
     }
 
-    fn step(&mut self, slots: &mut Slots) -> Option<()> {
+    fn step(&mut self, slots: &mut FileSlots) -> Option<()> {
         let slot_bytes = self.layout.slot_bytes as usize;
         let state = match &mut self.state {
             Some(state) => state,
@@ -126,7 +126,7 @@ impl Summariser {
 }
 
 impl State {
-    fn fold(&mut self, slots: &Slots, number: u64) -> Option<()> {
+    fn fold(&mut self, slots: &FileSlots, number: u64) -> Option<()> {
         let (header, window) = slots.read(number, &mut self.buffer)?;
         if header.content == Content::Events {
             let mut decoder = WindowDecoder::new(Codec::starting_at(header.time));
@@ -139,7 +139,7 @@ impl State {
     }
 
     /// Returns whether that was the last part.
-    fn write_part(&mut self, slots: &mut Slots, resumes: u64) -> Option<bool> {
+    fn write_part(&mut self, slots: &mut FileSlots, resumes: u64) -> Option<bool> {
         let (digest, room) = (&self.digest, self.buffer.len() - SlotHeader::SIZE);
         let is_first = self.draft.is_none();
         let draft = match &mut self.draft {

@@ -5,11 +5,11 @@ use accmon::internal::views::text::number::Size;
 
 use super::{Findings, Kind, Row, amount, subject};
 use crate::analysis::resident::Topic;
-use crate::analysis::summary::{Account, PoolAnswers, Summary, total};
+use crate::analysis::summary::{PoolAnswers, Summary, SurvivalAccount, total};
 
 impl Findings {
     pub(super) fn accounts(&mut self, summary: &Summary) {
-        for Account {
+        for SurvivalAccount {
             topic,
             text,
             pool,

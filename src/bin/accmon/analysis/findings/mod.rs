@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 use serde::Serializer;
 use serde_derive::Serialize;
 
-use super::summary::{OwnerName, PoolAnswers, Share, Summary};
+use super::summary::{HolderShare, OwnerName, PoolAnswers, Summary};
 use crate::read::symbols::{Stack, advice};
 pub use run::shortcoming;
 pub use trouble::rate;
@@ -329,7 +329,7 @@ impl Findings {
         kind: Kind,
         pool: &PoolSnapshot,
         opening: String,
-        holders: &[Share],
+        holders: &[HolderShare],
     ) -> &mut Finding {
         let ending = if holders.is_empty() {
             "."

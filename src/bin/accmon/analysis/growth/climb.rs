@@ -9,7 +9,7 @@ use super::readings::{
     Reading, START_UP, deepest_fall, floor, highs, level_at, lowest_of, lows, records, settled,
     to_near_top, troughs,
 };
-use super::work::{Flow, Scope, Stamp};
+use super::work::{Flow, Scope, WorkStamp};
 
 /// The allocations that make a climb when nothing is freed between them.
 pub const FEWEST_UNBROKEN: u64 = 12;
@@ -78,7 +78,7 @@ enum Edge {
 }
 
 /// The finest reading that climbs amid other work, and any unbroken climb at the end.
-pub fn climbs(start: &Stamp, stretches: &[Stretch]) -> impl Iterator<Item = Climb> + use<> {
+pub fn climbs(start: &WorkStamp, stretches: &[Stretch]) -> impl Iterator<Item = Climb> + use<> {
     let frees = stretches
         .last()
         .map(|last| last.end.pool.freed.since(&start.pool.freed).blocks);
@@ -89,7 +89,7 @@ pub fn climbs(start: &Stamp, stretches: &[Stretch]) -> impl Iterator<Item = Clim
     };
     let clocks: [fn(&Flow) -> f64; 2] = [|freed| freed.blocks, |freed| freed.bytes];
     let amid_work = clocks.into_iter().find_map(|clock| {
-        let clock = |stamp: &Stamp| clock(&stamp.work(scope).freed);
+        let clock = |stamp: &WorkStamp| clock(&stamp.work(scope).freed);
         let (lows, highs) = (lows(start, stretches, clock), highs(stretches, clock));
         let (by_two, by_four) = (lowest_of(&lows, 2), lowest_of(&lows, 4));
         let steady = |edge, series: &[Reading]| steady_climb(edge, series, stretches, scope);

@@ -4,7 +4,7 @@
 //! stretch ends after a share of the allocations or of their bytes, whichever comes first, so that
 //! neither a burst of small blocks nor a few huge ones squeeze the rest out.
 
-use super::work::Stamp;
+use super::work::WorkStamp;
 
 const MOST_STRETCHES: usize = 64;
 /// In a stretch of so many allocations, the end need not be stamped at each.
@@ -13,7 +13,7 @@ const MOST_AFTER_MERGING: usize = 48;
 
 /// One allocation.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct HistoryStep {
     pub bytes: i64,
     /// The level that it was added to.
     pub bytes_before: i64,
@@ -32,7 +32,7 @@ pub struct Stretch {
     pub bytes: u64,
     /// The time of its first allocation, and the moment of its last.
     pub begin_ns: u64,
-    pub end: Stamp,
+    pub end: WorkStamp,
 }
 
 impl Stretch {
@@ -56,14 +56,14 @@ impl Stretch {
 }
 
 pub struct History {
-    pub(super) start: Stamp,
+    pub(super) start: WorkStamp,
     stretches: Vec<Stretch>,
     /// A stretch is full at this many allocations, or bytes.
     full: (u64, u64),
 }
 
 impl History {
-    pub fn new(start: Stamp) -> Self {
+    pub fn new(start: WorkStamp) -> Self {
         Self {
             start,
             stretches: Vec::new(),
@@ -76,7 +76,7 @@ impl History {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, step: Step, now: impl Fn() -> Stamp) {
+    pub fn add(&mut self, step: HistoryStep, now: impl Fn() -> WorkStamp) {
         let high = step.bytes_before.saturating_add(step.bytes);
         let has_room = |open: &&mut Stretch| {
             open.allocations < self.full.0 && open.bytes < self.full.1 && !open.collapses_to(high)
@@ -98,7 +98,7 @@ impl History {
     }
 
     #[cold]
-    fn push(&mut self, step: Step, now: &Stamp) {
+    fn push(&mut self, step: HistoryStep, now: &WorkStamp) {
         let stretch = Stretch {
             low: step.bytes_before,
             blocks_at_low: step.blocks_before,
@@ -143,12 +143,12 @@ impl History {
     }
 
     /// How far the level was rising when the recording ended, if that was too soon to tell a trend.
-    pub fn unjudged_gain(&self, end: &Stamp) -> Option<i64> {
+    pub fn unjudged_gain(&self, end: &WorkStamp) -> Option<i64> {
         let [first, .., last] = &self.stretches[..] else {
             return None;
         };
         let allocated =
-            |from: &Stamp, to: &Stamp| to.pool.allocated.since(&from.pool.allocated).bytes;
+            |from: &WorkStamp, to: &WorkStamp| to.pool.allocated.since(&from.pool.allocated).bytes;
         let step = allocated(&first.end, &last.end) / (self.stretches.len() - 1) as f64;
         let is_unjudged = self.stretches.len() < super::climb::FEWEST_UNBROKEN as usize
             && self

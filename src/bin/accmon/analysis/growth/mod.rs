@@ -9,8 +9,8 @@ mod readings;
 mod sequel;
 mod work;
 
-pub use history::{History, Step};
-pub use work::{Stamp, Work};
+pub use history::{History, HistoryStep};
+pub use work::{Work, WorkStamp};
 
 /// A smaller gain is no finding.
 const TRIFLE_BYTES: i64 = 512 << 10;
@@ -42,7 +42,7 @@ impl Rise {
 
 impl History {
     /// `end` is the end of the recording.
-    pub fn rise(&self, end: &Stamp) -> Option<Rise> {
+    pub fn rise(&self, end: &WorkStamp) -> Option<Rise> {
         let stretches = self.stretches();
         let climbs = climb::climbs(&self.start, stretches);
         let mut ongoing = climbs.filter(|climb| !sequel::has_stopped(self, climb, end));

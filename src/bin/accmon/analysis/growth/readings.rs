@@ -1,7 +1,7 @@
 //! A history as a series of levels against a clock, and what can be measured of such a series.
 
 use super::history::Stretch;
-use super::work::Stamp;
+use super::work::WorkStamp;
 
 /// The share of a history that may be start-up, and is not held against what follows.
 pub const START_UP: f64 = 0.15;
@@ -16,7 +16,11 @@ pub struct Reading {
 
 /// A stretch with no free in it, or a last one that has just begun, may have missed the bottom of
 /// a step, and is left out.
-pub fn lows(start: &Stamp, stretches: &[Stretch], clock: impl Fn(&Stamp) -> f64) -> Vec<Reading> {
+pub fn lows(
+    start: &WorkStamp,
+    stretches: &[Stretch],
+    clock: impl Fn(&WorkStamp) -> f64,
+) -> Vec<Reading> {
     let whole = match stretches {
         [.., before, last] if 2 * last.allocations <= before.allocations => stretches.len() - 1,
         _ => stretches.len(),
@@ -44,7 +48,7 @@ pub fn lows(start: &Stamp, stretches: &[Stretch], clock: impl Fn(&Stamp) -> f64)
 }
 
 /// One for each run of allocations that no free divides.
-pub fn highs(stretches: &[Stretch], clock: impl Fn(&Stamp) -> f64) -> Vec<Reading> {
+pub fn highs(stretches: &[Stretch], clock: impl Fn(&WorkStamp) -> f64) -> Vec<Reading> {
     let reading = |(index, stretch): (usize, &Stretch)| Reading {
         stretch: index,
         clock: clock(&stretch.end),

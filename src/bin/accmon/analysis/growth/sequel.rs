@@ -3,7 +3,7 @@
 
 use super::climb::Climb;
 use super::history::{History, Stretch};
-use super::work::{Flow, Scope, Stamp};
+use super::work::{Flow, Scope, WorkStamp};
 
 /// Blocks of this size are real work, whatever came before them.
 const SUBSTANTIAL_BYTES: f64 = (512 << 10) as f64;
@@ -12,7 +12,7 @@ const NOTICEABLE_NS: f64 = 50e6;
 /// And so may fewer pauses than this.
 const FEWEST_PAUSES: u64 = 6;
 
-pub fn has_stopped(history: &History, climb: &Climb, end: &Stamp) -> bool {
+pub fn has_stopped(history: &History, climb: &Climb, end: &WorkStamp) -> bool {
     let stretches = history.stretches();
     let (first, top) = (&stretches[climb.first], &stretches[climb.last]);
     let sequel = Sequel {
@@ -39,7 +39,7 @@ struct Sequel<'a> {
     after: &'a [Stretch],
     first: &'a Stretch,
     top: &'a Stretch,
-    end: &'a Stamp,
+    end: &'a WorkStamp,
     climb_ns: f64,
     rest_ns: f64,
 }

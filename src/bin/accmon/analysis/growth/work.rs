@@ -64,7 +64,7 @@ impl Work {
 
 /// One moment, on every clock.
 #[derive(Clone, Copy, Default)]
-pub struct Stamp {
+pub struct WorkStamp {
     pub time: u64,
     pub pool: Work,
     pub process: Work,
@@ -81,7 +81,7 @@ pub enum Scope {
     Process,
 }
 
-impl Stamp {
+impl WorkStamp {
     pub fn work(&self, scope: Scope) -> &Work {
         match scope {
             Scope::Pool => &self.pool,

@@ -3,7 +3,7 @@
 use accmon::internal::model::{DeviceMemory, PoolRole, PoolSnapshot, device_memory};
 use serde_derive::Serialize;
 
-use super::holdings::{Share, merged};
+use super::holdings::{HolderShare, merged};
 use crate::analysis::Analysis;
 use crate::analysis::fragmentation::Fragmentation;
 use crate::analysis::joint::{Exhaustion, JointPool, Member};
@@ -29,7 +29,7 @@ pub struct OutOfMemory<'a> {
     pub process: u32,
     pub wanted_bytes: i64,
     pub aftermath: Aftermath,
-    pub holders: Vec<Share<'a>>,
+    pub holders: Vec<HolderShare<'a>>,
     pub device: Option<DeviceMemory<'a>>,
     pub fragmentation: Option<Fragmentation>,
 }

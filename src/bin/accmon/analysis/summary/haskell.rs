@@ -2,7 +2,7 @@
 
 use serde_derive::Serialize;
 
-use super::holdings::{Share, merged};
+use super::holdings::{HolderShare, merged};
 use crate::analysis::joint::JointPool;
 use crate::analysis::process::Process;
 use crate::analysis::replay::Amount;
@@ -15,11 +15,11 @@ use crate::analysis::{Analysis, Recording};
 #[derive(Default, Serialize)]
 pub struct LeftToGhc<'a> {
     /// Major collections had found them in use.
-    pub kept: Vec<Share<'a>>,
+    pub kept: Vec<HolderShare<'a>>,
     /// Too few had run to tell.
-    pub untested: Vec<Share<'a>>,
+    pub untested: Vec<HolderShare<'a>>,
     /// Live at exit only because GHC does not run Haskell finalizers then.
-    pub never_finalized: Vec<Share<'a>>,
+    pub never_finalized: Vec<HolderShare<'a>>,
 }
 
 #[derive(Serialize)]
@@ -32,12 +32,12 @@ pub struct ResidentSummary {
 }
 
 /// An explanation of a process's memory, with names in place of ids.
-pub struct Account<'a> {
+pub struct SurvivalAccount<'a> {
     pub topic: Topic,
     pub text: String,
     /// Of the holders.
     pub pool: Option<&'a str>,
-    pub holders: Vec<Share<'a>>,
+    pub holders: Vec<HolderShare<'a>>,
     pub parts: Vec<(i64, &'static str)>,
 }
 
@@ -73,7 +73,7 @@ impl Analysis {
         }
     }
 
-    pub(super) fn accounts(&self) -> Vec<Account<'_>> {
+    pub(super) fn accounts(&self) -> Vec<SurvivalAccount<'_>> {
         let mut accounts = Vec::new();
         for (index, process) in self.processes.iter().enumerate() {
             let names = self.names(index);
@@ -89,7 +89,7 @@ impl Analysis {
                     }
                 }
                 let (topic, text, holders) = (explanation.topic, explanation.text, merged(holders));
-                accounts.push(Account {
+                accounts.push(SurvivalAccount {
                     topic,
                     text,
                     pool,

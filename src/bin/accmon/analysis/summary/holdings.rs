@@ -39,14 +39,14 @@ impl<'a> OwnerName<'a> {
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Share<'a> {
+pub struct HolderShare<'a> {
     #[serde(flatten)]
     pub owner: OwnerName<'a>,
     pub bytes: i64,
     pub blocks: i64,
 }
 
-impl<'a> Deref for Share<'a> {
+impl<'a> Deref for HolderShare<'a> {
     type Target = OwnerName<'a>;
 
     fn deref(&self) -> &Self::Target {
@@ -54,7 +54,7 @@ impl<'a> Deref for Share<'a> {
     }
 }
 
-impl<'a> Share<'a> {
+impl<'a> HolderShare<'a> {
     pub fn holding(&self) -> Holding<'a> {
         Holding {
             label: self.label,
@@ -65,14 +65,14 @@ impl<'a> Share<'a> {
     }
 }
 
-pub fn total(shares: &[Share]) -> i64 {
+pub fn total(shares: &[HolderShare]) -> i64 {
     shares
         .iter()
         .fold(0, |sum, share| sum.saturating_add(share.bytes))
 }
 
 /// One for each name that has anything, largest first.
-pub fn merged<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<Share<'a>> {
+pub fn merged<'a>(shares: impl IntoIterator<Item = HolderShare<'a>>) -> Vec<HolderShare<'a>> {
     let mut shares: Vec<_> = shares.into_iter().collect();
     shares.sort_unstable_by_key(|share| (share.key(), Reverse(share.bytes)));
     shares.dedup_by(|next, kept| {
@@ -98,8 +98,8 @@ impl Analysis {
         process: usize,
         id: HolderId,
         Amount { bytes, blocks }: Amount,
-    ) -> Share<'_> {
-        Share {
+    ) -> HolderShare<'_> {
+        HolderShare {
             owner: OwnerName::of(self.names(process), id),
             bytes,
             blocks,

@@ -17,11 +17,11 @@ use super::replay::saturated;
 use super::{Analysis, Recording};
 use crate::read::{Ending, Gap};
 pub use failures::{Aftermath, DeviceSplit, OutOfMemory};
-pub use haskell::{Account, ResidentSummary};
-pub use holdings::{OwnerName, Share, total};
+pub use haskell::{ResidentSummary, SurvivalAccount};
+pub use holdings::{HolderShare, OwnerName, total};
 pub use pools::PoolAnswers;
 pub use trends::{Gain, Growth};
-pub use work::{Graph, LabelledWork, Lane, Series, UnfinishedZone};
+pub use work::{GraphSummary, LabelledWork, LaneSummary, SeriesSummary, UnfinishedZone};
 
 #[derive(Serialize)]
 pub struct FileSummary<'a> {
@@ -79,14 +79,14 @@ pub struct Summary<'a> {
     /// Of each process that was sampled.
     pub resident: Vec<ResidentSummary>,
     #[serde(skip)]
-    pub accounts: Vec<Account<'a>>,
+    pub accounts: Vec<SurvivalAccount<'a>>,
     pub misuses: &'a [Misuse],
     pub copies: Vec<LabelledWork<'a>>,
     pub labelled_kernels: Vec<LabelledWork<'a>>,
-    pub lanes: Vec<Lane<'a>>,
-    pub graphs: Vec<Graph<'a>>,
-    pub samples: Vec<Series<'a>>,
-    pub plots: Vec<Series<'a>>,
+    pub lanes: Vec<LaneSummary<'a>>,
+    pub graphs: Vec<GraphSummary<'a>>,
+    pub samples: Vec<SeriesSummary<'a>>,
+    pub plots: Vec<SeriesSummary<'a>>,
     pub zones: Vec<KernelStats<'a>>,
     pub unfinished_zones: Vec<UnfinishedZone<'a>>,
     pub marks: Vec<Mark<'a>>,

@@ -7,7 +7,7 @@ use serde_derive::Serialize;
 
 use super::failures::OutOfMemory;
 use super::haskell::LeftToGhc;
-use super::holdings::{OwnerName, Share, merged};
+use super::holdings::{HolderShare, OwnerName, merged};
 use super::trends::{Growth, HolderPeak, PoolGrowth};
 use crate::analysis::Analysis;
 use crate::analysis::joint::{JointPool, Member};
@@ -34,7 +34,7 @@ pub struct Thrash<'a> {
 pub struct Highest<'a> {
     pub bytes: i64,
     pub time_ns: u64,
-    pub holders: Vec<Share<'a>>,
+    pub holders: Vec<HolderShare<'a>>,
 }
 
 #[derive(Default, Serialize)]
@@ -42,14 +42,14 @@ pub struct PoolAnswers<'a> {
     pub peak_time_ns: Option<u64>,
     /// If the processes' memory may have overlapped unseen, the most that the peak can have been.
     pub peak_bytes_at_most: Option<i64>,
-    pub at_peak: Vec<Share<'a>>,
+    pub at_peak: Vec<HolderShare<'a>>,
     /// Of the highest level: the zones that were open, outermost first, and what rose to make it.
     pub zones_at_peak: Vec<&'a str>,
-    pub rose_to_peak: Vec<Share<'a>>,
+    pub rose_to_peak: Vec<HolderShare<'a>>,
     #[serde(skip)]
     pub last_to_rise: Option<OwnerName<'a>>,
     pub holder_peaks: Vec<HolderPeak<'a>>,
-    pub at_exit: Vec<Share<'a>>,
+    pub at_exit: Vec<HolderShare<'a>>,
     pub left_to_ghc: LeftToGhc<'a>,
     pub thrash: Vec<Thrash<'a>>,
     /// The size of a pool that could have kept every array that came back.
@@ -73,13 +73,13 @@ impl<'a> PoolAnswers<'a> {
     }
 
     /// What was live at the end, with the finalizers that GHC does or does not run at exit undone.
-    pub fn kept_to_the_end(&self) -> Vec<Share<'a>> {
+    pub fn kept_to_the_end(&self) -> Vec<HolderShare<'a>> {
         let LeftToGhc {
             kept,
             never_finalized,
             ..
         } = &self.left_to_ghc;
-        let dropped = never_finalized.iter().map(|&share| Share {
+        let dropped = never_finalized.iter().map(|&share| HolderShare {
             bytes: -share.bytes,
             blocks: -share.blocks,
             ..share
@@ -87,7 +87,7 @@ impl<'a> PoolAnswers<'a> {
         merged(self.at_exit.iter().chain(kept).copied().chain(dropped))
     }
 
-    pub fn at_highest(&self) -> &[Share<'a>] {
+    pub fn at_highest(&self) -> &[HolderShare<'a>] {
         (self.before_reset.as_ref()).map_or(&self.at_peak, |highest| &highest.holders)
     }
 }
@@ -138,7 +138,7 @@ impl Analysis {
         &self,
         member: &Member,
         moment: Option<Moment>,
-    ) -> impl Iterator<Item = Share<'_>> {
+    ) -> impl Iterator<Item = HolderShare<'_>> {
         let (process, replay) = (member.process, &self.processes[member.process].replay);
         (replay.amounts(member.pool, moment))
             .map(move |(id, amount)| self.share(process, id, amount))
@@ -149,7 +149,7 @@ impl Analysis {
         &self,
         pool: usize,
         amount: impl Fn(&Excess) -> Amount,
-    ) -> impl Iterator<Item = Share<'_>> {
+    ) -> impl Iterator<Item = HolderShare<'_>> {
         let excess = self
             .sharing
             .excess
@@ -190,7 +190,7 @@ impl Analysis {
                     site: None,
                     stack: None,
                 };
-                vec![Share {
+                vec![HolderShare {
                     owner,
                     bytes: own.peak_bytes,
                     blocks: 0,

@@ -12,7 +12,7 @@ use crate::analysis::process::Process;
 use crate::analysis::{Analysis, Recording};
 
 #[derive(Serialize)]
-pub struct Lane<'a> {
+pub struct LaneSummary<'a> {
     pub name: &'a str,
     pub process: u32,
     pub kernels: Total,
@@ -41,7 +41,7 @@ pub struct LabelledWork<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Graph<'a> {
+pub struct GraphSummary<'a> {
     pub id: u64,
     pub process: u32,
     pub launches: u64,
@@ -51,7 +51,7 @@ pub struct Graph<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Series<'a> {
+pub struct SeriesSummary<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub device: &'a str,
     pub name: &'a str,
@@ -69,11 +69,11 @@ pub struct UnfinishedZone<'a> {
     pub begin_ns: u64,
 }
 
-pub fn lanes<'a>((recording, process): (&'a Recording, &Process)) -> Vec<Lane<'a>> {
+pub fn lanes<'a>((recording, process): (&'a Recording, &Process)) -> Vec<LaneSummary<'a>> {
     let mut lanes: Vec<_> = (process.gpu.lanes.iter())
         .map(|(&name, lane)| {
             let [kernels, copies, graphs, brackets] = lane.work;
-            Lane {
+            LaneSummary {
                 name: recording.outcome.names.text(name),
                 process: recording.outcome.header.process,
                 kernels,
@@ -118,7 +118,7 @@ impl Analysis {
     }
 
     /// Most time first.
-    pub(super) fn graphs(&self) -> Vec<Graph<'_>> {
+    pub(super) fn graphs(&self) -> Vec<GraphSummary<'_>> {
         let mut graphs = Vec::new();
         for (Recording { outcome, .. }, process) in self.each() {
             for (&id, graph) in &process.gpu.graphs {
@@ -129,7 +129,7 @@ impl Analysis {
                 let mut kernels: Vec<_> = graph.nodes.iter().map(node).collect();
                 kernels.sort_by_key(|node| Reverse(node.total.total_ns));
                 let times = kernels.iter().map(|node| node.total.total_ns);
-                graphs.push(Graph {
+                graphs.push(GraphSummary {
                     id,
                     process: outcome.header.process,
                     launches: graph.launches,
@@ -146,7 +146,7 @@ impl Analysis {
     pub(super) fn series<'a>(
         &'a self,
         snapshot: &mut Snapshot<'a>,
-    ) -> (Vec<Series<'a>>, Vec<Series<'a>>) {
+    ) -> (Vec<SeriesSummary<'a>>, Vec<SeriesSummary<'a>>) {
         let (mut samples, mut plots, mut latest) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (Recording { outcome, .. }, process) in self.each() {
             let text = |id| outcome.names.text(id);
@@ -164,7 +164,7 @@ impl Analysis {
                         (&mut samples, key.0, key.1)
                     }
                 };
-                list.extend((series.count > 0).then(|| Series {
+                list.extend((series.count > 0).then(|| SeriesSummary {
                     device,
                     name,
                     process: outcome.header.process,

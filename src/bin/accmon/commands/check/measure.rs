@@ -5,7 +5,7 @@ use accmon::internal::model::{Counter, PoolRole, PoolSnapshot, limits};
 use accmon::internal::views::text::number::Size;
 
 use crate::analysis::findings::{amount, counted, rate};
-use crate::analysis::summary::{PoolAnswers, Share, Summary, total};
+use crate::analysis::summary::{HolderShare, PoolAnswers, Summary, total};
 
 const MOST_CULPRITS: usize = 5;
 
@@ -29,8 +29,8 @@ pub struct Measurement {
     pub culprits: Vec<String>,
 }
 
-fn rows(pool: &PoolSnapshot, shares: &[Share]) -> Vec<String> {
-    let row = |share: &Share| format!("{:>10}  {}", amount(pool, share.bytes), share.owner);
+fn rows(pool: &PoolSnapshot, shares: &[HolderShare]) -> Vec<String> {
+    let row = |share: &HolderShare| format!("{:>10}  {}", amount(pool, share.bytes), share.owner);
     shares.iter().take(MOST_CULPRITS).map(row).collect()
 }
 

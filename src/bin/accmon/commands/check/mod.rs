@@ -22,7 +22,7 @@ use measure::{Quantity, all_evictions};
 use verdict::{Verdict, judge};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct CheckOptions {
     /// Recordings; several processes share each budget
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -85,7 +85,7 @@ impl Budgets {
     }
 }
 
-pub fn run(options: &Options) -> Result<ExitCode> {
+pub fn run(options: &CheckOptions) -> Result<ExitCode> {
     let budgets = options.budgets.list()?;
     let analyse = |files: &[PathBuf]| Inputs::open(files)?.analyse();
     let analysis = analyse(&options.files)?;

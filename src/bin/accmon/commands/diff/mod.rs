@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use serde_derive::Serialize;
 
 use crate::analysis::findings::{counted, owner, shortcoming};
-use crate::analysis::summary::{Share, Summary};
+use crate::analysis::summary::{HolderShare, Summary};
 use crate::commands::inputs::{Input, Inputs};
 use crate::commands::output::{self, say};
 use crate::read::Ending;
@@ -20,7 +20,7 @@ use crate::render::json::write_pretty;
 pub use marks::replay_to_marks;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct DiffOptions {
     /// The earlier run, or the one that has the marks
     file: PathBuf,
     /// The later run
@@ -33,11 +33,11 @@ pub struct Options {
     #[arg(long, value_name = "MARK")]
     to: Option<String>,
     #[arg(short, long, value_enum, ignore_case = true, default_value = "text")]
-    format: Format,
+    format: DiffFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum DiffFormat {
     Text,
     Json,
 }
@@ -51,11 +51,11 @@ struct Difference<'a> {
     complete: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &DiffOptions) -> Result<()> {
     let show = |difference: Difference| {
         output::write(None, |out| match options.format {
-            Format::Text => difference.write_text(out),
-            Format::Json => difference.write_json(out),
+            DiffFormat::Text => difference.write_text(out),
+            DiffFormat::Json => difference.write_json(out),
         })
     };
     match &options.other {
@@ -76,7 +76,7 @@ fn between_runs(
     fn at_peak<'a>(summary: &Summary<'a>) -> Snapshot<'a> {
         let mut snapshot = summary.snapshot.clone();
         for (pool, answers) in snapshot.pools.iter_mut().zip(&summary.answers) {
-            pool.holders = answers.at_peak.iter().map(Share::holding).collect();
+            pool.holders = answers.at_peak.iter().map(HolderShare::holding).collect();
         }
         snapshot
     }
@@ -97,7 +97,7 @@ fn between_runs(
     })
 }
 
-fn between_marks(options: &Options, show: impl Fn(Difference) -> Result<()>) -> Result<()> {
+fn between_marks(options: &DiffOptions, show: impl Fn(Difference) -> Result<()>) -> Result<()> {
     let input = Input::open(&options.file)?;
     let (outcome, from, to) =
         replay_to_marks(&input, options.from.as_deref(), options.to.as_deref())?;

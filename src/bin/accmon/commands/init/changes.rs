@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-struct Change {
+struct FileChange {
     path: PathBuf,
     /// `None` removes the file.
     contents: Option<Vec<u8>>,
@@ -14,7 +14,7 @@ struct Change {
 }
 
 #[derive(Default)]
-pub struct Changes(Vec<Change>);
+pub struct FileChanges(Vec<FileChange>);
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<String>> {
@@ -26,11 +26,11 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     }
 }
 
-impl Changes {
+impl FileChanges {
     /// Does nothing if the file is like that already.
     pub fn set(&mut self, path: PathBuf, contents: Option<Vec<u8>>, meaning: &'static str) {
         if fs::read(&path).ok() != contents {
-            self.0.push(Change {
+            self.0.push(FileChange {
                 path,
                 contents,
                 meaning,
@@ -44,7 +44,7 @@ impl Changes {
 
     /// Says what it did, a line a file.
     pub fn apply(self, root: &Path, out: &mut dyn Write) -> Result<()> {
-        for Change {
+        for FileChange {
             path,
             contents,
             meaning,

@@ -1,6 +1,6 @@
 //! The layout that `cabal.project` and `.cabal` files share: fields, continued by indentation.
 
-pub struct Field<'a> {
+pub struct CabalField<'a> {
     /// Where its first line begins.
     pub start: usize,
     pub indent: &'a str,
@@ -28,7 +28,7 @@ fn indent(line: &str) -> &str {
 }
 
 /// Every field called `name`, in any case.
-pub fn named<'a>(text: &'a str, name: &str) -> Vec<Field<'a>> {
+pub fn named<'a>(text: &'a str, name: &str) -> Vec<CabalField<'a>> {
     let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with("--");
     let mut lines = lines(text).filter(|(_, line)| !is_blank(line)).peekable();
     let (mut fields, mut section) = (Vec::new(), "");
@@ -52,7 +52,7 @@ pub fn named<'a>(text: &'a str, name: &str) -> Vec<Field<'a>> {
         }
         if key.trim().eq_ignore_ascii_case(name) {
             let section = if indent(line).is_empty() { "" } else { section };
-            fields.push(Field {
+            fields.push(CabalField {
                 start,
                 indent: indent(line),
                 section,

@@ -13,7 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use super::output;
-use changes::{Changes, read};
+use changes::{FileChanges, read};
 use package::MONITOR;
 
 /// In the project, for the monitor's package.
@@ -21,7 +21,7 @@ const FOLDER: &str = ".accmon";
 const DEFAULT_TRACY: &str = "0.15";
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct InitOptions {
     /// A folder of the project
     #[arg(default_value = ".")]
     folder: PathBuf,
@@ -36,7 +36,7 @@ pub struct Options {
     manual: bool,
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &InitOptions) -> Result<()> {
     let folder = &options.folder;
     let folder = folder
         .canonicalize()
@@ -47,10 +47,10 @@ pub fn run(options: &Options) -> Result<()> {
         .ancestors()
         .find(|parent| parent.join(project::FILE).exists());
     let root = enclosing.filter(|_| !options.manual).unwrap_or(&folder);
-    let mut changes = Changes::default();
+    let mut changes = FileChanges::default();
     let advice = match options {
-        Options { undo: true, .. } => undo(root, &mut changes)?,
-        Options { manual: true, .. } => by_hand(root, options, &mut changes)?,
+        InitOptions { undo: true, .. } => undo(root, &mut changes)?,
+        InitOptions { manual: true, .. } => by_hand(root, options, &mut changes)?,
         _ => set_up(root, options, &mut changes)?,
     };
     let mut report = Vec::new();
@@ -82,7 +82,7 @@ fn settings(root: &Path, own_text: &str) -> Result<String> {
     ))
 }
 
-fn set_up(root: &Path, options: &Options, changes: &mut Changes) -> Result<String> {
+fn set_up(root: &Path, options: &InitOptions, changes: &mut FileChanges) -> Result<String> {
     let file = root.join(project::FILE);
     let text = read(&file)?.unwrap_or_default();
     let settings = settings(root, &project::without_block(&text)?)?;
@@ -147,7 +147,7 @@ fn set_up(root: &Path, options: &Options, changes: &mut Changes) -> Result<Strin
         + "Next: `cabal build`, then `accmon run -- PROGRAM`. To go back: `accmon init --undo`.")
 }
 
-fn undo(root: &Path, changes: &mut Changes) -> Result<String> {
+fn undo(root: &Path, changes: &mut FileChanges) -> Result<String> {
     let file = root.join(project::FILE);
     let text = read(&file)?.unwrap_or_default();
     let own_text = project::without_block(&text)?;
@@ -169,7 +169,7 @@ fn undo(root: &Path, changes: &mut Changes) -> Result<String> {
     })
 }
 
-fn by_hand(root: &Path, options: &Options, changes: &mut Changes) -> Result<String> {
+fn by_hand(root: &Path, options: &InitOptions, changes: &mut FileChanges) -> Result<String> {
     let tarball = keep_tarball(root, true, changes)?.unwrap_or_default();
     let flag = options.tracy.as_deref().and_then(tracy_flag);
     Ok(format!(
@@ -188,7 +188,7 @@ fn tracy_flag(version: &str) -> Option<String> {
 }
 
 /// Leaves this version's tarball in the project if it is wanted, and no other. Returns its path.
-fn keep_tarball(root: &Path, is_wanted: bool, changes: &mut Changes) -> Result<Option<String>> {
+fn keep_tarball(root: &Path, is_wanted: bool, changes: &mut FileChanges) -> Result<Option<String>> {
     let tarball = is_wanted.then(tarball::make).transpose()?;
     let is_current = |name: &str| tarball.as_ref().is_some_and(|it| it.file_name == name);
     for old in fs::read_dir(root.join(FOLDER))

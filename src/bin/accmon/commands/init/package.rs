@@ -1,6 +1,6 @@
 //! A user's `.cabal` file. What uses Accelerate must link the runtime, so it gains a dependency.
 
-use super::fields::{self, Field};
+use super::fields::{self, CabalField};
 
 pub const MONITOR: &str = "accelerate-monitor";
 const MARK: &str = "-- Added by `accmon init`.";
@@ -15,13 +15,13 @@ pub fn is_users(name: &str) -> bool {
     name != "accelerate" && name != MONITOR && !name.starts_with("accelerate-llvm")
 }
 
-fn dependencies<'a>(field: &'a Field) -> impl Iterator<Item = &'a str> {
+fn dependencies<'a>(field: &'a CabalField) -> impl Iterator<Item = &'a str> {
     let ends_name = |next: char| !next.is_alphanumeric() && next != '-';
     (field.value.split(',')).filter_map(move |entry| entry.trim().split(ends_name).next())
 }
 
 /// Such as accelerate-llvm-ptx or linear-accelerate.
-fn needs_accelerate(field: &Field) -> bool {
+fn needs_accelerate(field: &CabalField) -> bool {
     dependencies(field)
         .any(|name| name != MONITOR && name.split('-').any(|part| part == "accelerate"))
 }
@@ -35,8 +35,8 @@ pub fn uses_accelerate(text: &str) -> bool {
 /// `text` has no lines of ours. The user's own list stays as it is, since the field may be repeated.
 pub fn with_monitor(text: &str) -> String {
     let lists = fields::named(text, "build-depends");
-    let has_monitor = |wanting: &Field| {
-        let covers = |list: &&Field| {
+    let has_monitor = |wanting: &CabalField| {
+        let covers = |list: &&CabalField| {
             list.section == wanting.section && list.indent.len() <= wanting.indent.len()
         };
         lists

@@ -182,7 +182,7 @@ pub fn package_files(root: &Path, text: &str) -> Result<Vec<PathBuf>> {
 pub fn fetches_monitor(text: &str) -> bool {
     let is_tarball =
         |location: &String| location.contains(MONITOR) && location.ends_with(".tar.gz");
-    let is_repository = |field: &fields::Field| {
+    let is_repository = |field: &fields::CabalField| {
         field
             .value
             .trim_end_matches('/')

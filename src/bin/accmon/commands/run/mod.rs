@@ -23,7 +23,7 @@ use files::Destination;
 use shared_library::SharedLibrary;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct RunOptions {
     /// Where to record; further processes add .PID [default: accmon-PROGRAM-NUMBER.rec]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -51,7 +51,7 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
+pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
     let program = Path::new(&options.command[0]);
     let mut command = Command::new(program);
     command.args(&options.command[1..]);
@@ -97,7 +97,7 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
 }
 
 /// On stderr, since stdout is the program's.
-fn summarise(options: &Options, files: &[PathBuf]) -> anyhow::Result<()> {
+fn summarise(options: &RunOptions, files: &[PathBuf]) -> anyhow::Result<()> {
     let cause = match (options.heap, options.cuda) {
         (Some(_), _) => "the program ignores LD_PRELOAD, as a static or set-user-id one does",
         (None, true) => "the program did not start CUDA",

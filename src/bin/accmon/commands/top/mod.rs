@@ -19,7 +19,7 @@ use overview::Overview;
 use target::{LedgerReading, WatchedProcess};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct TopOptions {
     /// A process that is linked to the monitor. It needs no setting
     #[arg(value_parser = parse_pid)]
     pid: i32,
@@ -48,7 +48,7 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
     interval.ok_or("the interval must be from 50ms to 1h")
 }
 
-pub fn run(options: &Options) -> Result<()> {
+pub fn run(options: &TopOptions) -> Result<()> {
     let target = WatchedProcess::open(options.pid)?;
     let first = target.read()?;
     let last = match options.format {

@@ -41,7 +41,7 @@ pub const EMPTY: u32 = 0;
 
 /// What the page calls the blocks of one `HolderId`.
 #[derive(Clone, Copy)]
-pub struct Identity {
+pub struct HolderIdentity {
     /// Ids that differ only in their stack are one holder.
     pub holder: u32,
     /// The label, or else the site.
@@ -91,7 +91,7 @@ impl Catalogue {
     }
 
     /// `pool` is the number of the pool's name.
-    pub fn identify(&mut self, pool: u32, names: &Names, id: HolderId) -> Identity {
+    pub fn identify(&mut self, pool: u32, names: &Names, id: HolderId) -> HolderIdentity {
         let Holding { label, site, .. } = names.holding(id, 0, 0);
         // As the findings write it, so that their rows can be matched with holders.
         let name = owner(label, site);
@@ -108,7 +108,7 @@ impl Catalogue {
             TextId::NONE => EMPTY,
             _ => self.stack(&names.stack(id).frames),
         };
-        Identity {
+        HolderIdentity {
             holder,
             layer: if label == EMPTY { site } else { label },
             branch: (stack != EMPTY).then(|| self.branches.number([holder, stack, is_labelled])),
@@ -116,9 +116,9 @@ impl Catalogue {
     }
 
     /// Stands for the holders of a pool that have no row of their own.
-    pub fn remainder(&mut self, pool: u32) -> Identity {
+    pub fn remainder(&mut self, pool: u32) -> HolderIdentity {
         let label = self.text("(holders that came and went, past the page's limit)");
-        Identity {
+        HolderIdentity {
             holder: self.holders.number([pool, label, EMPTY]),
             layer: label,
             branch: None,

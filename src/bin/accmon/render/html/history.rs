@@ -5,7 +5,7 @@
 
 use serde_derive::Serialize;
 
-use super::track::Track;
+use super::track::HolderTrack;
 use crate::analysis::replay::Amount;
 use crate::analysis::thinning::{Bucket, Thinner};
 
@@ -48,8 +48,8 @@ pub struct Points {
     partial: Vec<u32>,
 }
 
-pub struct History {
-    pub tracks: Vec<Track>,
+pub struct PageHistory {
+    pub tracks: Vec<HolderTrack>,
     pub level: i64,
     pub changes: u64,
     /// Of the latest point.
@@ -70,7 +70,7 @@ pub struct History {
     steep_cuts: u64,
 }
 
-impl History {
+impl PageHistory {
     pub fn new(allowance: Allowance) -> Self {
         Self {
             tracks: Vec::new(),
@@ -98,7 +98,7 @@ impl History {
     }
 
     pub fn add_track(&mut self, is_followed: bool) -> u32 {
-        let mut track = Track::default();
+        let mut track = HolderTrack::default();
         track.is_followed = is_followed;
         self.tracks.push(track);
         self.tracks.len() as u32 - 1
@@ -241,7 +241,7 @@ impl History {
         taken
     }
 
-    pub fn finish(self) -> (Points, Vec<Track>) {
+    pub fn finish(self) -> (Points, Vec<HolderTrack>) {
         (self.points, self.tracks)
     }
 }

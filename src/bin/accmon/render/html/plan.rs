@@ -27,7 +27,7 @@ const LEAST_CHARTED_SHARES: u64 = 50;
 const ALL_SAMPLES: f64 = 400_000.0;
 
 /// One pool of one file.
-pub struct Share<'a> {
+pub struct PlannedShare<'a> {
     pub file: usize,
     pub pool: PoolId,
     name: &'a str,
@@ -53,7 +53,7 @@ struct Said<'a> {
 pub struct Plan<'a> {
     analysis: &'a Analysis,
     /// In the order of their charts.
-    pub pools: Vec<Share<'a>>,
+    pub pools: Vec<PlannedShare<'a>>,
     said: FxHashMap<&'a str, Said<'a>>,
     times: FxHashSet<u64>,
     samples_per_change: f64,
@@ -90,7 +90,7 @@ fn said_in<'a>(summary: &Summary<'a>, findings: &'a [Finding]) -> FxHashMap<&'a 
     all
 }
 
-fn thin(pools: &mut [Share]) {
+fn thin(pools: &mut [PlannedShare]) {
     let mut by_changes: Vec<_> = pools.iter_mut().collect();
     by_changes.sort_by_key(|pool| pool.changes);
     let mut points = 0;
@@ -119,23 +119,21 @@ impl<'a> Plan<'a> {
             for (index, totals) in process.replay.pools.iter().enumerate() {
                 let pool = PoolId::at(index);
                 let name = recording.outcome.names.pool(pool);
-                pools.extend(
-                    said.get(name)
-                        .filter(|_| totals.is_defined)
-                        .map(|said| Share {
-                            file,
-                            pool,
-                            name,
-                            changes: totals.changes,
-                            is_charted: said.has_problem
-                                || said.first_finding.is_some()
-                                || largest.contains(name),
-                            shares: None,
-                        }),
-                );
+                pools.extend(said.get(name).filter(|_| totals.is_defined).map(|said| {
+                    PlannedShare {
+                        file,
+                        pool,
+                        name,
+                        changes: totals.changes,
+                        is_charted: said.has_problem
+                            || said.first_finding.is_some()
+                            || largest.contains(name),
+                        shares: None,
+                    }
+                }));
             }
         }
-        pools.sort_by_key(|&Share { name, file, .. }| {
+        pools.sort_by_key(|&PlannedShare { name, file, .. }| {
             let said = &said[name];
             let problem = said.first_finding.filter(|_| said.has_problem);
             let urgency = (!said.has_problem, problem.unwrap_or(usize::MAX));
@@ -173,7 +171,7 @@ impl<'a> Plan<'a> {
 
     pub fn sketches(&self, file: usize, catalogue: &mut Catalogue) -> Vec<(PoolId, PoolSketch)> {
         let process = &self.analysis.processes[file];
-        let sketch = |share: &Share| {
+        let sketch = |share: &PlannedShare| {
             let (said, totals) = (
                 &self.said[share.name],
                 &process.replay.pools[share.pool.index()],

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde_derive::Serialize;
 
-use super::catalogue::Identity;
-use super::history::{Allowance, History, Need, Points, Position};
+use super::catalogue::HolderIdentity;
+use super::history::{Allowance, Need, PageHistory, Points, Position};
 use super::spans::{Occurrence, Span, Spans};
 use super::track::Samples;
-use crate::analysis::replay::{Amount, Pool};
+use crate::analysis::replay::{Amount, ReplayedPool};
 
 /// Labels with a colour of their own.
 const MOST_LAYERS: usize = 12;
@@ -26,7 +26,7 @@ pub struct Route {
 }
 
 struct HolderTally {
-    identity: Identity,
+    identity: HolderIdentity,
     track: u32,
     layer: Option<usize>,
     allocated: u64,
@@ -85,7 +85,7 @@ pub struct PoolChart {
 
 pub struct PoolSketch {
     pub facts: PoolFacts,
-    pub history: History,
+    pub history: PageHistory,
     /// When it was highest, and when it peaked after a reset. The order is that of the change that made the peak.
     pub peaks: Vec<(u64, Option<u64>)>,
     highest: i64,
@@ -114,7 +114,12 @@ fn weightiest(weights: impl Iterator<Item = (u32, i64)>, most: usize) -> Vec<u32
 
 impl PoolSketch {
     /// `times` are those that the report speaks of.
-    pub fn new(facts: PoolFacts, totals: &Pool, allowance: Allowance, times: &[u64]) -> Self {
+    pub fn new(
+        facts: PoolFacts,
+        totals: &ReplayedPool,
+        allowance: Allowance,
+        times: &[u64],
+    ) -> Self {
         let highest = totals.level.highest;
         let mut dues: Vec<_> = times.iter().map(|&time| Due::Time(time)).collect();
         let after_reset = totals.peak_time.filter(|_| totals.peak_bytes < highest);
@@ -136,14 +141,14 @@ impl PoolSketch {
             branch_tracks: FxHashMap::default(),
             evictions: spans(totals.evictions as u64),
             failures: spans(u64::MAX),
-            history: History::new(allowance),
+            history: PageHistory::new(allowance),
         }
     }
 
     /// Gives layers to the `culprits` and the weightiest labels, and follows the weightiest holders.
     /// It comes before any `route`.
-    pub fn favour(&mut self, weights: &[(Identity, i64)], culprits: &[u32]) {
-        let top = |key: fn(&Identity) -> Option<u32>, most| {
+    pub fn favour(&mut self, weights: &[(HolderIdentity, i64)], culprits: &[u32]) {
+        let top = |key: fn(&HolderIdentity) -> Option<u32>, most| {
             let keyed = weights.iter();
             let keyed = keyed.filter_map(|(identity, weight)| Some((key(identity)?, *weight)));
             weightiest(keyed, most)
@@ -165,7 +170,7 @@ impl PoolSketch {
         }
     }
 
-    pub fn route(&mut self, identity: Identity) -> Route {
+    pub fn route(&mut self, identity: HolderIdentity) -> Route {
         let layer = (self.layers.iter()).position(|&(name, _)| name == identity.layer);
         let holder = *self
             .holder_places

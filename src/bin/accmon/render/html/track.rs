@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use crate::analysis::replay::Amount;
 
 #[derive(Default)]
-pub struct Track {
+pub struct HolderTrack {
     pub now: Amount,
     pub peak: i64,
     pub peak_time: u64,
@@ -32,7 +32,7 @@ impl Serialize for Samples {
     }
 }
 
-impl Track {
+impl HolderTrack {
     /// The pool's `epoch` moves on whenever the pool is at the highest of its step.
     #[inline(always)]
     pub fn add(&mut self, epoch: u64, time: u64, change: Amount) {

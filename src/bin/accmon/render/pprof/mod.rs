@@ -13,7 +13,7 @@ use crate::analysis::replay::Amount;
 use crate::read::Names;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Place<'a> {
+struct ProfilePlace<'a> {
     function: &'a str,
     file: &'a str,
     line: u32,
@@ -25,7 +25,7 @@ struct Branch<'a> {
     is_estimated: bool,
     label: Option<&'a str>,
     /// Outermost first.
-    places: Vec<Place<'a>>,
+    places: Vec<ProfilePlace<'a>>,
 }
 
 impl Branch<'_> {
@@ -46,14 +46,19 @@ pub struct StackProfile<'a> {
 impl<'a> StackProfile<'a> {
     pub fn add(&mut self, names: &'a Names, id: HolderId, is_estimated: bool, amount: Amount) {
         let holder = names.holder(id);
-        let frames = names.stack(id).frames.iter().rev().map(|frame| Place {
-            function: frame.name(),
-            file: frame.file.unwrap_or_default(),
-            line: frame.line.unwrap_or(0),
-        });
+        let frames = names
+            .stack(id)
+            .frames
+            .iter()
+            .rev()
+            .map(|frame| ProfilePlace {
+                function: frame.name(),
+                file: frame.file.unwrap_or_default(),
+                line: frame.line.unwrap_or(0),
+            });
         let mut places: Vec<_> = frames.collect();
         if let (true, Some(site)) = (places.is_empty(), names.call_site(holder.site)) {
-            places.push(Place {
+            places.push(ProfilePlace {
                 function: if site.function.is_empty() {
                     site.file
                 } else {

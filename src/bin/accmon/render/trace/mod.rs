@@ -23,7 +23,7 @@ use tracks::{Track, Tracks};
 const POOL_SHARES: u64 = 50_000;
 
 #[derive(Default, Serialize)]
-struct Entry<'a> {
+struct TraceEntry<'a> {
     ph: &'static str,
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -65,11 +65,11 @@ pub fn write<R: Read>(
         let args = json!({"name": recording.name.clone() + &incomplete.unwrap_or_default()});
         trace.put(
             0,
-            Entry {
+            TraceEntry {
                 ph: "M",
                 name: "process_name",
                 args,
-                ..Entry::default()
+                ..TraceEntry::default()
             },
         )?;
         let outcome =
@@ -116,10 +116,10 @@ impl<'a> Trace<'a> {
         }
     }
 
-    fn put(&mut self, time: u64, entry: Entry) -> Result<()> {
+    fn put(&mut self, time: u64, entry: TraceEntry) -> Result<()> {
         let ts = microseconds(self.offset_ns.saturating_add(time));
         writeln!(self.out, "{}", std::mem::replace(self.separator, ","))?;
-        let text = serde_json::to_vec(&Entry {
+        let text = serde_json::to_vec(&TraceEntry {
             pid: self.id,
             ts,
             ..entry
@@ -130,13 +130,13 @@ impl<'a> Trace<'a> {
     fn instant(&mut self, time: u64, cat: &'static str, name: &str, args: Value) -> Result<()> {
         self.put(
             time,
-            Entry {
+            TraceEntry {
                 ph: "i",
                 name,
                 cat,
                 tid: self.zones.thread,
                 args,
-                ..Entry::default()
+                ..TraceEntry::default()
             },
         )
     }
@@ -144,11 +144,11 @@ impl<'a> Trace<'a> {
     fn counter(&mut self, time: u64, name: &str, args: Value) -> Result<()> {
         self.put(
             time,
-            Entry {
+            TraceEntry {
                 ph: "C",
                 name,
                 args,
-                ..Entry::default()
+                ..TraceEntry::default()
             },
         )
     }
@@ -237,12 +237,12 @@ impl<'a> Trace<'a> {
         let id2 = Some(json!({"local": format!("{:#x}", id.0)}));
         self.put(
             time,
-            Entry {
+            TraceEntry {
                 ph,
                 name,
                 cat: "frame",
                 id2,
-                ..Entry::default()
+                ..TraceEntry::default()
             },
         )
     }
@@ -256,12 +256,12 @@ impl<'a> Trace<'a> {
             let args = json!({"name": track.name(names)});
             self.put(
                 0,
-                Entry {
+                TraceEntry {
                     ph: "M",
                     name: "thread_name",
                     tid,
                     args,
-                    ..Entry::default()
+                    ..TraceEntry::default()
                 },
             )?;
         }
@@ -273,12 +273,12 @@ impl<'a> Trace<'a> {
         &mut self,
         tid: Option<u32>,
         (begin, duration): (u64, u64),
-        entry: Entry,
+        entry: TraceEntry,
     ) -> Result<()> {
         if let Some(tid) = tid {
             return self.put(
                 begin,
-                Entry {
+                TraceEntry {
                     ph: "X",
                     tid,
                     dur: Some(microseconds(duration)),
@@ -287,7 +287,7 @@ impl<'a> Trace<'a> {
             );
         }
         let id2 = Some(json!({"local": format!("{:#x}", self.tracks.next_loose_id())}));
-        let end = Entry {
+        let end = TraceEntry {
             ph: "e",
             id2: id2.clone(),
             args: Value::Null,
@@ -295,7 +295,7 @@ impl<'a> Trace<'a> {
         };
         self.put(
             begin,
-            Entry {
+            TraceEntry {
                 ph: "b",
                 id2,
                 ..entry
@@ -323,11 +323,11 @@ impl<'a> Trace<'a> {
         if !has_ended {
             args["unfinished"] = true.into();
         }
-        let entry = Entry {
+        let entry = TraceEntry {
             name: zone.name(names),
             cat: "zone",
             args,
-            ..Entry::default()
+            ..TraceEntry::default()
         };
         self.slice(tid, (zone.begin, end - zone.begin), entry)
     }
@@ -371,11 +371,11 @@ impl<'a> Trace<'a> {
         self.slice(
             tid,
             (begin, duration),
-            Entry {
+            TraceEntry {
                 name: names.text(name),
                 cat,
                 args,
-                ..Entry::default()
+                ..TraceEntry::default()
             },
         )
     }
