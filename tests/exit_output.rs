@@ -148,7 +148,8 @@ fn a_program_that_defines_the_counters_has_one_set_and_may_finish_early() {
     let directory = library_dir();
     let shared = vec![
         format!("-L{}", directory.display()),
-        format!("-Wl,-rpath,{}", directory.display()),
+        // Unlike the default kind, this path wins over cargo's, which may lead to an older build.
+        format!("-Wl,--disable-new-dtags,-rpath,{}", directory.display()),
         "-laccmon".into(),
     ];
     for (link, flags) in [
