@@ -277,12 +277,11 @@ impl Analysis {
                 let time = process.offset_ns.saturating_add(time);
                 self.pools.run_out((index, process), pool, time, bytes);
             }
-            Event::IdleHolder { holder } => {
+            Event::IdleHolder { holder }
                 if !self.sharing.excess.contains_key(&(index, holder))
-                    && process.try_forget_holder(holder, time)
-                {
-                    names.release_holder(holder);
-                }
+                    && process.try_forget_holder(holder, time) =>
+            {
+                names.release_holder(holder);
             }
             Event::IdlePool { pool }
                 if process.can_forget_pool(pool) && self.pools.try_forget(index, pool) =>

@@ -118,11 +118,16 @@ impl Findings {
                 let [from, to] =
                     [gap.from_ns, gap.to_ns].map(|time| file.start_ns.saturating_add(time));
                 let text = format!(
-                    "{} has a gap of {} from {} to {} (ACCMON_RECORD_LIMIT). Totals, peaks and what is live are exact; the rest covers only what is kept.",
+                    "{} has a gap of {} from {} to {} (ACCMON_RECORD_LIMIT). Totals, peaks and what is live are exact; the rest covers only what is kept.{}",
                     file.file,
                     counted(gap.events, "event"),
                     Elapsed(from),
                     Elapsed(to),
+                    match gap.lost_names {
+                        true =>
+                            " There was no room to name the smallest holders, which count as one.",
+                        false => "",
+                    },
                 );
                 self.say(Kind::Incomplete, text).at(from);
             }
