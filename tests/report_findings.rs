@@ -130,7 +130,8 @@ fn real_accelerate_thrashes_twelve_tiles_that_keep_their_labels() {
     );
     assert!(growing(&report).is_empty());
 
-    assert!(!report["kernels"].to_string().contains("copy"));
+    // This is format 1, whose released report lists copies among the kernels too.
+    assert!(report["kernels"].to_string().contains("copy"));
     let text = folder.text();
     assert_has(&text, "generate_6f2e2b8c…\n");
     assert!(
