@@ -3,15 +3,15 @@
 #![no_main]
 
 // The command is not a library, and some of it goes unused here.
-#[allow(dead_code)]
-#[path = "../../src/bin/accmon"]
-mod command {
-    pub mod analysis;
-    pub mod read;
-    pub mod render;
-}
-
-use command::{analysis, read, render};
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/bin/accmon/analysis/mod.rs"]
+mod analysis;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/bin/accmon/read/mod.rs"]
+mod read;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/bin/accmon/render/mod.rs"]
+mod render;
 
 use std::io::Cursor;
 
