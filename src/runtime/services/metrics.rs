@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use portable_atomic::{AtomicPtr, Ordering};
+use portable_atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use crate::config::Setting;
 use crate::os::lock::Lock;
@@ -23,8 +23,10 @@ const EXIT_PATIENCE: Duration = Duration::from_millis(200);
 /// How long a daemon waits for its parent to give up the port.
 const PORT_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Leaked. Whoever clears this is the last to use the endpoint from outside its thread.
+/// Never freed, and never cleared, so that the host's leak checker can still reach it at exit.
 static ENDPOINT: AtomicPtr<Endpoint> = AtomicPtr::new(ptr::null_mut());
+/// Whoever clears this is the last to use the endpoint from outside its thread.
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
 static THREAD: Lock<Option<JoinHandle<()>>> = Lock::new(None);
 /// Where the first process serves.
 static ADDRESS: OnceLock<SocketAddr> = OnceLock::new();
@@ -77,6 +79,7 @@ pub fn start_in_daemon() {
 fn publish(endpoint: Endpoint) -> &'static Endpoint {
     let endpoint = Box::leak(Box::new(endpoint));
     ENDPOINT.store(endpoint, Ordering::Release);
+    IS_OPEN.store(true, Ordering::Release);
     endpoint
 }
 
@@ -99,8 +102,11 @@ fn serve(endpoint: &Endpoint) {
 }
 
 fn take_endpoint() -> Option<&'static Endpoint> {
+    if !IS_OPEN.swap(false, Ordering::AcqRel) {
+        return None;
+    }
     // SAFETY: it is null, or has been leaked.
-    unsafe { ENDPOINT.swap(ptr::null_mut(), Ordering::AcqRel).as_ref() }
+    unsafe { ENDPOINT.load(Ordering::Acquire).as_ref() }
 }
 
 pub fn stop() {
