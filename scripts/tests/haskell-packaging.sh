@@ -38,12 +38,7 @@ program() { find dist-newstyle -type f -name "$1"; }
 run() { ACCMON_STATS=1 "$(program "$1")"; }
 
 from_git() {
-    mkdir "$work/repository"
-    git -C "$ROOT" ls-files -z --cached --others --exclude-standard |
-        tar -C "$ROOT" --null --ignore-failed-read -T - -c | tar -C "$work/repository" -x
-    git -C "$work/repository" init -q
-    git -C "$work/repository" add .
-    git -C "$work/repository" -c user.name=test -c user.email=test@localhost commit -qm "The working tree"
+    commit_working_tree "$work/repository"
     project git <<EOF
 source-repository-package
   type: git
