@@ -70,6 +70,12 @@ macro_rules! events {
             $($(#[$doc])* $name { $($field: $type),* },)*
         }
 
+        /// The first byte of each event's record.
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum Tag {
+            $($name = $tag,)*
+        }
+
         impl<'a> Event<'a> {
             pub const MOST_FIELDS: usize = {
                 let mut most = 0;

@@ -13,7 +13,7 @@ mod tally;
 pub mod text;
 
 pub use event::{
-    Address, Definitions, Event, FieldReader, FieldWriter, FrameEdge, GpuWorkKind, Id,
+    Address, Definitions, Event, FieldReader, FieldWriter, FrameEdge, GpuWorkKind, Id, Tag,
 };
 pub use ids::{HolderId, PoolId, Site, SiteId, TextId};
 pub use kernels::{KernelStats, KernelTimes};

@@ -143,11 +143,16 @@ impl Codec {
     }
 
     /// Takes one record off the front of `bytes`. If there is no whole, valid one, nothing changes.
-    #[inline(always)]
+    #[inline(never)]
     pub fn decode<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<Event<'a>> {
-        let (&tag, rest) = bytes.split_first()?;
+        self.decode_tagged(*bytes.first()?, bytes)
+    }
+
+    /// [`Self::decode`] for a record with this tag. With a constant, the event stays in registers.
+    #[inline(always)]
+    pub fn decode_tagged<'a>(&mut self, tag: u8, bytes: &mut &'a [u8]) -> Option<Event<'a>> {
         let mut reader = RecordFields {
-            bytes: rest,
+            bytes: bytes.strip_prefix(&[tag])?,
             address: self.address,
         };
         let time = self.time.checked_add(reader.number()?)?;

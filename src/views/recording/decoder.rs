@@ -2,7 +2,7 @@
 
 use super::codec::Codec;
 use super::sections::SectionReader;
-use crate::model::Event;
+use crate::model::{Event, Tag};
 
 /// Every call must be given the same window: all that follows a slot's header.
 pub struct WindowDecoder {
@@ -12,6 +12,8 @@ pub struct WindowDecoder {
     section: SectionReader,
     /// While a section is being read, where it ends. `position` is then its start.
     section_end: Option<usize>,
+    /// The section at `position` has a bad record, so nothing more is read.
+    is_malformed: bool,
     horizon: u64,
 }
 
@@ -23,6 +25,7 @@ impl WindowDecoder {
             time: codec.time(),
             section: SectionReader::default(),
             section_end: None,
+            is_malformed: false,
             horizon: u64::MAX,
         }
     }
@@ -39,7 +42,7 @@ impl WindowDecoder {
 
     /// Goes on to another window of the same stream.
     pub fn rewind(&mut self) {
-        self.position = 0;
+        (self.position, self.section_end, self.is_malformed) = (0, None, false);
     }
 
     /// The time of the latest event.
@@ -63,13 +66,69 @@ impl WindowDecoder {
     }
 
     /// `None` where the records end, or are malformed.
-    #[inline(always)]
+    #[inline(never)]
     pub fn decode<'a>(&mut self, window: &'a [u8]) -> Option<Event<'a>> {
-        if self.is_in_section(window)? {
-            return self.decode_in_section(window);
+        let common = self.visit_if_common(window, |_, event| event);
+        common.or_else(|| self.decode_outside_sections(window, Codec::decode))
+    }
+
+    /// Gives the next event and its time to `visit`, if it is an Alloc, a Free or a Thread.
+    ///
+    /// Those are nearly all events. `visit` is compiled for each, and so is rid of the others' branches.
+    #[inline(always)]
+    pub fn visit_if_common<'a, T>(
+        &mut self,
+        window: &'a [u8],
+        visit: impl FnOnce(u64, Event<'a>) -> T,
+    ) -> Option<T> {
+        macro_rules! visit {
+            ($tag:ident) => {{
+                let event = self.decode_common(Tag::$tag, window)?;
+                Some(visit(self.time, event))
+            }};
         }
+        match self.next_common_tag(window)? {
+            Tag::Alloc => visit!(Alloc),
+            Tag::Free => visit!(Free),
+            _ => visit!(Thread),
+        }
+    }
+
+    #[inline(always)]
+    fn next_common_tag(&mut self, window: &[u8]) -> Option<Tag> {
+        if self.is_in_section(window)? {
+            return self.section.next_tag(window);
+        }
+        let first = *window.get(self.position)?;
+        let common = [Tag::Alloc, Tag::Free, Tag::Thread];
+        common.into_iter().find(|&tag| tag as u8 == first)
+    }
+
+    #[inline(always)]
+    fn decode_common<'a>(&mut self, tag: Tag, window: &'a [u8]) -> Option<Event<'a>> {
+        let Some(time) = self.section.next_time() else {
+            return self.decode_outside_sections(
+                window,
+                #[inline(always)]
+                |codec, rest| codec.decode_tagged(tag as u8, rest),
+            );
+        };
+        self.time = time;
+        let event = self.section.decode(tag, window);
+        if event.is_none() {
+            self.is_malformed = true;
+        }
+        event
+    }
+
+    #[inline(always)]
+    fn decode_outside_sections<'a>(
+        &mut self,
+        window: &'a [u8],
+        decode: impl FnOnce(&mut Codec, &mut &'a [u8]) -> Option<Event<'a>>,
+    ) -> Option<Event<'a>> {
         let mut rest = window.get(self.position..)?;
-        let event = self.codec.decode(&mut rest)?;
+        let event = decode(&mut self.codec, &mut rest)?;
         (self.position, self.time) = (window.len() - rest.len(), self.codec.time());
         Some(event)
     }
@@ -86,6 +145,9 @@ impl WindowDecoder {
 
     #[cold]
     fn move_among_sections(&mut self, window: &[u8]) -> Option<bool> {
+        if self.is_malformed {
+            return None;
+        }
         loop {
             self.position = self.section_end.take().unwrap_or(self.position);
             if !SectionReader::is_tag(*window.get(self.position)?) {
@@ -96,13 +158,5 @@ impl WindowDecoder {
                 return Some(true);
             }
         }
-    }
-
-    #[inline(never)]
-    fn decode_in_section<'a>(&mut self, window: &'a [u8]) -> Option<Event<'a>> {
-        self.time = self.section.next_time()?;
-        let event = self.section.decode(window);
-        self.section_end.take_if(|_| event.is_none());
-        event
     }
 }

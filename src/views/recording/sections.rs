@@ -11,7 +11,7 @@ use std::sync::atomic::compiler_fence;
 use portable_atomic::{AtomicUsize, Ordering};
 
 use super::codec::{Codec, MAX_PLAIN_RECORD};
-use crate::model::Event;
+use crate::model::{Event, Tag};
 use crate::os::lock::Padded;
 
 /// An open section runs to the end of what has been written.
@@ -168,9 +168,9 @@ struct PieceReader {
 
 impl PieceReader {
     #[inline(always)]
-    fn decode<'a>(&mut self, stream: &'a [u8]) -> Option<Event<'a>> {
+    fn decode<'a>(&mut self, tag: Tag, stream: &'a [u8]) -> Option<Event<'a>> {
         let mut rest = stream.get(self.position..self.end)?;
-        let event = self.codec.decode(&mut rest)?;
+        let event = self.codec.decode_tagged(tag as u8, &mut rest)?;
         self.position = self.end - rest.len();
         Some(event)
     }
@@ -178,9 +178,8 @@ impl PieceReader {
     /// The time of its next event, having read any change of thread before that.
     #[inline(always)]
     fn next_time(&mut self, stream: &[u8]) -> Option<u64> {
-        const THREAD: u8 = 5;
-        if stream.get(self.position) == Some(&THREAD)
-            && let Event::Thread { id } = self.decode(stream)?
+        if stream.get(self.position) == Some(&(Tag::Thread as u8))
+            && let Event::Thread { id } = self.decode(Tag::Thread, stream)?
         {
             self.thread = id;
         }
@@ -188,13 +187,34 @@ impl PieceReader {
     }
 }
 
+/// The time of a piece's next event, and then the piece: one number, which compares without a branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn(u128);
+
+impl Turn {
+    #[inline(always)]
+    fn new(time: u64, piece: usize) -> Self {
+        Self(u128::from(time) << 64 | piece as u128)
+    }
+
+    #[inline(always)]
+    fn time(self) -> u64 {
+        (self.0 >> 64) as u64
+    }
+
+    #[inline(always)]
+    fn piece(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// The events of one section, in order. Every call must be given the same stream.
 #[derive(Default)]
 pub struct SectionReader {
     pieces: Vec<PieceReader>,
-    /// The time of each piece's next event, and the piece. Those not begun wait, latest first.
-    begun: BinaryHeap<Reverse<(u64, usize)>>,
-    waiting: Vec<(u64, usize)>,
+    begun: BinaryHeap<Reverse<Turn>>,
+    /// The pieces that have not been begun, latest first.
+    waiting: Vec<Turn>,
     thread: Option<u32>,
     horizon: u64,
 }
@@ -234,7 +254,7 @@ impl SectionReader {
                         thread: 0,
                     };
                     let first = piece.next_time(stream);
-                    self.waiting.extend(first.zip(Some(self.pieces.len())));
+                    (self.waiting).extend(first.map(|time| Turn::new(time, self.pieces.len())));
                     self.pieces.push(piece);
                     length
                 }
@@ -269,30 +289,47 @@ impl SectionReader {
     /// `None` once the section has been read.
     #[inline(always)]
     pub fn next_time(&self) -> Option<u64> {
-        self.begun.peek().map(|Reverse((time, _))| *time)
+        self.begun.peek().map(|Reverse(turn)| turn.time())
     }
 
-    /// The event at [`Self::next_time`]. `None` if it is malformed.
-    #[inline]
-    pub fn decode<'a>(&mut self, stream: &'a [u8]) -> Option<Event<'a>> {
-        let mut next = self.begun.peek_mut()?;
-        let piece = self.pieces.get_mut(next.0.1)?;
-        if self.thread.replace(piece.thread) != Some(piece.thread) {
+    /// The kind that the event at [`Self::next_time`] has, unless it is malformed.
+    #[inline(always)]
+    pub fn next_tag(&self, stream: &[u8]) -> Option<Tag> {
+        let piece = self.pieces.get(self.begun.peek()?.0.piece())?;
+        Some(if self.thread != Some(piece.thread) {
+            Tag::Thread
+        } else if *stream.get(piece.position)? == Tag::Alloc as u8 {
+            Tag::Alloc
+        } else {
+            Tag::Free
+        })
+    }
+
+    /// That event, given its tag. `None` if it is malformed.
+    #[inline(always)]
+    pub fn decode<'a>(&mut self, tag: Tag, stream: &'a [u8]) -> Option<Event<'a>> {
+        let piece = self.pieces.get_mut(self.begun.peek()?.0.piece())?;
+        if tag == Tag::Thread {
+            self.thread = Some(piece.thread);
             return Some(Event::Thread { id: piece.thread });
         }
-        let event = piece.decode(stream);
-        match piece.next_time(stream) {
-            Some(time) => {
-                next.0.0 = time;
-                drop(next);
-            }
-            None => _ = PeekMut::pop(next),
-        }
-        if !matches!(event, Some(Event::Alloc { .. } | Event::Free { .. })) {
+        let Some(event) = piece.decode(tag, stream) else {
             return self.fail();
+        };
+        let next = piece.next_time(stream);
+        self.end_turn(next);
+        Some(event)
+    }
+
+    /// `next` is the time of the same piece's next event.
+    #[inline(never)]
+    fn end_turn(&mut self, next: Option<u64>) {
+        match (self.begun.peek_mut(), next) {
+            (Some(mut turn), Some(time)) => turn.0 = Turn::new(time, turn.0.piece()),
+            (Some(turn), None) => _ = PeekMut::pop(turn),
+            (None, _) => {}
         }
         self.begin_due();
-        event
     }
 }
 
@@ -323,7 +360,8 @@ mod tests {
         let (mut reader, mut events, mut thread) = (SectionReader::default(), Vec::new(), 0);
         assert_eq!(reader.begin(stream, 0, horizon), Some(stream.len()));
         while let Some(time) = reader.next_time() {
-            match reader.decode(stream).unwrap() {
+            let tag = reader.next_tag(stream).unwrap();
+            match reader.decode(tag, stream).unwrap() {
                 Event::Thread { id } => thread = id,
                 Event::Free { address, .. } if address.0 == time => events.push((time, thread)),
                 other => panic!("{other:?} at {time}"),

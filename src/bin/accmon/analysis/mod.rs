@@ -103,9 +103,11 @@ impl Analysis {
                 Some(&Reverse((next, _))) if due.max(next) < u64::MAX => next - offset,
                 _ => u64::MAX,
             };
-            let next = reader.read_until(deadline, |names, time, event| {
-                analysis.apply(index, names, start, time, event)
-            });
+            let next = reader.read_until(
+                deadline,
+                #[inline(always)]
+                |names, time, event| analysis.apply(index, names, start, time, event),
+            );
             let next = match next.with_context(|| name.clone())? {
                 Some(time) => Some(time),
                 None => unread[index].take().and_then(|(name, reader)| {
@@ -162,71 +164,10 @@ impl Analysis {
         time: u64,
         event: Event,
     ) -> Result<()> {
-        // Each of the two common events gets code of its own, free of the others' branches.
-        match event {
-            Event::Alloc {
-                holder,
-                address,
-                bytes,
-                key,
-                counted,
-            } => self.apply_inline(
-                index,
-                names,
-                origin,
-                time,
-                Event::Alloc {
-                    holder,
-                    address,
-                    bytes,
-                    key,
-                    counted,
-                },
-            ),
-            Event::Free {
-                holder,
-                address,
-                bytes,
-            } => self.apply_inline(
-                index,
-                names,
-                origin,
-                time,
-                Event::Free {
-                    holder,
-                    address,
-                    bytes,
-                },
-            ),
-            _ => self.apply_rarer(index, names, origin, time, &event),
-        }
-    }
-
-    #[inline(never)]
-    fn apply_rarer(
-        &mut self,
-        index: usize,
-        names: &Names,
-        origin: u64,
-        time: u64,
-        event: &Event,
-    ) -> Result<()> {
-        self.apply_inline(index, names, origin, time, *event)
-    }
-
-    #[inline(always)]
-    fn apply_inline(
-        &mut self,
-        index: usize,
-        names: &Names,
-        origin: u64,
-        time: u64,
-        event: Event,
-    ) -> Result<()> {
         let process = &mut self.processes[index];
         let event = &process.arrays.rename(names, time, event);
         let Some(change) = process.apply(names, time, event)? else {
-            self.note(index, names, origin, time, event);
+            self.note(index, names, origin, time, &{ *event });
             return Ok(());
         };
         let joint_time = process.offset_ns.saturating_add(time);

@@ -98,7 +98,7 @@ impl Process {
             self.resident.apply(names, time, &{ *event });
         }
         let Some(change) = change else {
-            self.note(names, time, event);
+            self.note(names, time, &{ *event });
             return Ok(None);
         };
         self.peaks.after_change(change);

@@ -191,40 +191,52 @@ impl<R> Reader<R> {
             {
                 return Ok(Some(next - start));
             }
-            let Some(mut event) = self.decoder.decode(window) else {
-                break;
-            };
-            self.time = self.time.max(self.decoder.time().saturating_sub(start));
-            self.records += 1;
-            if let Event::Alloc { holder, .. } | Event::Free { holder, .. } = &mut event
-                && !has_unnamed
+            if !has_unnamed
+                && let Some(visited) = self.decoder.visit_if_common(
+                    window,
+                    #[inline(always)]
+                    |time, mut event| {
+                        self.time = self.time.max(time.saturating_sub(start));
+                        self.records += 1;
+                        if let Event::Alloc { holder, .. } | Event::Free { holder, .. } = &mut event
+                        {
+                            *holder = self.names.translate_holder(*holder)?;
+                        }
+                        visit(&self.names, self.time, event)
+                    },
+                )
             {
-                *holder = self.names.translate_holder(*holder)?;
-            } else if self.take_rarer(&mut event, visit)? {
+                visited?;
+            } else if self.visit_any(window, visit)? {
                 has_unnamed = self.unnamed.may_exist();
-                continue;
+            } else {
+                break;
             }
-            visit(&self.names, self.time, event)?;
         }
         Ok(None)
     }
 
-    /// Returns whether that was all; if not, the event is ready to be visited.
+    /// Visits one event of any kind. False at the end of the window.
     #[inline(never)]
-    fn take_rarer(
+    fn visit_any(
         &mut self,
-        event: &mut Event,
+        window: &[u8],
         visit: &mut dyn FnMut(&Names, u64, Event) -> Result<()>,
     ) -> Result<bool> {
-        if is_for_the_reader(event) {
-            self.handle(*event, visit)?;
-        } else if self.unnamed.may_exist()
-            && let Some(pool) = self.unnamed.follow(event)
-        {
-            self.visit_as_others(pool, *event, visit)?;
-        } else {
-            self.names.translate(event)?;
+        let Some(mut event) = self.decoder.decode(window) else {
             return Ok(false);
+        };
+        self.time = (self.time).max(self.decoder.time().saturating_sub(self.header.start));
+        self.records += 1;
+        if is_for_the_reader(&event) {
+            self.handle(event, visit)?;
+        } else if self.unnamed.may_exist()
+            && let Some(pool) = self.unnamed.follow(&event)
+        {
+            self.visit_as_others(pool, event, visit)?;
+        } else {
+            self.names.translate(&mut event)?;
+            visit(&self.names, self.time, event)?;
         }
         Ok(true)
     }

@@ -61,25 +61,28 @@ impl<'a> Charts<'a> {
                 MemorySketch::new(&plan, file, (&outcome.names, process), &mut catalogue);
             let mut work_sketch = work.sketch(analysis, file);
             let mut arrays = (process.arrays.renamed > 0).then(Arrays::default);
-            reread(file)?.read_all(|names, time, mut event| {
-                if let Some(arrays) = &mut arrays {
-                    event = arrays.rename(names, time, event);
-                }
-                if memory.apply_block(names, time, &event) {
-                    return Ok(());
-                }
-                match event {
-                    Event::IdleHolder { holder }
-                        if arrays.as_ref().is_some_and(|it| it.needs(holder)) => {}
-                    Event::IdleHolder { holder } => names.release_holder(holder),
-                    Event::IdlePool { pool } => names.release_pool(pool),
-                    _ => {
-                        memory.apply_other(names, time, &event, &mut catalogue);
-                        work_sketch.apply(names, time, &event);
+            reread(file)?.read_all(
+                #[inline(always)]
+                |names, time, mut event| {
+                    if let Some(arrays) = &mut arrays {
+                        event = arrays.rename(names, time, event);
                     }
-                }
-                Ok(())
-            })?;
+                    if memory.apply_block(names, time, &event) {
+                        return Ok(());
+                    }
+                    match event {
+                        Event::IdleHolder { holder }
+                            if arrays.as_ref().is_some_and(|it| it.needs(holder)) => {}
+                        Event::IdleHolder { holder } => names.release_holder(holder),
+                        Event::IdlePool { pool } => names.release_pool(pool),
+                        event => {
+                            memory.apply_other(names, time, &event, &mut catalogue);
+                            work_sketch.apply(names, time, &event);
+                        }
+                    }
+                    Ok(())
+                },
+            )?;
             work.add((file, recording), work_sketch, &mut catalogue);
             let (happenings, own_pools) = memory.finish();
             pools.push(own_pools);
