@@ -4,14 +4,14 @@
 //! for a parallel phase. If phases turn out too short to pay, ever more meetings are needed first.
 //! Threads that do nothing but call hooks get no more done in parallel, so they take long turns.
 
-use portable_atomic::{AtomicU64, Ordering::Relaxed};
+use portable_atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::arguments::PoolArgument;
 use super::parallel::PerCore;
 use super::{Monitor, watermarks};
 use crate::model::Anomaly;
-use crate::os::clock;
 use crate::os::lock::{CORES, Denial, Phased, Share, Waiting};
+use crate::os::{SavedErrno, clock, thread};
 use crate::runtime::boundary::{caught, guarded};
 use crate::runtime::{self, Entered, MONITOR, note_unseen};
 
@@ -25,6 +25,15 @@ const WORTHWHILE_HOOKS: u32 = 128;
 /// Until this time, a thread that finds the lock taken sleeps at once.
 static LONG_TURNS_UNTIL: AtomicU64 = AtomicU64::new(0);
 const LONG_TURNS_NS: u64 = 20 * INTERVAL_NS;
+
+/// The thread that is doing the views' chores while it shares the monitor, or 0.
+static AT_CHORES: AtomicUsize = AtomicUsize::new(0);
+
+/// Chores may allocate, and so come back through a hook of the host's allocator.
+#[inline(always)]
+pub(super) fn is_at_chores() -> bool {
+    AT_CHORES.load(Relaxed) == thread::token()
+}
 
 /// Samples how long a core's threads work between two hooks.
 pub(super) struct HookPace {
@@ -140,6 +149,9 @@ pub(super) fn run<T>(
     caught(|| {
         runtime::ensure_started();
         let monitor = loop {
+            if is_at_chores() {
+                break None;
+            }
             if let Some(mut share) = MONITOR.share() {
                 share.parts().1.pace.enter();
                 let Some(result) = in_parallel(&mut share) else {
@@ -186,8 +198,17 @@ fn open_if_crowded(mut monitor: Entered, pool: PoolArgument) {
     if is_ready {
         monitor.ledger.begin_phase();
         monitor.open();
-        if let Some(mut share) = MONITOR.share() {
-            share.parts().0.views.after_opening();
-        }
+        do_chores();
+    }
+}
+
+fn do_chores() {
+    if let Some(mut share) = MONITOR.share()
+        && share.parts().0.views.have_chores()
+        && (AT_CHORES.compare_exchange(0, thread::token(), Relaxed, Relaxed)).is_ok()
+    {
+        let _errno = SavedErrno::save();
+        guarded(|| share.parts().0.views.do_chores());
+        AT_CHORES.store(0, Relaxed);
     }
 }

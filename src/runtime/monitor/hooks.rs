@@ -289,10 +289,10 @@ pub fn label_handle(text: &[u8]) -> TextId {
     )
 }
 
-/// Whether this thread has the monitor to itself. While it only shares it, it calls no allocator.
+/// Whether this thread is in a part of the monitor that may call an allocator.
 #[inline(always)]
 pub fn is_inside() -> bool {
-    MONITOR.is_owned()
+    MONITOR.is_owned() || crowding::is_at_chores()
 }
 
 impl Monitor {

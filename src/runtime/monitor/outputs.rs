@@ -221,9 +221,13 @@ impl Views {
         true
     }
 
-    /// What is best done once the other threads are running again.
-    pub(super) fn after_opening(&self) {
-        self.recorder.iter().for_each(Recorder::fetch_pages);
+    /// Whether there is work that is best done once the other threads are running again.
+    pub(super) fn have_chores(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::has_chores)
+    }
+
+    pub(super) fn do_chores(&self) {
+        self.recorder.iter().for_each(Recorder::do_chores);
     }
 
     /// `None` if a section is full, or a view has not been told of `holder`.

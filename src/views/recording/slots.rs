@@ -51,6 +51,11 @@ impl FileSlots {
         self.layout.reused() > 0 && self.layout.oldest(self.newest + 1) <= self.needed_from
     }
 
+    /// Whether half of the slots that are used in turn could be begun.
+    pub fn is_half_free(&self) -> bool {
+        self.newest < self.needed_from + self.layout.reused() / 2
+    }
+
     pub fn has_gap(&self) -> bool {
         self.layout.oldest(self.newest) > u64::from(self.layout.kept)
     }

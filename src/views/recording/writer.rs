@@ -14,6 +14,7 @@ use super::slots::FileSlots;
 use super::summary::Summariser;
 use super::window::Window;
 use crate::model::{Anomaly, Counters, Definitions, Event, Id};
+use crate::os::lock::SpinLock;
 use crate::os::output::{Cause, say};
 use crate::os::{SavedErrno, bus_error, clock};
 
@@ -31,16 +32,16 @@ pub struct Recorder {
     /// Changes whenever definitions are forgotten.
     epoch: u64,
     slots: FileSlots,
-    summariser: Summariser,
+    summariser: SpinLock<Summariser>,
     has_told_of_gap: bool,
-    /// Threads have written this window in parallel, so they need not wait for the next one's pages.
+    /// Threads have written this window in parallel, so they need not wait for the next one's chores.
     is_shared: bool,
-    lacks_pages: bool,
+    has_chores: bool,
     stop: Option<Stop>,
     dropped: u64,
 }
 
-// SAFETY: a shared reference gives only numbers and bits that nothing changes meanwhile.
+// SAFETY: a shared reference only reads, but for the summariser, which has its own lock.
 unsafe impl Sync for Recorder {}
 
 impl Recorder {
@@ -68,10 +69,10 @@ impl Recorder {
             defined,
             epoch: 0,
             slots,
-            summariser: Summariser::new(layout),
+            summariser: SpinLock::new(Summariser::new(layout)),
             has_told_of_gap: false,
             is_shared: false,
-            lacks_pages: false,
+            has_chores: false,
             stop: None,
             dropped: 0,
         }))
@@ -121,10 +122,15 @@ impl Recorder {
         Some(section)
     }
 
-    /// For one of the threads that share a section, while the others write.
-    pub fn fetch_pages(&self) {
-        if self.lacks_pages {
-            self.window.prefault();
+    pub fn has_chores(&self) -> bool {
+        self.has_chores
+    }
+
+    /// What a new window leaves to one of the threads that share a section, while the others write.
+    pub fn do_chores(&self) {
+        self.window.prefault();
+        if let Some(mut summariser) = self.summariser.try_lock() {
+            summariser.catch_up(&self.slots, self.window.number());
         }
     }
 
@@ -133,7 +139,7 @@ impl Recorder {
         match section {
             Some(section) => {
                 let capacity = section.capacity();
-                (self.is_shared, self.lacks_pages) = (true, false);
+                (self.is_shared, self.has_chores) = (true, false);
                 section.close(|used| self.window.retreat(capacity - used));
             }
             None => self.count_dropped(events),
@@ -246,11 +252,11 @@ impl Recorder {
             } else if self.slots.has_room() {
                 self.move_on(may_forget)
             } else {
-                let cause = self.summariser.excuse();
+                let cause = self.summariser.get_mut().excuse();
                 return self.stop(Stop::SizeLimit, cause);
             };
-            self.lacks_pages = std::mem::take(&mut self.is_shared);
-            if moved.is_ok() && !self.lacks_pages {
+            self.has_chores = std::mem::take(&mut self.is_shared);
+            if moved.is_ok() && !self.has_chores {
                 self.window.prefault();
             }
             if let Some(error) = moved.err().filter(|_| !self.fits(text_length)) {
@@ -262,11 +268,11 @@ impl Recorder {
     fn move_on(&mut self, may_forget: bool) -> io::Result<()> {
         self.slots.move_on(&mut self.window)?;
         let open = self.window.number();
-        if may_forget && self.summariser.plan(open) {
+        if may_forget && self.summariser.get_mut().plan(open) {
             self.defined.forget_all_but_pools();
             self.epoch += 1;
         }
-        self.summariser.work(&mut self.slots, open);
+        (self.summariser.get_mut()).work(&mut self.slots, open, self.is_shared);
         if self.slots.has_gap() && !std::mem::replace(&mut self.has_told_of_gap, true) {
             say(format_args!(
                 "ACCMON_RECORD has reached its limit (ACCMON_RECORD_LIMIT): it now keeps the \

@@ -2,7 +2,8 @@
 //!
 //! Once the file is a third full, sealed slots are folded into a [`Digest`] of all that has
 //! happened. Now and then that is written into slots of its own, and then the slots before it can
-//! go. The work is done a little at a time, whenever a window is full.
+//! go. The work is done a little at a time, whenever a window is full. Folding only reads the
+//! file, so while threads work in parallel one of them does it, and the others go on.
 
 mod definition;
 mod digest;
@@ -33,6 +34,7 @@ pub struct Summariser {
     /// of holders that have blocks.
     planned: Option<u64>,
     plan_from: u64,
+    steps_owed: usize,
     /// Never freed: a forked child would copy every page of it to do so.
     state: Option<&'static mut State>,
     lacks_memory: bool,
@@ -57,6 +59,7 @@ impl Summariser {
             next: 0,
             planned: None,
             plan_from: (layout.slots / 3).into(),
+            steps_owed: 0,
             state: None,
             lacks_memory: false,
             has_failed: false,
@@ -73,20 +76,41 @@ impl Summariser {
         is_due
     }
 
-    pub fn work(&mut self, slots: &mut FileSlots, open: u64) {
-        for _ in 0..STEPS {
-            let is_begun = self.planned.is_some() || self.state.is_some();
-            let is_waiting = self.next == open && self.planned != Some(open);
-            if !is_begun || is_waiting || self.has_failed {
-                return;
-            }
-            self.lacks_memory = !has_headroom(GROWTH * self.layout.slot_bytes as usize + (1 << 20));
-            if self.lacks_memory {
-                return;
-            }
-            slots.read_ahead(self.next + STEPS as u64);
-            self.has_failed = self.step(slots).is_none();
+    /// Call it for each new window. If `is_shared`, folding is left to [`Self::catch_up`] while
+    /// the file has plenty of room; what that has not done by the next window is done then.
+    pub fn work(&mut self, slots: &mut FileSlots, open: u64, is_shared: bool) {
+        self.steps_owed = self.steps_owed.min(STEPS) + STEPS;
+        let put_off = STEPS * usize::from(is_shared && slots.is_half_free());
+        while (self.steps_owed > put_off || self.is_writing()) && self.begin_step(open) {
+            let stepped = match self.is_writing() {
+                true => self.write(slots),
+                false => self.fold(slots),
+            };
+            self.has_failed = stepped.is_none();
         }
+    }
+
+    pub fn catch_up(&mut self, slots: &FileSlots, open: u64) {
+        while !self.is_writing() && self.begin_step(open) {
+            self.has_failed = self.fold(slots).is_none();
+        }
+    }
+
+    fn is_writing(&self) -> bool {
+        self.planned == Some(self.next)
+    }
+
+    /// Says whether a step is owed and can be taken.
+    fn begin_step(&mut self, open: u64) -> bool {
+        let is_begun = self.planned.is_some() || self.state.is_some();
+        let is_waiting = self.next == open && !self.is_writing();
+        if self.steps_owed == 0 || !is_begun || is_waiting || self.has_failed {
+            self.steps_owed = 0;
+            return false;
+        }
+        self.steps_owed -= 1;
+        self.lacks_memory = !has_headroom(GROWTH * self.layout.slot_bytes as usize + (1 << 20));
+        !self.lacks_memory
     }
 
     /// Why there was no summary in time.
@@ -100,24 +124,27 @@ impl Summariser {
         }
     }
 
-    fn step(&mut self, slots: &mut FileSlots) -> Option<()> {
-        let slot_bytes = self.layout.slot_bytes as usize;
+    fn fold(&mut self, slots: &FileSlots) -> Option<()> {
         let state = match &mut self.state {
             Some(state) => state,
             none => none.insert(Box::leak(Box::new(State {
                 digest: Digest::default(),
                 trial: None,
                 draft: None,
-                buffer: Pages::lazily_zeroed(slot_bytes)?,
+                buffer: Pages::lazily_zeroed(self.layout.slot_bytes as usize)?,
             }))),
         };
-        if self.planned != Some(self.next) {
-            state.fold(slots, self.next)?;
-            self.next += 1;
-            if self.next == u64::from(self.layout.kept) {
-                state.digest.begin_gap();
-            }
-        } else if slots.has_room() && state.write_part(slots, self.next)? {
+        slots.read_ahead(self.next + STEPS as u64);
+        state.fold(slots, self.next)?;
+        self.next += 1;
+        if self.next == u64::from(self.layout.kept) {
+            state.digest.begin_gap();
+        }
+        Some(())
+    }
+
+    fn write(&mut self, slots: &mut FileSlots) -> Option<()> {
+        if slots.has_room() && self.state.as_mut()?.write_part(slots, self.next)? {
             slots.release_before(self.next);
             self.planned = None;
         }
@@ -128,14 +155,24 @@ impl Summariser {
 impl State {
     fn fold(&mut self, slots: &FileSlots, number: u64) -> Option<()> {
         let (header, window) = slots.read(number, &mut self.buffer)?;
-        if header.content == Content::Events {
-            let mut decoder = WindowDecoder::new(Codec::starting_at(header.time));
-            while let Some(event) = decoder.decode(window) {
-                self.digest.apply(decoder.time(), event)?;
-            }
-            return (decoder.position() == window.len()).then_some(());
+        if header.content != Content::Events {
+            return Some(());
         }
-        Some(())
+        let mut decoder = WindowDecoder::new(Codec::starting_at(header.time));
+        loop {
+            let common = decoder.visit_if_common(
+                window,
+                #[inline(always)]
+                |time, event| self.digest.apply(time, event),
+            );
+            if let Some(applied) = common {
+                applied?;
+            } else if let Some(event) = decoder.decode(window) {
+                self.digest.apply(decoder.time(), event)?;
+            } else {
+                return (decoder.position() == window.len()).then_some(());
+            }
+        }
     }
 
     /// Returns whether that was the last part.
