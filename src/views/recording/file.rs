@@ -8,18 +8,22 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use portable_atomic::{AtomicU64, Ordering::Relaxed};
+
 use super::header::Header;
 use super::predecessors;
 use crate::os::clock;
-use crate::os::memory::Pages;
+use crate::os::memory::{Pages, page_size};
 use crate::os::output::{above_standard_streams, without_write_signals};
 
-const ZEROS_AT_ONCE: usize = 1 << 17;
+const ZEROS_AT_ONCE: usize = 1 << 19;
 
 pub struct RecordingFile {
     file: ManuallyDrop<File>,
     identity: (u64, u64),
-    length: u64,
+    length: AtomicU64,
+    /// Never written, so they take no memory.
+    zeros: Pages<u8>,
 }
 
 /// Whose recording keeps a file from being used.
@@ -74,7 +78,8 @@ impl RecordingFile {
         Ok(Ok(Self {
             file: ManuallyDrop::new(file),
             identity,
-            length: 0,
+            length: AtomicU64::new(0),
+            zeros: Pages::lazily_zeroed(ZEROS_AT_ONCE).ok_or(io::ErrorKind::OutOfMemory)?,
         }))
     }
 
@@ -89,58 +94,37 @@ impl RecordingFile {
     }
 
     pub fn length(&self) -> u64 {
-        self.length
+        self.length.load(Relaxed)
     }
 
     /// Whether someone else has cut it short.
     pub fn has_shrunk(&self) -> bool {
-        (self.checked().and_then(File::metadata)).is_ok_and(|now| now.len() < self.length)
+        (self.checked().and_then(File::metadata)).is_ok_and(|now| now.len() < self.length())
     }
 
     /// Reserves disk space up to `length`, or as far as it can, so that a full disk is an error
     /// here and not a fault later.
-    pub fn extend(&mut self, length: u64) -> io::Result<()> {
-        if length <= self.length {
-            return Ok(());
-        }
-        let (file, missing) = (
-            self.checked()?.as_raw_fd(),
-            length.saturating_sub(self.length),
-        );
-        // SAFETY: the descriptor is open.
-        let allocate = || match unsafe { libc::fallocate(file, 0, self.length as _, missing as _) }
-        {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        };
-        if without_write_signals(allocate).is_ok() {
-            self.length = length;
-            return Ok(());
-        }
-        // Slower, but every file system can do it, and it takes what room is left.
-        self.write_zeros(self.length..length)
+    pub fn extend(&self, length: u64) -> io::Result<()> {
+        self.write_zeros(self.length()..length)
     }
 
-    /// Unlike stores to a mapping, this never waits for the old contents to be read from disk.
-    pub fn write_zeros(&mut self, range: Range<u64>) -> io::Result<()> {
-        let zeros = Pages::<u8>::lazily_zeroed(ZEROS_AT_ONCE);
-        let zeros = zeros.ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
+    /// Pages that are written get mapped at a third of the cost of those that `fallocate` gives, and
+    /// their old contents are never read from disk.
+    pub fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
         (range.clone().step_by(ZEROS_AT_ONCE)).try_for_each(|offset| {
-            self.write(
-                offset,
-                &zeros[..ZEROS_AT_ONCE.min((range.end - offset) as usize)],
-            )
+            let length = ZEROS_AT_ONCE.min((range.end - offset) as usize);
+            self.write(offset, &self.zeros[..length])
         })
     }
 
-    pub fn write(&mut self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
+    pub fn write(&self, mut offset: u64, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let file = self.checked()?;
             match without_write_signals(|| file.write_at(bytes, offset)) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => {
                     (offset, bytes) = (offset + written as u64, &bytes[written..]);
-                    self.length = self.length.max(offset);
+                    self.length.fetch_max(offset, Relaxed);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
@@ -164,9 +148,16 @@ impl RecordingFile {
         }
     }
 
-    /// Maps from `offset`, a multiple of the page size, up to `end`.
-    pub fn map(&self, offset: u64, end: u64) -> io::Result<Pages<u8>> {
-        Pages::of_file(self.checked()?.as_fd(), offset, (end - offset) as usize)
+    /// Maps `place`, from the start of its first page. Taking all the faults at once is cheaper.
+    pub fn map(&self, place: Range<u64>) -> io::Result<Pages<u8>> {
+        let offset = place.start - place.start % page_size() as u64;
+        let pages = Pages::of_file(
+            self.checked()?.as_fd(),
+            offset,
+            (place.end - offset) as usize,
+        )?;
+        pages.prefault();
+        Ok(pages)
     }
 
     pub fn truncate(&self, length: u64) -> io::Result<()> {

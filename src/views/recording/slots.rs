@@ -12,6 +12,7 @@ use super::header::{self, Header, Stop};
 use super::layout::{Layout, SlotHeader};
 use super::window::Window;
 use crate::os::bus_error::{self, Range};
+use crate::os::lock::SpinLock;
 use crate::os::memory::Pages;
 
 pub struct FileSlots {
@@ -21,25 +22,31 @@ pub struct FileSlots {
     newest: u64,
     /// The slots before this are kept ones, or are in a summary that is whole in the file.
     needed_from: u64,
+    aside: SpinLock<Aside>,
+}
+
+/// Lets the mapping and unmapping be done while other threads write.
+#[derive(Default)]
+struct Aside {
+    /// The place of the slot after the newest, zeroed and mapped.
+    next: Option<Pages<u8>>,
+    sealed: Option<Window>,
 }
 
 impl FileSlots {
     /// The first window is small, since most processes record little.
-    pub fn new(
-        mut file: RecordingFile,
-        header: Header,
-        layout: Layout,
-    ) -> io::Result<(Self, Window)> {
+    pub fn new(file: RecordingFile, header: Header, layout: Layout) -> io::Result<(Self, Window)> {
         file.extend(Layout::SMALLEST_LIMIT)?;
         let place = header::SIZE as u64..Layout::SMALLEST_LIMIT;
-        let window = Window::open(&mut file, place, 0, header.start)?;
+        let window = Window::open(&file, (place.start, file.map(place)?), 0, header.start)?;
         file.write(0, &header.to_bytes())?;
         let slots = Self {
             layout,
-            header: file.map(0, header::SIZE as u64)?,
+            header: file.map(0..header::SIZE as u64)?,
             file,
             newest: 0,
             needed_from: layout.kept.into(),
+            aside: SpinLock::new(Aside::default()),
         };
         bus_error::protect(Range::Header, &*slots.header);
         window.protect();
@@ -79,25 +86,40 @@ impl FileSlots {
         extended
     }
 
-    /// Seals `window`, and puts a new one in its place. After an error it is still open.
-    pub fn move_on(&mut self, window: &mut Window) -> io::Result<()> {
-        let number = self.newest + 1;
-        let place = self.layout.place(number);
-        if number >= u64::from(self.layout.slots) {
-            self.file.write_zeros(place.clone())?;
+    fn map_next(&self) -> io::Result<Pages<u8>> {
+        let place = self.layout.place(self.newest + 1);
+        self.file.write_zeros(place.clone())?;
+        self.file.map(place)
+    }
+
+    /// Does ahead of time what it can of [`Self::move_on`], which will meet any error again.
+    pub fn get_ready(&self) {
+        if let Some(mut aside) = self.aside.try_lock() {
+            aside.sealed = None;
+            if aside.next.is_none() && self.has_room() && !self.was_truncated() {
+                aside.next = self.map_next().ok();
+            }
         }
-        self.file.extend(place.end)?;
-        let next = Window::open(&mut self.file, place, number, window.time())?;
+    }
+
+    /// Seals `window`, and puts a new one in its place. After an error it is still open.
+    /// If `is_shared`, [`Self::get_ready`] is expected soon.
+    pub fn move_on(&mut self, window: &mut Window, is_shared: bool) -> io::Result<()> {
+        let number = self.newest + 1;
+        let pages = (self.aside.get_mut().next.take()).map_or_else(|| self.map_next(), Ok)?;
+        let start = self.layout.place(number).start;
+        let next = Window::open(&self.file, (start, pages), number, window.time())?;
         window.seal();
-        *window = next;
+        let sealed = std::mem::replace(window, next);
         window.protect();
         self.set_newest(number);
+        self.aside.get_mut().sealed = is_shared.then_some(sealed);
         Ok(())
     }
 
     /// Adds a sealed slot, whatever the number in `header`.
     pub fn add(&mut self, mut header: SlotHeader, records: &[u8]) -> io::Result<()> {
-        header.number = self.newest + 1;
+        (header.number, self.aside.get_mut().next) = (self.newest + 1, None);
         let place = self.layout.place(header.number);
         self.file.extend(place.end)?;
         (self.file).write(place.start, &header.sealing(records).to_bytes())?;

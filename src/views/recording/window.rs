@@ -22,10 +22,10 @@ pub struct Window {
 }
 
 impl Window {
-    /// Begins a slot in `place`, which holds only zeros.
+    /// Begins a slot at `start`. `pages` are the mapping of its place, which holds only zeros.
     pub fn open(
-        file: &mut RecordingFile,
-        place: std::ops::Range<u64>,
+        file: &RecordingFile,
+        (start, pages): (u64, Pages<u8>),
         number: u64,
         time: u64,
     ) -> io::Result<Self> {
@@ -36,11 +36,11 @@ impl Window {
             length: 0,
             crc: None,
         };
-        file.write(place.start, &header.to_bytes())?;
-        let offset = place.start - place.start % page_size() as u64;
-        let first = (place.start - offset) as usize + SlotHeader::SIZE;
+        file.write(start, &header.to_bytes())?;
+        let offset = start - start % page_size() as u64;
+        let first = (start - offset) as usize + SlotHeader::SIZE;
         Ok(Self {
-            pages: file.map(offset, place.end)?,
+            pages,
             offset,
             first,
             position: first,
@@ -49,18 +49,13 @@ impl Window {
         })
     }
 
-    /// All at once is cheaper than a fault for each page.
-    pub fn prefault(&self) {
-        self.pages.prefault();
-    }
-
     /// Must be called before anything is stored in the window.
     pub fn protect(&self) {
         bus_error::protect(Range::Window, &*self.pages);
     }
 
     pub fn grow(&mut self, file: &RecordingFile, end: u64) -> io::Result<()> {
-        self.pages = file.map(self.offset, end)?;
+        self.pages = file.map(self.offset..end)?;
         self.protect();
         Ok(())
     }

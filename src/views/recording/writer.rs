@@ -41,7 +41,7 @@ pub struct Recorder {
     dropped: u64,
 }
 
-// SAFETY: a shared reference only reads, but for the summariser, which has its own lock.
+// SAFETY: a shared reference only reads, but for chores, which have their own locks.
 unsafe impl Sync for Recorder {}
 
 impl Recorder {
@@ -128,7 +128,7 @@ impl Recorder {
 
     /// What a new window leaves to one of the threads that share a section, while the others write.
     pub fn do_chores(&self) {
-        self.window.prefault();
+        self.slots.get_ready();
         if let Some(mut summariser) = self.summariser.try_lock() {
             summariser.catch_up(&self.slots, self.window.number());
         }
@@ -256,9 +256,6 @@ impl Recorder {
                 return self.stop(Stop::SizeLimit, cause);
             };
             self.has_chores = std::mem::take(&mut self.is_shared);
-            if moved.is_ok() && !self.has_chores {
-                self.window.prefault();
-            }
             if let Some(error) = moved.err().filter(|_| !self.fits(text_length)) {
                 return self.stop(Stop::WriteError, Cause(&error));
             }
@@ -266,7 +263,7 @@ impl Recorder {
     }
 
     fn move_on(&mut self, may_forget: bool) -> io::Result<()> {
-        self.slots.move_on(&mut self.window)?;
+        self.slots.move_on(&mut self.window, self.is_shared)?;
         let open = self.window.number();
         if may_forget && self.summariser.get_mut().plan(open) {
             self.defined.forget_all_but_pools();

@@ -217,13 +217,8 @@ CASE(file_size_limit) {
   for (int i = 0; i < 20000; i++) pair(i);
 }
 
-/* These two replace the C library's, to play a disk that has room for 20,000 bytes. */
+/* This replaces the C library's `pwrite`, to play a disk that has room for 20,000 bytes. */
 static int disk_is_small;
-
-int fallocate(int file, int mode, off_t offset, off_t length) {
-  if (disk_is_small && offset + length > 20000) return errno = ENOSPC, -1;
-  return syscall(SYS_fallocate, file, mode, offset, length);
-}
 
 ssize_t pwrite64(int file, const void *bytes, size_t length, off64_t offset) {
   if (disk_is_small && offset >= 20000) return errno = ENOSPC, -1;
