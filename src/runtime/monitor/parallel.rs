@@ -1,14 +1,13 @@
 //! What the memory hooks do during a parallel phase. `None` means that nothing has changed.
 
+use super::Monitor;
 use super::arguments::{Lookup, PoolArgument, Provenance};
 use super::crowding::HookPace;
 use super::hooks::AllocCall;
 use super::outputs::CoreWriter;
-use super::{Monitor, counters};
 use crate::ledger::{Block, Changes, Guesses, OnCore};
 use crate::model::Address;
 use crate::os::lock::Share;
-use crate::os::memory::prefetch_to_write;
 
 /// All zeros at first, so that unused cores take no memory.
 pub struct PerCore {
@@ -56,9 +55,6 @@ fn parts<'a>(
 }
 
 pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> {
-    // Every core adds to it, so fetching it takes as long as the rest of the hook.
-    call.counted
-        .inspect(|&it| prefetch_to_write(counters::cell(it)));
     let (
         Monitor {
             ledger,
@@ -80,6 +76,7 @@ pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> 
     let announcer = views.prepare(writer, Some(holder), |_| call.event(holder))?;
     let (address, bytes) = (call.address, call.bytes);
     ledger.admit_in_parallel(place, pool, address, Block { holder, bytes }, announcer)?;
+    // Not prefetched: another core would take the line again before it was used.
     call.count();
     Some(())
 }
