@@ -1,5 +1,7 @@
-//! Finding pools, labels and holders that exist. Nothing here changes the ledger, fails or panics,
-//! so many threads can do it at once.
+//! Finding pools, labels and holders that exist. Nothing here changes more than a guess, fails or
+//! panics, so many threads can do it at once.
+
+use portable_atomic::Ordering::Relaxed;
 
 use super::{Ledger, Origin};
 use crate::model::{HolderId, PoolId, TextId, limits};
@@ -36,17 +38,22 @@ impl Ledger {
     #[inline(always)]
     pub fn find_pool(&self, guesses: &mut Guesses, name: CText) -> Option<PoolId> {
         let guess = guesses.pools.of(name.address() as u64);
-        match self.pools.get(*guess) {
-            Some(pool) if name.equals(pool.value.raw_name) => Some(PoolId(*guess)),
+        match self.pools.get(*guess).map(|pool| &pool.value) {
+            Some(pool) if pool.literal.load(Relaxed) == name.address() => Some(PoolId(*guess)),
             _ => self.search_pool(guess, name),
         }
     }
 
     #[inline(never)]
     fn search_pool(&self, guess: &mut u32, name: CText) -> Option<PoolId> {
-        let pool = self.pool_named(name.prefix(limits::NAME_BYTES + 1))?;
-        *guess = pool.0;
-        Some(pool)
+        if !(self.pools.get(*guess)).is_some_and(|pool| name.equals(pool.value.raw_name)) {
+            *guess = self.pool_named(name.prefix(limits::NAME_BYTES + 1))?.0;
+        }
+        let literal = &self.pools.get(*guess)?.value.literal;
+        if literal.load(Relaxed) == 0 && name.is_literal() {
+            literal.store(name.address(), Relaxed);
+        }
+        Some(PoolId(*guess))
     }
 
     pub(super) fn pool_named(&self, name: &[u8]) -> Option<PoolId> {

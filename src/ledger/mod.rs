@@ -19,7 +19,7 @@ mod watch;
 use std::collections::TryReserveError;
 use std::ffi::CStr;
 
-use portable_atomic::AtomicU64;
+use portable_atomic::{AtomicU64, AtomicUsize};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::model::{Address, HolderId, PoolId, SiteId, TextId, limits};
@@ -64,6 +64,8 @@ pub struct Origin {
 struct Pool {
     name: TextId,
     raw_name: &'static CStr,
+    /// The address of a string literal that spells it, or 0. A caller who gives that is spared a comparison.
+    literal: AtomicUsize,
     blocks: Blocks,
     live_bytes: u64,
     peak_bytes: u64,
@@ -84,6 +86,7 @@ impl Default for Pool {
         Self {
             name: TextId::NONE,
             raw_name: c"",
+            literal: AtomicUsize::new(0),
             blocks: Blocks::new(),
             live_bytes: 0,
             peak_bytes: 0,

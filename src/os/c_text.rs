@@ -2,7 +2,16 @@
 
 use std::ffi::{CStr, c_char};
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
+
+static LITERALS: OnceLock<Range<usize>> = OnceLock::new();
+
+/// Until this is called, no text is taken for a literal. It takes the loader's lock.
+pub fn find_literals() {
+    LITERALS.get_or_init(super::image::executable_constants);
+}
 
 #[derive(Clone, Copy)]
 pub struct CText<'a>(NonNull<c_char>, PhantomData<&'a CStr>);
@@ -18,6 +27,11 @@ impl<'a> CText<'a> {
     #[inline]
     pub fn address(self) -> usize {
         self.0.as_ptr() as usize
+    }
+
+    /// Whether its address will always hold this text.
+    pub fn is_literal(self) -> bool {
+        (LITERALS.get()).is_some_and(|literals| literals.contains(&self.address()))
     }
 
     #[inline(always)]

@@ -102,6 +102,23 @@ pub fn protection(address: usize) -> Option<c_int> {
     found
 }
 
+/// The start of the executable, as far as it is mapped without a gap and is not writable.
+pub fn executable_constants() -> Range<usize> {
+    let mut found = None;
+    for_each_image(&mut |image| {
+        let page = super::memory::page_size();
+        let constant = loaded_segments(image).take_while(|(_, flags)| flags & libc::PF_W == 0);
+        found = constant.map(|(range, _)| range).reduce(|run, next| {
+            match next.start / page <= run.end.div_ceil(page) {
+                true => run.start..next.end,
+                false => run,
+            }
+        });
+        ControlFlow::Break(())
+    });
+    found.unwrap_or_default()
+}
+
 /// Offers `search` each part of the executable that can hold a constant with pointers in it.
 pub fn find_in_executable_constants<T>(search: impl Fn(Range<usize>) -> Option<T>) -> Option<T> {
     let mut found = None;

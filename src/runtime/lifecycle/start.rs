@@ -8,7 +8,7 @@ use portable_atomic::{AtomicU8, AtomicU32, Ordering};
 use super::{copies, exit, fork};
 use crate::config::{FileName, Setting, point_out_misspellings};
 use crate::os::output::say;
-use crate::os::{SavedErrno, clock, image, last_thread, stderr, thread};
+use crate::os::{SavedErrno, c_text, clock, image, last_thread, stderr, thread};
 use crate::runtime::monitor::outputs;
 use crate::runtime::services::{recording, tracy};
 use crate::runtime::{MONITOR, services};
@@ -43,6 +43,7 @@ pub extern "C" fn on_load() {
     let _errno = SavedErrno::save();
     _ = catch_unwind(|| {
         image::pin();
+        c_text::find_literals();
         stderr::remember();
         copies::publish_directory();
         last_thread::notice_end_of_main();
