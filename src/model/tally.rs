@@ -4,6 +4,8 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::Event;
+
 macro_rules! tally {
     ($kind:ident, $values:ident { $($variant:ident $name:literal $meaning:literal,)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,5 +77,33 @@ tally!(Anomaly, Anomalies {
 impl Counter {
     pub fn counts_bytes(self) -> bool {
         !matches!(self, Self::RemoteGcs | Self::Evictions)
+    }
+}
+
+impl Counters {
+    /// Moves as the runtime's counters did at `event`.
+    #[inline(always)]
+    pub fn follow(&mut self, event: &Event) {
+        // It wraps, as their atomic add does.
+        let mut add = |counter, amount| {
+            self[counter] = i64::wrapping_add_unsigned(self[counter], amount);
+        };
+        match *event {
+            Event::Alloc {
+                counted: Some(counter),
+                bytes: amount,
+                ..
+            }
+            | Event::Count { counter, amount } => add(counter, amount),
+            Event::Evict {
+                reported, copied, ..
+            } => {
+                add(Counter::Evictions, 1);
+                add(Counter::EvictedFromRemote, reported);
+                add(Counter::CopiedFromRemote, if copied { reported } else { 0 });
+            }
+            Event::CounterIs { counter, value } => self[counter] = value,
+            _ => {}
+        }
     }
 }

@@ -148,11 +148,12 @@ impl Ledger {
     }
 
     /// Merges every core's changes, and gives `fire` the signal of each watermark that was passed.
+    /// Says whether any pool passed its peak.
     pub fn end_phase<'a>(
         &mut self,
         cores: impl Iterator<Item = (usize, &'a mut Changes)>,
         mut fire: impl FnMut(i32),
-    ) {
+    ) -> bool {
         let mut sums = [Delta::NONE; POOLS];
         let (mut used, mut dry, mut most_hooks) = (0, 0, 0);
         let (mut hooks, mut borrowings) = (0, 0);
@@ -180,6 +181,7 @@ impl Ledger {
             most_hooks = most_hooks.max(std::mem::take(&mut changes.hooks));
             (changes.hooks_at_peak, changes.ends_phase) = (0, false);
         }
+        let mut made_a_peak = false;
         for place in members(used | dry) {
             let (shared, sum) = (&mut self.sharing.pools[place], sums[place]);
             if most_hooks >= CALM && borrowings > hooks / 32 {
@@ -197,6 +199,7 @@ impl Ledger {
             if let Some(pool) = self.pools.get_mut(shared.id.0).map(|pool| &mut pool.value) {
                 pool.live_bytes = pool.live_bytes.wrapping_add(sum.bytes);
                 pool.total_bytes = pool.total_bytes.saturating_add(sum.total_bytes);
+                made_a_peak |= sum.highest > pool.peak_bytes;
                 pool.peak_bytes = pool.peak_bytes.max(sum.highest);
                 pool.blocks.add_to_length(sum.blocks);
                 if sum.highest > pool.alarm {
@@ -204,5 +207,6 @@ impl Ledger {
                 }
             }
         }
+        made_a_peak
     }
 }

@@ -126,8 +126,8 @@ impl Phased for Monitor {
             unsafe { self.views.take_in(&mut core.writer) };
             changes[index] = Some((index, &mut core.changes));
         }
-        self.views.end_phase();
-        (self.ledger).end_phase(changes.into_iter().flatten(), watermarks::fire);
+        let made_a_peak = (self.ledger).end_phase(changes.into_iter().flatten(), watermarks::fire);
+        self.views.end_phase(made_a_peak);
         (self.crowding).judge_phase(hooks - most_hooks >= WORTHWHILE_HOOKS && !is_flat_out);
         if is_flat_out {
             self.crowding.needed = MOST_NEEDED;

@@ -269,11 +269,11 @@ impl Views {
         self.clock.pass(writer.clock.latest() + 1);
     }
 
-    pub(super) fn end_phase(&mut self) {
+    pub(super) fn end_phase(&mut self, made_a_peak: bool) {
         let events = std::mem::take(&mut self.events_in_phase);
         let [recorded, fed] = std::mem::take(&mut self.sections);
         if let Some(recorder) = &mut self.recorder {
-            recorder.close_section(recorded, events);
+            recorder.close_section(recorded, events, made_a_peak);
         }
         if let Some(feed) = &mut self.feed {
             feed.close_section(fed, events);

@@ -94,6 +94,12 @@ impl WindowDecoder {
         }
     }
 
+    /// The section that the next event is in, if it is in one.
+    #[inline(always)]
+    pub fn section(&mut self, window: &[u8]) -> Option<&mut SectionReader> {
+        self.is_in_section(window)?.then_some(&mut self.section)
+    }
+
     #[inline(always)]
     fn next_common_tag(&mut self, window: &[u8]) -> Option<Tag> {
         if self.is_in_section(window)? {

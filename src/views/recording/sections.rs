@@ -321,6 +321,32 @@ impl SectionReader {
         Some(event)
     }
 
+    /// Visits the Allocs and Frees that are left, piece by piece, which is several times as fast
+    /// as merging them. `None` if one is malformed, or `visit` gives that.
+    #[inline(always)]
+    pub fn visit_out_of_order(
+        &mut self,
+        stream: &[u8],
+        mut visit: impl FnMut(u64, Event) -> Option<()>,
+    ) -> Option<()> {
+        self.begun.clear();
+        self.waiting.clear();
+        for mut piece in self.pieces.drain(..) {
+            while let Some(&tag @ 1..) = stream.get(piece.position..piece.end)?.first() {
+                if tag == Tag::Alloc as u8 {
+                    let event = piece.decode(Tag::Alloc, stream)?;
+                    visit(piece.codec.time(), event)?;
+                } else if tag == Tag::Free as u8 {
+                    let event = piece.decode(Tag::Free, stream)?;
+                    visit(piece.codec.time(), event)?;
+                } else {
+                    piece.decode(Tag::Thread, stream)?;
+                }
+            }
+        }
+        Some(())
+    }
+
     /// `next` is the time of the same piece's next event.
     #[inline(never)]
     fn end_turn(&mut self, next: Option<u64>) {

@@ -135,7 +135,10 @@ impl Recorder {
     }
 
     /// With no section, the `events` are missed.
-    pub fn close_section(&mut self, section: Option<Section>, events: u64) {
+    pub fn close_section(&mut self, section: Option<Section>, events: u64, made_a_peak: bool) {
+        if made_a_peak {
+            self.summariser.get_mut().below_peaks_from = self.window.number() + 1;
+        }
         match section {
             Some(section) => {
                 let capacity = section.capacity();

@@ -40,8 +40,9 @@ static void *churn(void *argument) {
     uint64_t random = mix(block << 8 | thread);
     sprintf(label, "array %d", (int)(random >> 32) % 100);
     const char *pool = block % 3 ? "gpu0" : "gpu1";
-    /* The second pool keeps making new peaks. */
-    accmon_remote_memory_alloc_labelled(pool, address(thread, block), random % 5000 + (block % 3 ? 0 : block), label);
+    /* The second pool keeps making new peaks, for the first half of the rounds. */
+    long growth = block % 3 == 0 && (!rounds || block < rounds * LIVE / 2) ? block : 0;
+    accmon_remote_memory_alloc_labelled(pool, address(thread, block), random % 5000 + growth, label);
     if (block >= LIVE) accmon_remote_memory_free(pool, address(rounds ? next : thread, block - LIVE));
   }
   return NULL;

@@ -4,8 +4,8 @@
 use std::ops::{AddAssign, Neg};
 
 use accmon::internal::model::{
-    Address, Anomalies, Counter, Counters, Event, HolderId, Holding, PoolId, PoolRole,
-    PoolSnapshot, Snapshot,
+    Address, Anomalies, Counters, Event, HolderId, Holding, PoolId, PoolRole, PoolSnapshot,
+    Snapshot,
 };
 
 use crate::read::{Damage, Names};
@@ -155,16 +155,9 @@ pub fn slot<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
 impl Replay {
     #[inline(always)]
     pub fn apply(&mut self, time: u64, event: &Event) -> Result<Option<Change>, Damage> {
+        self.counters.follow(event);
         match *event {
-            Event::Alloc {
-                holder,
-                bytes,
-                counted,
-                ..
-            } => {
-                if let Some(counter) = counted {
-                    self.count(counter, bytes);
-                }
+            Event::Alloc { holder, bytes, .. } => {
                 return self.admit(time, holder, bytes, 1).map(Some);
             }
             Event::Held {
@@ -175,19 +168,8 @@ impl Replay {
                 return self.admit(time, holder, bytes, saturated(blocks)).map(Some);
             }
             Event::Free { holder, bytes, .. } => return self.release(holder, bytes).map(Some),
-            Event::Evict {
-                holder,
-                bytes,
-                reported,
-                copied,
-                ..
-            } => {
-                self.count(Counter::Evictions, 1);
-                self.count(Counter::EvictedFromRemote, reported);
-                self.count(Counter::CopiedFromRemote, if copied { reported } else { 0 });
-                if holder != HolderId::NONE {
-                    return self.evict(holder, bytes).map(Some);
-                }
+            Event::Evict { holder, bytes, .. } if holder != HolderId::NONE => {
+                return self.evict(holder, bytes).map(Some);
             }
             Event::Clear { pool } => return Ok(Some(self.clear(pool))),
             Event::Pool { id, .. } => {
@@ -225,20 +207,12 @@ impl Replay {
                 pool.evictions = saturated(evictions);
                 pool.evicted_bytes = saturated(evicted_bytes);
             }
-            Event::Count { counter, amount } => self.count(counter, amount),
-            Event::CounterIs { counter, value } => self.counters[counter] = value,
             Event::Anomaly { kind, count } => {
                 self.anomalies[kind] = self.anomalies[kind].saturating_add_unsigned(count);
             }
             _ => {}
         }
         Ok(None)
-    }
-
-    /// Wraps, as the runtime's atomic add does.
-    #[inline(always)]
-    fn count(&mut self, counter: Counter, amount: u64) {
-        self.counters[counter] = self.counters[counter].wrapping_add_unsigned(amount);
     }
 
     #[inline(always)]

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::definition::{Dictionary, KeptRecord, entry};
-use crate::model::{Anomalies, Counter, Counters, Event, HolderId, Id, PoolId, limits};
+use crate::model::{Anomalies, Counters, Event, HolderId, Id, PoolId, limits};
 use crate::os::memory::try_push;
+use crate::views::recording::sections::SectionReader;
 
 #[derive(Clone, Copy, Default)]
 pub struct Balance {
@@ -87,6 +88,8 @@ pub struct Digest {
     pub gap_start: u64,
     pub gap_serial: u64,
     pub left_out: LeftOut,
+    /// Kept for its capacity.
+    frees: Vec<(HolderId, u64)>,
 }
 
 impl Digest {
@@ -104,20 +107,15 @@ impl Digest {
     /// `None` if there is no memory, or the event is not one that the runtime writes.
     #[inline(always)]
     pub fn apply(&mut self, time: u64, event: Event) -> Option<()> {
-        self.time = self.time.max(time);
-        self.serial += 1;
-        self.left_out.events += u64::from(!event.is_bookkeeping());
+        self.count_event(time, event);
         match event {
-            Event::Alloc {
-                holder,
-                bytes,
-                counted,
-                ..
-            } => {
-                if let Some(counter) = counted {
-                    self.count(counter, bytes);
+            Event::Alloc { holder, bytes, .. } => {
+                let (serial, time) = (self.serial, self.time);
+                let pool = self.admit(holder, bytes)?;
+                if pool.live_bytes > pool.peak.bytes {
+                    pool.peak.set(serial, time, pool.live_bytes);
                 }
-                self.admit(holder, bytes)
+                Some(())
             }
             Event::Free { holder, bytes, .. } => self.release(holder, bytes, 1).map(|_| ()),
             Event::Thread { id } => {
@@ -128,25 +126,45 @@ impl Digest {
         }
     }
 
+    /// Applies a section in which no pool passed its peak, so that the order does not matter.
+    pub fn apply_below_peaks(&mut self, section: &mut SectionReader, window: &[u8]) -> Option<()> {
+        let mut frees = std::mem::take(&mut self.frees);
+        section.visit_out_of_order(
+            window,
+            #[inline(always)]
+            |time, event| {
+                self.count_event(time, event);
+                match event {
+                    Event::Alloc { holder, bytes, .. } => self.admit(holder, bytes).map(drop),
+                    // Its allocation may be in a later piece.
+                    Event::Free { holder, bytes, .. } => try_push(&mut frees, (holder, bytes)),
+                    _ => None,
+                }
+            },
+        )?;
+        for (holder, bytes) in frees.drain(..) {
+            self.release(holder, bytes, 1)?;
+        }
+        self.frees = frees;
+        Some(())
+    }
+
+    #[inline(always)]
+    fn count_event(&mut self, time: u64, event: Event) {
+        self.time = self.time.max(time);
+        self.serial += 1;
+        self.left_out.events += u64::from(!event.is_bookkeeping());
+        self.counters.follow(&event);
+    }
+
     #[inline(never)]
     fn apply_rarer(&mut self, event: Event) -> Option<()> {
         let (serial, time) = (self.serial, self.time);
         match event {
-            Event::Evict {
-                holder,
-                bytes,
-                reported,
-                copied,
-                ..
-            } => {
-                self.count(Counter::Evictions, 1);
-                self.count(Counter::EvictedFromRemote, reported);
-                self.count(Counter::CopiedFromRemote, if copied { reported } else { 0 });
-                if holder != HolderId::NONE {
-                    let pool = self.release(holder, bytes, 1)?;
-                    pool.evictions += 1;
-                    pool.evicted_bytes = pool.evicted_bytes.saturating_add(bytes);
-                }
+            Event::Evict { holder, bytes, .. } if holder != HolderId::NONE => {
+                let pool = self.release(holder, bytes, 1)?;
+                pool.evictions += 1;
+                pool.evicted_bytes = pool.evicted_bytes.saturating_add(bytes);
             }
             Event::Clear { pool } => {
                 while let Some(&holder) = self.pool(pool)?.members.last() {
@@ -182,8 +200,6 @@ impl Digest {
                 (pool.evictions, pool.evicted_bytes) = (evictions, evicted_bytes);
             }
             Event::Estimated { pool } => self.pool(pool)?.is_estimated = true,
-            Event::Count { counter, amount } => self.count(counter, amount),
-            Event::CounterIs { counter, value } => self.counters[counter] = value,
             Event::Anomaly { kind, count } => {
                 let sum = &mut self.left_out.anomalies[kind];
                 *sum = sum.saturating_add_unsigned(count);
@@ -237,12 +253,6 @@ impl Digest {
         self.pools.get_mut(id.0 as usize)
     }
 
-    /// Wraps, as the runtime's atomic add does.
-    #[inline(always)]
-    fn count(&mut self, counter: Counter, amount: u64) {
-        self.counters[counter] = self.counters[counter].wrapping_add_unsigned(amount);
-    }
-
     /// Readies a holder for a change, by telling its pool's moments what it held then.
     #[inline(always)]
     fn touch(&mut self, id: HolderId) -> Option<(&mut HolderDigest, &mut PoolDigest)> {
@@ -266,8 +276,7 @@ impl Digest {
     }
 
     #[inline(always)]
-    fn admit(&mut self, id: HolderId, bytes: u64) -> Option<()> {
-        let (serial, time) = (self.serial, self.time);
+    fn admit(&mut self, id: HolderId, bytes: u64) -> Option<&mut PoolDigest> {
         let (holder, pool) = self.touch(id)?;
         if holder.balance.blocks == 0 {
             holder.place = pool.members.len() as u32;
@@ -277,10 +286,7 @@ impl Digest {
         pool.total_bytes = pool.total_bytes.saturating_add(bytes);
         holder.balance.bytes += bytes;
         holder.balance.blocks += 1;
-        if pool.live_bytes > pool.peak.bytes {
-            pool.peak.set(serial, time, pool.live_bytes);
-        }
-        Some(())
+        Some(pool)
     }
 
     #[inline(always)]

@@ -35,6 +35,8 @@ pub struct Summariser {
     planned: Option<u64>,
     plan_from: u64,
     steps_owed: usize,
+    /// No section in this slot, or a later one, has made a peak.
+    pub below_peaks_from: u64,
     /// Never freed: a forked child would copy every page of it to do so.
     state: Option<&'static mut State>,
     lacks_memory: bool,
@@ -60,6 +62,7 @@ impl Summariser {
             planned: None,
             plan_from: (layout.slots / 3).into(),
             steps_owed: 0,
+            below_peaks_from: 0,
             state: None,
             lacks_memory: false,
             has_failed: false,
@@ -135,7 +138,7 @@ impl Summariser {
             }))),
         };
         slots.read_ahead(self.next + STEPS as u64);
-        state.fold(slots, self.next)?;
+        state.fold(slots, self.next, self.next >= self.below_peaks_from)?;
         self.next += 1;
         if self.next == u64::from(self.layout.kept) {
             state.digest.begin_gap();
@@ -153,13 +156,17 @@ impl Summariser {
 }
 
 impl State {
-    fn fold(&mut self, slots: &FileSlots, number: u64) -> Option<()> {
+    fn fold(&mut self, slots: &FileSlots, number: u64, is_below_peaks: bool) -> Option<()> {
         let (header, window) = slots.read(number, &mut self.buffer)?;
         if header.content != Content::Events {
             return Some(());
         }
         let mut decoder = WindowDecoder::new(Codec::starting_at(header.time));
         loop {
+            if is_below_peaks && let Some(section) = decoder.section(window) {
+                self.digest.apply_below_peaks(section, window)?;
+                continue;
+            }
             let common = decoder.visit_if_common(
                 window,
                 #[inline(always)]
