@@ -2,6 +2,8 @@
 
 use portable_atomic::{AtomicU64, AtomicU128, Ordering::Relaxed};
 
+use crate::os::memory::prefetch_to_write;
+
 pub(super) struct SharedTotal {
     pub live_bytes: AtomicU64,
     /// In its place if changes are announced: the same, under the time of the latest change. So a
@@ -17,8 +19,9 @@ impl SharedTotal {
             let before = self.live_bytes.fetch_add(wrapping, Relaxed);
             return (before.wrapping_add(wrapping), 0);
         };
-        // A wrong guess costs less than a load, which would fetch the line twice.
-        let mut seen = 0;
+        // A load alone would fetch the line once to read and again to write.
+        prefetch_to_write(self);
+        let mut seen = self.timed.load(Relaxed);
         loop {
             let live = (seen as u64).wrapping_add(wrapping);
             let time = earliest.max((seen >> 64) as u64 + 1);
