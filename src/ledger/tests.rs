@@ -207,7 +207,7 @@ impl Harness {
         let holder = known.unwrap_or_else(|| holder(&mut self.ledger, pool, LABELS[label]));
         let block = Block { holder, bytes };
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.admit_in_parallel(place, pool, at, block, Unheard)
+            ledger.admit_in_parallel(ledger.aim(place, pool, at)?, block, Unheard)
         });
         let (model, mut replaced) = (&mut self.model[index], None);
         if shared.is_none()
@@ -255,7 +255,7 @@ impl Harness {
     fn free(&mut self, index: usize, way: Way, address: u64) {
         let (pool, at) = (PoolId::at(index), Address(address));
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.release_in_parallel(place, pool, at, Unheard)
+            ledger.release_in_parallel(ledger.aim(place, pool, at)?, Unheard)
         });
         let quick = match way {
             Way::Quickly => self.ledger.release_quickly(pool, at),

@@ -27,9 +27,9 @@ pub fn token() -> usize {
 
 /// The processor that this thread was running on a moment ago.
 #[inline(always)]
-pub fn processor() -> usize {
+pub fn processor() -> u32 {
     // SAFETY: no preconditions.
-    unsafe { libc::sched_getcpu() as usize }
+    unsafe { libc::sched_getcpu() as u32 }
 }
 
 thread_local! {

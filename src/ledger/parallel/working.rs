@@ -6,9 +6,11 @@ use super::changes::{Changes, Delta};
 use super::credit::draw;
 use super::{CALM, Counting, FIRST_ACCOUNT, HOLDERS, LONGEST_PHASE, POOLS, SharedPool};
 use crate::ledger::blocks::Blocks;
-use crate::ledger::shard::HUGE;
+use crate::ledger::shard::{HUGE, Shard};
 use crate::ledger::{Block, Ledger};
 use crate::model::{Address, HolderId, PoolId};
+use crate::os::lock::SpinLock;
+use crate::os::memory::prefetch_to_write;
 
 /// Tells the views of one change.
 pub trait Announce {
@@ -26,17 +28,42 @@ pub struct OnCore<'a> {
     pub changes: &'a mut Changes,
 }
 
-impl Ledger {
-    #[inline(always)]
-    fn shared(&self, id: PoolId) -> Option<(usize, &SharedPool)> {
-        let place = usize::from(self.pools.get(id.0)?.value.shared_as?) % POOLS;
-        let shared = self.sharing.pools.get(place)?;
-        (shared.counting != Counting::NotAtAll).then_some((place, shared))
-    }
+/// What one allocation or free will work on.
+pub struct Target<'a> {
+    at: OnCore<'a>,
+    address: Address,
+    /// Of the pool, among the shared ones.
+    place: usize,
+    shared: &'a SharedPool,
+    blocks: &'a Blocks,
+    shard: &'a SpinLock<Shard>,
+    account: usize,
+}
 
+impl Ledger {
+    /// Also starts to fetch the lines that other cores may have. `None` if the pool is not shared.
     #[inline(always)]
-    fn blocks_of(&self, shared: &SharedPool) -> Option<&Blocks> {
-        Some(&self.pools.get(shared.id.0)?.value.blocks)
+    pub fn aim<'a>(&'a self, at: OnCore<'a>, pool: PoolId, address: Address) -> Option<Target<'a>> {
+        let pool = &self.pools.get(pool.0)?.value;
+        let place = usize::from(pool.shared_as?) % POOLS;
+        let shared = self.sharing.pools.get(place)?;
+        let account = shared.grouping.account_of(at.core);
+        match shared.counting {
+            Counting::WithCredit => prefetch_to_write(shared.accounts.get(account)?),
+            Counting::WithOneTotal => {}
+            Counting::NotAtAll => return None,
+        }
+        let shard = pool.blocks.shard_for(address);
+        prefetch_to_write(shard);
+        Some(Target {
+            at,
+            address,
+            place,
+            shared,
+            blocks: &pool.blocks,
+            shard,
+            account,
+        })
     }
 
     /// False if a census must list the holder before it changes.
@@ -52,8 +79,11 @@ impl Ledger {
     }
 
     #[inline(always)]
-    fn note(&self, changes: &mut Changes, place: usize, id: HolderId, bytes: u64, blocks: u64) {
-        let (shared, index) = (&self.sharing.pools[place], id.0 as usize % HOLDERS);
+    fn note(&self, target: Target, id: HolderId, bytes: u64, blocks: u64) {
+        let Target {
+            at, place, shared, ..
+        } = target;
+        let (changes, index) = (at.changes, id.0 as usize % HOLDERS);
         let change = &mut changes.holders[index];
         if change.id != u64::from(id.0)
             && let Some(displaced) = self.holders.get(change.id as u32)
@@ -75,25 +105,28 @@ impl Ledger {
     #[inline(always)]
     pub fn admit_in_parallel(
         &self,
-        at: OnCore,
-        pool: PoolId,
-        address: Address,
+        target: Target,
         block: Block,
         mut views: impl Announce,
     ) -> Option<()> {
-        let (place, shared) = self.shared(pool)?;
-        let changes = at.changes;
+        let Target {
+            address,
+            place,
+            shared,
+            blocks,
+            ..
+        } = target;
+        let changes = &mut *target.at.changes;
         if block.bytes >= HUGE || !self.may_change(block.holder) {
             return None;
         }
         changes.pools_used |= 1 << place;
         let mut after = 0;
         if shared.counting == Counting::WithCredit {
-            let own = shared.grouping.account_of(at.core);
-            let others = shared.grouping.accounts_of(at.cores_in_use) | 1 << FIRST_ACCOUNT;
+            let others = shared.grouping.accounts_of(target.at.cores_in_use) | 1 << FIRST_ACCOUNT;
             let drawn = draw(
                 &shared.accounts,
-                own,
+                target.account,
                 others,
                 &mut changes.borrowing,
                 block.bytes,
@@ -101,8 +134,7 @@ impl Ledger {
             changes.pools_dry |= u64::from(drawn.is_none()) << place;
             after = drawn?;
         }
-        let blocks = self.blocks_of(shared)?;
-        let mut shard = blocks.shard_for(address).lock_soon()?;
+        let mut shard = target.shard.lock_soon()?;
         shard.insert(address, block).then_some(())?;
         blocks.fetch_next(&mut changes.strides[0], address, &shard);
         let change = &mut changes.pools[place];
@@ -122,25 +154,25 @@ impl Ledger {
         }
         drop(shard);
         change.total_bytes = change.total_bytes.saturating_add(block.bytes);
-        self.note(changes, place, block.holder, block.bytes, 1);
+        self.note(target, block.holder, block.bytes, 1);
         Some(())
     }
 
     /// `None` if it is declined.
     #[inline(always)]
-    pub fn release_in_parallel(
-        &self,
-        at: OnCore,
-        pool: PoolId,
-        address: Address,
-        mut views: impl Announce,
-    ) -> Option<Block> {
-        let (place, shared) = self.shared(pool)?;
-        let blocks = self.blocks_of(shared)?;
-        let mut shard = blocks.shard_for(address).lock_soon()?;
+    pub fn release_in_parallel(&self, target: Target, mut views: impl Announce) -> Option<Block> {
+        let Target {
+            address,
+            place,
+            shared,
+            blocks,
+            ..
+        } = target;
+        let changes = &mut *target.at.changes;
+        let mut shard = target.shard.lock_soon()?;
         let block = shard.remove(address, |holder| self.may_change(holder))?;
-        blocks.fetch_next(&mut at.changes.strides[1], address, &shard);
-        at.changes.pools_used |= 1 << place;
+        blocks.fetch_next(&mut changes.strides[1], address, &shard);
+        changes.pools_used |= 1 << place;
         let mut time = views.time_after(shard.time);
         if shared.counting == Counting::WithOneTotal {
             time = time.and(Some(shared.total.0.add(block.bytes.wrapping_neg(), time).1));
@@ -151,13 +183,13 @@ impl Ledger {
         }
         // After the event is written, and before the address can be counted again.
         if shared.counting == Counting::WithCredit {
-            shared.accounts[shared.grouping.account_of(at.core)]
+            shared.accounts[target.account]
                 .0
                 .pay_in(block.bytes, time.unwrap_or(0));
         }
         drop(shard);
         let bytes = block.bytes.wrapping_neg();
-        self.note(at.changes, place, block.holder, bytes, u64::MAX);
+        self.note(target, block.holder, bytes, u64::MAX);
         Some(block)
     }
 }

@@ -221,7 +221,7 @@ impl<T: Phased> PhasedLock<T> {
             return None;
         }
         // A core is taken if its thread lost the processor in the middle of a hook.
-        let own = thread::processor() % CORES;
+        let own = (thread::processor() % CORES as u32) as usize;
         let takes = |&core: &usize| {
             let lock = &self.cores[core].lock;
             lock.is_free() && lock.try_acquire(me())

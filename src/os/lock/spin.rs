@@ -38,7 +38,10 @@ impl<T> SpinLock<T> {
     /// Gives up after some tens of microseconds, since the owner may have lost its processor.
     #[inline(always)]
     pub fn lock_soon(&self) -> Option<SpinGuard<'_, T>> {
-        self.try_lock().or_else(|| self.spin())
+        match self.try_lock() {
+            None => self.spin(),
+            held => held,
+        }
     }
 
     #[cold]

@@ -4,6 +4,7 @@
 //! nothing that can panic. If threads are working in parallel, it joins them. Anything else is
 //! done in general, alone and behind the panic boundary.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
 use portable_atomic::Ordering;
@@ -34,6 +35,8 @@ pub(super) struct AllocCall<'a> {
     pub address: Address,
     pub bytes: u64,
     pub counted: Option<Counter>,
+    /// The counter has the bytes already, and they are held back.
+    pub is_ahead: bool,
     pub from: Provenance<'a>,
 }
 
@@ -41,8 +44,10 @@ impl AllocCall<'_> {
     /// Counters move while the monitor is held, so that they agree with a recording.
     #[inline(always)]
     pub fn count(&self) {
-        if let Some(counter) = self.counted {
-            counters::add(counter, self.bytes);
+        match self.counted {
+            Some(counter) if self.is_ahead => counters::hold_back(counter, -(self.bytes as i64)),
+            Some(counter) => counters::add(counter, self.bytes),
+            None => {}
         }
     }
 
@@ -80,6 +85,7 @@ pub fn alloc<'a>(
         address,
         bytes,
         counted,
+        is_ahead: false,
         from,
     };
     let Some(mut monitor) = runtime::enter_quickly() else {
@@ -131,13 +137,18 @@ fn announce_alloc(
 
 #[inline(never)]
 fn alloc_in_a_crowd(call: AllocCall) {
+    let is_ahead = Cell::new(false);
+    let declined = || AllocCall {
+        is_ahead: is_ahead.get(),
+        ..call
+    };
     let done = crowding::run(
         call.pool,
-        |share| super::parallel::alloc(share, &call),
-        |monitor| alloc_in_general(monitor, call),
+        |share| super::parallel::alloc(share, &call, &is_ahead),
+        |monitor| alloc_in_general(monitor, declined()),
     );
     if done.is_none() {
-        call.count();
+        declined().count();
     }
 }
 

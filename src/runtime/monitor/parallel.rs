@@ -1,6 +1,8 @@
-//! What the memory hooks do during a parallel phase. `None` means that nothing has changed.
+//! What the memory hooks do during a parallel phase. `None` means that the ledger has not changed.
 
-use super::Monitor;
+use super::{Monitor, counters};
+use std::cell::Cell;
+
 use super::arguments::{Lookup, PoolArgument, Provenance};
 use super::crowding::HookPace;
 use super::hooks::AllocCall;
@@ -54,7 +56,13 @@ fn parts<'a>(
     (monitor, lookup, place, &mut own.writer)
 }
 
-pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> {
+/// If it gives `None` after all, having added to the counter, it sets `is_ahead`.
+#[inline(always)]
+pub(super) fn alloc(
+    share: &mut Share<Monitor>,
+    call: &AllocCall,
+    is_ahead: &Cell<bool>,
+) -> Option<()> {
     let (
         Monitor {
             ledger,
@@ -75,15 +83,21 @@ pub(super) fn alloc(share: &mut Share<Monitor>, call: &AllocCall) -> Option<()> 
     )?;
     let announcer = views.prepare(writer, Some(holder), |_| call.event(holder))?;
     let (address, bytes) = (call.address, call.bytes);
-    ledger.admit_in_parallel(place, pool, address, Block { holder, bytes }, announcer)?;
-    // Not prefetched: another core would take the line again before it was used.
+    let target = ledger.aim(place, pool, address)?;
+    // Every core adds to the counter, and the wait for it hides the wait for the target's lines.
     call.count();
-    Some(())
+    let admitted = ledger.admit_in_parallel(target, Block { holder, bytes }, announcer);
+    if let (None, Some(counter)) = (admitted, call.counted) {
+        counters::hold_back(counter, bytes as i64);
+        is_ahead.set(true);
+    }
+    admitted
 }
 
+#[inline(always)]
 pub(super) fn free(share: &mut Share<Monitor>, pool: PoolArgument, address: Address) -> Option<()> {
     let (Monitor { ledger, views, .. }, mut lookup, place, writer) = parts(share);
     let pool = lookup.pool(pool)?;
     let announcer = views.prepare(writer, None, |block: Block| block.freed(address))?;
-    (ledger.release_in_parallel(place, pool, address, announcer)).map(drop)
+    (ledger.release_in_parallel(ledger.aim(place, pool, address)?, announcer)).map(drop)
 }
