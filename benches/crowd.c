@@ -1,10 +1,10 @@
-/* Hooks on many cores, between stretches of other work: crowd WAY THREADS [PAIRS].
+/* Hooks on many cores, between stretches of other work: crowd WAY THREADS [PAIRS [ROUNDS]].
  *
  * Each thread computes for about 1.4 µs, reports an allocation and frees its oldest of 1,000 blocks.
  * Rounds with and without the hooks take turns. It prints the median slowdown, and a pair's p99.9 in
  * microseconds. The ways `flat` and `mutex` have no other work and 1,000 blocks in all, and
  * print a pair's CPU time in ns.
- * With -DRAW_TRACY it is the Tracy peer.
+ * The ways `counter` and `total` are peers with no ledger. With raw_tracy.h it is the Tracy peer.
  */
 
 #include <pthread.h>
@@ -34,16 +34,16 @@ static int64_t __total_bytes_allocated_remote;
 #define FREE(at) accmon_remote_memory_free("gpu0", at)
 #endif
 
-enum { LIVE = 1000, ROUNDS = 5, MOST_THREADS = 256, WORK_NS = 1400 };
-enum way { COUNTER, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
-static const char *const way_names[WAYS] = {"counter",   "name",    "labelled", "scoped", "sizes",
-                                            "scattered", "crossed", "growing",  "flat",   "mutex"};
+enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400 };
+enum way { COUNTER, TOTAL, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
+static const char *const way_names[WAYS] = {"counter",   "total",   "name",    "labelled", "scoped", "sizes",
+                                            "scattered", "crossed", "growing", "flat",     "mutex"};
 
 static enum way way;
-static uint64_t threads, pairs, live, work_steps;
+static uint64_t threads, pairs, rounds, live, work_steps;
 static pthread_barrier_t barrier;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static double slowdowns[ROUNDS], *latencies;
+static double slowdowns[MOST_ROUNDS], *latencies;
 
 static double now(clockid_t clock) {
   struct timespec time;
@@ -77,8 +77,17 @@ static inline void allocate(uint64_t thread, uint64_t block) {
   }
 }
 
+/* The counter must be current when a hook returns, and a pool that keeps making peaks needs its live bytes so. */
+static inline void without_a_ledger(void) {
+  static _Alignas(128) int64_t live_bytes[16];
+  __atomic_fetch_add(&__total_bytes_allocated_remote, 4096, __ATOMIC_SEQ_CST);
+  if (way == COUNTER) return;
+  __atomic_fetch_add(live_bytes, 4096, __ATOMIC_SEQ_CST);
+  __atomic_fetch_sub(live_bytes, 4096, __ATOMIC_SEQ_CST);
+}
+
 static inline void pair(uint64_t thread, uint64_t block) {
-  if (way == COUNTER) return (void)__atomic_fetch_add(&__total_bytes_allocated_remote, 4096, __ATOMIC_SEQ_CST);
+  if (way <= TOTAL) return without_a_ledger();
   if (way == MUTEX) pthread_mutex_lock(&mutex);
   allocate(thread, block);
   FREE(address(way == CROSSED ? (thread + 1) % threads : thread, block - live));
@@ -114,7 +123,7 @@ static void *work(void *argument) {
   for (; block < live; block++) allocate(thread, block);
   if (way >= FLAT) return round_of(thread, &block, NULL), NULL;
   round_of(thread, &block, NULL);
-  for (int round = 0; round < ROUNDS; round++) {
+  for (uint64_t round = 0; round < rounds; round++) {
     double bare = round_of(thread, NULL, NULL), hooked = round_of(thread, &block, NULL);
     if (thread == 0) slowdowns[round] = hooked / bare;
   }
@@ -140,7 +149,9 @@ int main(int argc, char **argv) {
   while (argc > 2 && way < WAYS && strcmp(argv[1], way_names[way]) != 0) way++;
   threads = argc > 2 && way < WAYS ? strtoul(argv[2], NULL, 10) : 0;
   pairs = (argc > 3 ? strtoull(argv[3], NULL, 10) : 100000) / LIVE * LIVE;
-  if (threads < 1 || threads > MOST_THREADS || !pairs) return fputs("usage: WAY THREADS [PAIRS]\n", stderr), 2;
+  rounds = argc > 4 ? strtoul(argv[4], NULL, 10) : 21;
+  if (threads < 1 || threads > MOST_THREADS || !pairs || rounds < 1 || rounds > MOST_ROUNDS)
+    return fputs("usage: WAY THREADS [PAIRS [ROUNDS]]\n", stderr), 2;
   live = way >= FLAT ? LIVE / threads : LIVE;
   work_steps = way >= FLAT ? 0 : steps_of_work();
   latencies = calloc(threads * pairs, sizeof *latencies);
@@ -153,7 +164,7 @@ int main(int argc, char **argv) {
   for (uintptr_t i = 0; i < threads; i++) pthread_create(&workers[i], NULL, work, (void *)i);
   for (uintptr_t i = 0; i < threads; i++) pthread_join(workers[i], NULL);
   if (way >= FLAT) return printf("%.0f\n", now(CLOCK_PROCESS_CPUTIME_ID) / (threads * pairs)), 0;
-  qsort(slowdowns, ROUNDS, sizeof *slowdowns, ascending);
+  qsort(slowdowns, rounds, sizeof *slowdowns, ascending);
   qsort(latencies, threads * pairs, sizeof *latencies, ascending);
-  printf("%.2f %.1f\n", slowdowns[ROUNDS / 2], latencies[threads * pairs / 1000 * 999] / 1e3);
+  printf("%.2f %.1f\n", slowdowns[rounds / 2], latencies[threads * pairs / 1000 * 999] / 1e3);
 }

@@ -24,20 +24,34 @@ watched() {
     grep 'Instrumentation failure' "$work/viewer" || true
 }
 
+# beside_adds COMMAND...: its time over that of two locked adds, in nine turns.
+beside_adds() {
+    for _ in {1..9}; do
+        rm -f "$work"/*
+        echo "$("$@" 1 1000 100000) $(./pairs adds 1 1000 100000)"
+    done | awk '{ printf "%.2f %.0f\n", $1 / $2, $1 }' | sort -n | sed -n 5p
+}
+
+echo "One thread's pair over two locked adds, and in nanoseconds:"
+for way in locks clocks name handle labelled; do
+    row "$way" beside_adds ./pairs $way
+done
+row "name, recording" beside_adds recorded ./pairs name
+
 echo "The slowdown, and a pair's p99.9 in microseconds:"
 for threads in 1 4 8; do
-    ((threads >= most)) || row "$threads threads" ./crowd name $threads 50000
+    ((threads >= most)) || row "$threads threads" ./crowd name $threads 15000
 done
-for way in counter name labelled scoped sizes scattered crossed growing; do
-    row "$most threads, $way" ./crowd $way $most 50000
+for way in counter total name labelled scoped sizes scattered crossed growing; do
+    row "$most threads, $way" ./crowd $way $most 15000
 done
 for way in name crossed growing; do
-    row "$most threads, $way, recording" recorded ./crowd $way $most 30000
+    row "$most threads, $way, recording" recorded ./crowd $way $most 15000
 done
-ACCMON_RECORD_LIMIT=16MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 30000
+ACCMON_RECORD_LIMIT=64MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 30000
 watchers=$((most > 2 ? most - 2 : most))
-row "$watchers threads, a viewer" watched ./crowd name $watchers 20000
-row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 10000
+row "$watchers threads, a viewer" watched ./crowd name $watchers 20000 5
+row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 10000 5
 
 echo "Nanoseconds of CPU a pair, flat out on 2 cores, recording:"
 row "2 threads" recorded taskset -c 0,1 ./crowd flat 2 2000000

@@ -31,29 +31,15 @@ fn pairs(arguments: &str) -> Command {
 /// The same driver on an ordinary Tracy client, with nothing of ours.
 fn raw_tracy(arguments: &str) -> Command {
     let object = Path::new(env!("CARGO_TARGET_TMPDIR")).join("raw-tracy.o");
-    let defines = [
-        "ENABLE",
-        "ON_DEMAND",
-        "NO_BROADCAST",
-        "ONLY_LOCALHOST",
-        "ONLY_IPV4",
-        "NO_SYSTEM_TRACING",
-        "NO_CALLSTACK",
+    let settings = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/raw_tracy.h");
+    let flags = [
+        "-O2",
+        "-include",
+        settings,
+        "-isystem",
+        env!("TRACY_SOURCE"),
     ];
-    let mut flags: Vec<_> = defines
-        .iter()
-        .map(|name| format!("-DTRACY_{name}"))
-        .collect();
-    flags.extend(
-        [
-            "-O2",
-            "-DNDEBUG",
-            "-DRAW_TRACY",
-            "-isystem",
-            env!("TRACY_SOURCE"),
-        ]
-        .map(String::from),
-    );
+    let mut flags = flags.map(String::from).to_vec();
     if !object.exists() {
         let source = Path::new(env!("TRACY_SOURCE")).join("TracyClient.cpp");
         run(Command::new("c++")

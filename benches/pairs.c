@@ -1,7 +1,7 @@
 /* Times alloc and free pairs: pairs WAY THREADS LIVE PAIRS [scattered].
  *
  * Each thread keeps LIVE blocks and frees the oldest as it allocates. Prints the nanoseconds that a
- * pair takes each thread, the median of several rounds. With -DRAW_TRACY it is the Tracy peer.
+ * pair takes each thread, the median of several rounds. With raw_tracy.h it is the Tracy peer.
  */
 
 #include <pthread.h>
@@ -55,6 +55,20 @@ static accmon_pool_t handle;
 static void *volatile allocated;
 #define ADD(counter) __atomic_fetch_add(&counter, 4096, __ATOMIC_SEQ_CST)
 WAY(adds, ADD(__total_bytes_allocated_remote), ADD(__total_bytes_evicted_from_remote))
+
+/* The least that one thread's pair could do: take a lock twice and add to the counter; and if it is
+ * recorded, read the cycle counter twice. */
+static int lock;
+#define LOCKED(work) \
+  (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE), work, __atomic_store_n(&lock, 0, __ATOMIC_RELEASE))
+#ifdef __x86_64__
+#define CLOCK __builtin_ia32_rdtsc()
+#else
+#define CLOCK now()
+#endif
+WAY(locks, LOCKED(ADD(__total_bytes_allocated_remote)), LOCKED((void)0))
+WAY(clocks, LOCKED((ADD(__total_bytes_allocated_remote), CLOCK)), LOCKED(CLOCK))
+
 WAY(by_name, accmon_remote_memory_alloc("gpu0", new, 4096), accmon_remote_memory_free("gpu0", old))
 WAY(by_handle, accmon_pool_alloc(handle, new, 4096), accmon_pool_free(handle, old))
 WAY(labelled, accmon_remote_memory_alloc_labelled("gpu0", new, 4096, block & 1 ? "weights" : "gradients"),
@@ -69,6 +83,7 @@ static const struct {
     {"name", by_name},
 #ifndef RAW_TRACY
     {"adds", adds},    {"handle", by_handle}, {"labelled", labelled}, {"malloc", heap},
+    {"locks", locks},  {"clocks", clocks},
 #endif
 };
 
