@@ -49,6 +49,16 @@ fn a_snapshot_has_the_holders_and_leaves_the_host_alone() {
 }
 
 #[test]
+fn a_holder_with_no_label_is_named_by_its_stack() {
+    let (running, pid) = ready(case(WATCHED, "still").env("ACCMON_STACKS", "1"));
+    let snapshot = snapshot(&pid);
+    assert_is_filled(&snapshot);
+    let holder = &pool(&snapshot, "local")["holders"][0];
+    assert_eq!(holder["label"], "fill (from still)");
+    running.finish().ok();
+}
+
+#[test]
 fn the_monitor_is_found_however_it_was_linked() {
     let folder = library_dir().display().to_string();
     let shared = [

@@ -10,7 +10,7 @@ use std::mem::offset_of;
 use super::names::Text;
 use super::parallel::{self, Delta};
 use super::slots::{Entry, Slots, Tenure};
-use super::{Changes, HolderBalance, Ledger, Pool};
+use super::{Changes, HolderBalance, Ledger, Origin, Pool};
 use crate::model::text::UNLABELLED;
 use crate::model::{
     Anomalies, CallSite, Counter, Counters, Holding, PoolSnapshot, Site, Snapshot, limits,
@@ -19,6 +19,9 @@ use crate::os::lock::{CORES, members};
 
 /// Raised when a field changes its meaning. New ones go at the end.
 const VERSION: u64 = 1;
+const SITE_TO_STACK: u64 = 4;
+const _: () =
+    assert!(offset_of!(Origin, stack) == offset_of!(Origin, site) + SITE_TO_STACK as usize);
 
 /// Fills the buffer from an address in the other process, or says that it cannot.
 pub type ReadMemory<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> bool;
@@ -63,7 +66,7 @@ pub struct Directory {
     /// Name, estimated; then live bytes, blocks, peak, total, evictions and evicted bytes.
     pool: [u64; 8],
     holders: ListLayout,
-    /// Pool, label, site, bytes, blocks.
+    /// Pool, label, site, bytes, blocks. The stack follows the site.
     holder: [u64; 5],
     texts: ListLayout,
     /// Start, length.
@@ -175,8 +178,8 @@ struct CopiedPool {
 #[derive(PartialEq)]
 struct CopiedHolder {
     id: u32,
-    /// Pool, label, site.
-    ids: [u32; 3],
+    /// Pool, label, site, stack.
+    ids: [u32; 4],
     bytes: u64,
     blocks: u64,
 }
@@ -205,7 +208,8 @@ impl Figures {
         });
         let holders = CopiedList::read(read, directory.holders)?;
         let holders = holders.iter().map(|(number, entry)| {
-            let [ids @ .., bytes, blocks] = directory.holder;
+            let [pool, label, site, bytes, blocks] = directory.holder;
+            let ids = [pool, label, site, site.wrapping_add(SITE_TO_STACK)];
             CopiedHolder {
                 id: number,
                 ids: ids.map(|at| id(entry, at)),
@@ -311,7 +315,7 @@ impl Inspection {
             .collect();
         let all_texts = CopiedList::read(read, directory.texts)?;
         let wanted = (figures.pools.iter().map(|pool| pool.name))
-            .chain(figures.holders.iter().map(|holder| holder.ids[1]))
+            .chain(figures.holders.iter().flat_map(|it| [it.ids[1], it.ids[3]]))
             .chain(
                 sites
                     .values()
@@ -338,7 +342,11 @@ impl Inspection {
         })
     }
 
-    pub fn snapshot(&self) -> Snapshot<'_> {
+    /// A holder that has a stack is given to `complete`, with the stack's text.
+    pub fn snapshot<'a>(
+        &'a self,
+        complete: impl Fn(Holding<'a>, &str) -> Holding<'a>,
+    ) -> Snapshot<'a> {
         let text = |id| self.texts.get(&id).map(String::as_str);
         let copied = &self.figures;
         let describe = |pool: &CopiedPool| {
@@ -365,7 +373,7 @@ impl Inspection {
         };
         let mut pools: Vec<_> = copied.pools.iter().map(describe).collect();
         for holder in &copied.holders {
-            let [pool, label, site] = holder.ids;
+            let [pool, label, site, stack] = holder.ids;
             let site = self
                 .sites
                 .get(&site)
@@ -375,12 +383,14 @@ impl Inspection {
                     function: text(function).unwrap_or_default(),
                 });
             if let Ok(index) = copied.pools.binary_search_by_key(&pool, |pool| pool.id) {
-                pools[index].holders.push(Holding {
+                let holding = Holding {
                     label: text(label).unwrap_or(UNLABELLED),
                     site,
                     bytes: holder.bytes as i64,
                     blocks: holder.blocks as i64,
-                });
+                };
+                (pools[index].holders)
+                    .push(text(stack).map_or(holding, |it| complete(holding, it)));
             }
         }
         pools.iter_mut().for_each(PoolSnapshot::rank_holders);

@@ -16,7 +16,7 @@ use std::fmt;
 pub use appendix::append;
 use live::who_runs;
 pub use live::{stamp_death, steady};
-pub use names::Names;
+pub use names::{Names, named_by_stack};
 pub use reader::{Ending, Gap, Outcome, Reader, Running, parse_header};
 
 /// Something that the runtime never writes. The reader adds where in the file it is.

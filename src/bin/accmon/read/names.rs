@@ -281,27 +281,38 @@ impl Names {
         self.symbols.stack(self.text(self.holder(id).stack))
     }
 
-    /// A holder with no label or site of its own takes them from its stack.
     pub fn holding(&self, id: HolderId, bytes: i64, blocks: i64) -> Holding<'_> {
         let holder = self.holder(id);
-        let stack = (holder.stack != TextId::NONE).then(|| self.stack(id));
-        let label = match holder.label {
-            TextId::NONE => stack.and_then(|stack| stack.label()).unwrap_or(UNLABELLED),
-            label => self.text(label),
-        };
-        let site = self.call_site(holder.site).or_else(|| {
-            let frame = stack?.lead()?;
-            Some(CallSite {
-                file: frame.file?,
-                line: frame.line?,
-                function: frame.function.unwrap_or_default(),
-            })
-        });
-        Holding {
-            label,
-            site,
+        let holding = Holding {
+            label: self
+                .texts
+                .get(holder.label.0)
+                .map_or(UNLABELLED, |label| label),
+            site: self.call_site(holder.site),
             bytes,
             blocks,
+        };
+        match holder.stack {
+            TextId::NONE => holding,
+            _ => named_by_stack(holding, self.stack(id)),
         }
+    }
+}
+
+/// A holder with no label or site of its own takes them from its stack.
+pub fn named_by_stack<'a>(holding: Holding<'a>, stack: &'static Stack) -> Holding<'a> {
+    let label = stack.label().filter(|_| holding.label == UNLABELLED);
+    let site = holding.site.or_else(|| {
+        let frame = stack.lead()?;
+        Some(CallSite {
+            file: frame.file?,
+            line: frame.line?,
+            function: frame.function.unwrap_or_default(),
+        })
+    });
+    Holding {
+        label: label.unwrap_or(holding.label),
+        site,
+        ..holding
     }
 }

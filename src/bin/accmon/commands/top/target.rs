@@ -12,6 +12,7 @@ use accmon::internal::model::text::{Decoded, Printable};
 use anyhow::{Result, anyhow, bail};
 
 use super::{note, refusal};
+use crate::read::{named_by_stack, symbols::Symbols};
 
 /// A read can block for ever, on a hung file system or a page that the process itself must supply.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,7 +32,9 @@ pub struct LedgerReading {
 
 impl LedgerReading {
     pub fn snapshot(&self) -> Snapshot<'_> {
-        self.inspection.snapshot()
+        thread_local!(static SYMBOLS: Symbols = Symbols::default());
+        (self.inspection)
+            .snapshot(|holding, stack| named_by_stack(holding, SYMBOLS.with(|it| it.stack(stack))))
     }
 
     pub fn is_consistent(&self) -> bool {
