@@ -34,11 +34,11 @@ fn per_pair(way: &str, live: &str, option: &str) -> u64 {
 #[test]
 fn an_alloc_and_free_pair_stays_within_its_budget() {
     for (way, live, option, budget) in [
-        ("name", "1000", "", 410),
+        ("name", "1000", "", 355),
         ("handle", "1000", "", 350),
-        ("labelled", "1000", "", 490),
-        ("name", "100000", "", 640),
-        ("name", "1000", "recording", 790),
+        ("labelled", "1000", "", 440),
+        ("name", "100000", "", 585),
+        ("name", "1000", "recording", 740),
     ] {
         let taken = per_pair(way, live, option);
         println!("{way}, {live} live {option}: {taken}");

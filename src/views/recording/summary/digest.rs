@@ -308,3 +308,79 @@ impl Digest {
         self.pool(pool_id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Address, Counter, SiteId, TextId};
+    use crate::views::recording::codec::Codec;
+    use crate::views::recording::decoder::WindowDecoder;
+    use crate::views::recording::sections::{Piece, Section};
+
+    const POOL: PoolId = PoolId(1);
+
+    fn alloc(holder: u32, bytes: u64) -> Event<'static> {
+        Event::Alloc {
+            holder: HolderId(holder),
+            address: Address(bytes),
+            bytes,
+            key: 0,
+            counted: Some(Counter::AllocatedRemote),
+        }
+    }
+
+    fn free(holder: u32, bytes: u64) -> Event<'static> {
+        Event::Free {
+            holder: HolderId(holder),
+            address: Address(bytes),
+            bytes,
+        }
+    }
+
+    /// Holder 1 has 1,000 bytes, which is the peak.
+    fn at_its_peak() -> Digest {
+        let (mut digest, none) = (Digest::default(), TextId::NONE);
+        let holders = [1, 2].map(|id| Event::Holder {
+            id: HolderId(id),
+            pool: POOL,
+            label: none,
+            site: SiteId::NONE,
+            stack: none,
+        });
+        let (id, name) = (POOL, none);
+        let events = [&[Event::Pool { id, name }][..], &holders, &[alloc(1, 1000)]];
+        (events.concat().into_iter()).for_each(|event| digest.apply(1, event).unwrap());
+        digest
+    }
+
+    #[test]
+    fn a_section_below_the_peak_is_folded_whatever_the_order_of_its_pieces() {
+        let (mut window, mut pieces) = (vec![0; 4096], [Piece::NONE; 2]);
+        // SAFETY: the window is left alone while the section is written.
+        let section = unsafe { Section::open(&mut window, 1) }.unwrap();
+        // The first piece frees what the second allocates, and the allocations add up to over the peak.
+        let events = [
+            (0, free(1, 1000)),
+            (1, alloc(2, 900)),
+            (0, free(2, 900)),
+            (1, alloc(2, 800)),
+        ];
+        for (time, (core, event)) in (2..).zip(events) {
+            assert!(pieces[core].make_room(&section));
+            // SAFETY: there is room, and the section is open.
+            unsafe { pieces[core].write(time, 7, event) };
+        }
+        let (mut digest, mut decoder) = (at_its_peak(), WindowDecoder::new(Codec::starting_at(1)));
+        let section = decoder.section(&window).unwrap();
+        digest.apply_below_peaks(section, &window).unwrap();
+        assert!(decoder.decode(&window).is_none() && decoder.position() == window.len());
+
+        let pool = &digest.pools[1];
+        assert_eq!((pool.live_bytes, pool.total_bytes), (800, 2700));
+        assert_eq!(pool.members, [HolderId(2)]);
+        let at_peak = Vec::from_iter(pool.peak.changed.iter().map(|(_, held)| held.bytes));
+        assert_eq!((pool.peak.bytes, at_peak), (1000, vec![1000]));
+        assert_eq!(digest.counters[Counter::AllocatedRemote], 2700);
+        assert_eq!((digest.time, digest.left_out.events), (5, 5));
+    }
+}
