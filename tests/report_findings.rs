@@ -244,9 +244,10 @@ fn each_misuse_names_its_blocks() {
     );
     assert_has(&text, "twice (1.0 MiB) in gpu0 was freed twice");
     assert_has(&text, "0x1 was freed in gpu0, where no block");
+    assert_has(&text, "allocated in gpu0 and freed in never used");
     assert_eq!(
         columns(&folder.report()["misuses"], &["count"]),
-        json!([[1], [1], [1], [3], [1]])
+        json!([[1], [1], [1], [3], [1], [1]])
     );
 }
 

@@ -131,7 +131,15 @@ impl Monitor {
     #[cold]
     pub(super) fn unmatched_free(&mut self, given: PoolArgument, pool: PoolId, address: Address) {
         let kind = Anomaly::UnmatchedFree;
+        let spelled = match given {
+            PoolArgument::Named(name) => Some(name.prefix(MOST_NAME_SHOWN)),
+            PoolArgument::Local => Some(&b"local"[..]),
+            _ => None,
+        };
         if self.has_listeners() {
+            if let (PoolId::NONE, Some(name)) = (pool, spelled) {
+                self.record_text(name);
+            }
             let holder = self.ledger.holder_at(address).unwrap_or_default();
             self.emit(Event::Misuse {
                 kind,
@@ -141,14 +149,7 @@ impl Monitor {
             });
         }
         let mut name = [0; MOST_NAME_SHOWN];
-        let name = shown(
-            &mut name,
-            match given {
-                PoolArgument::Named(name) => Some(name.prefix(MOST_NAME_SHOWN)),
-                PoolArgument::Local => Some(b"local"),
-                _ => self.ledger.pool_raw_name(pool),
-            },
-        );
+        let name = shown(&mut name, spelled.or(self.ledger.pool_raw_name(pool)));
         let address = address.0;
         self.anomaly(
             kind,

@@ -82,6 +82,14 @@ impl Monitor {
         self.keep_text(text, Tenure::Passing)
     }
 
+    /// Writes a text's definition to the recording, if it can be kept.
+    pub(super) fn record_text(&mut self, text: &[u8]) {
+        let id = (self.ledger).intern(text, Tenure::Passing, &mut |id| self.views.forget(id));
+        if let Some(definition) = id.ok().and_then(|id| self.ledger.definition(Id::Text(id))) {
+            self.views.record(&self.ledger, definition);
+        }
+    }
+
     /// For an [`Origin`]; it must not go into an event.
     pub fn label_handle(&mut self, text: &[u8]) -> TextId {
         let id = self.keep_text(text, Tenure::Leased);

@@ -158,6 +158,7 @@ CASE(misuses) {
     put("gpu0", twice);
   }
   put("gpu0", AT(1));
+  put("never used", get("gpu0", MIB, "lost"));
 }
 
 /* A bump allocator, which keeps no list of its blocks. */

@@ -213,7 +213,10 @@ impl Misuses {
             count: 1,
             time_ns: time,
             process: self.process,
-            pool: (pool != PoolId::NONE).then(|| names.pool(pool).into()),
+            pool: match pool {
+                PoolId::NONE => names.latest_text.as_deref().map(String::from),
+                pool => Some(names.pool(pool).into()),
+            },
             address: format!("{:#x}", address.0),
             offset: 0,
             block: None,

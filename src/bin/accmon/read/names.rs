@@ -45,6 +45,8 @@ pub struct Names {
     /// How many entries outlived the last sweep, if there has been one.
     survivors: Option<usize>,
     released: Cell<Option<Id>>,
+    /// What the latest record defined, if that was a text. Allocs, Frees and Threads may not count.
+    pub latest_text: Option<Rc<str>>,
 }
 
 impl Names {
@@ -109,9 +111,11 @@ impl Names {
         });
         translated.ok_or(UNDEFINED)?;
         let mut news = None;
+        self.latest_text = None;
         match event {
             Event::Text { id, text } => {
-                let is_new = self.texts.define(id.0, text.into())?.is_some();
+                let shared = self.latest_text.insert(text.into()).clone();
+                let is_new = self.texts.define(id.0, shared)?.is_some();
                 self.added += usize::from(is_new) * (1 + text.len() / TEXT_UNIT);
             }
             Event::Site {

@@ -237,6 +237,7 @@ impl<R> Reader<R> {
         } else {
             self.names.translate(&mut event)?;
             visit(&self.names, self.time, event)?;
+            self.names.latest_text = None;
         }
         Ok(true)
     }
