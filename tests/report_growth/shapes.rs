@@ -177,6 +177,14 @@ pub const HEALTHY: &[Shape] = &[
             );
         });
     }),
+    ("a few large results at the end", |it| {
+        it.steps *= it.pick(1..=10);
+        it.run(|_, _| {});
+        for result in 0..it.pick(1..=5) {
+            let bytes = it.unit * it.size(16..=100_000);
+            it.get(&format!("result {result}"), bytes);
+        }
+    }),
     ("a trifle", |it| {
         it.load("weights", 8 * MIB.div_ceil(it.unit) + 8);
         let bytes = it.size(8..=KIB / 4);

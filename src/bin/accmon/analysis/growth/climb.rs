@@ -264,7 +264,11 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
         let step = (stretch.high - stretch.low) / stretch.allocations as i64;
         step >= gained_bytes / 1000 / span.len() as i64 / stretch.allocations as i64
     };
-    let steps: u64 = span.iter().filter(is_part).map(|it| it.allocations).sum();
+    let steps: u64 = span
+        .iter()
+        .filter(is_part)
+        .map(Stretch::blocks_gained)
+        .sum();
     let earlier = stretches[..=first].iter().map(|stretch| stretch.low as f64);
     let frees = freed(last).since(&freed(first)).blocks;
     let is_climb = steps >= FEWEST_UNBROKEN

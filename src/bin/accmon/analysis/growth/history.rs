@@ -9,6 +9,8 @@ use super::work::WorkStamp;
 const MOST_STRETCHES: usize = 64;
 /// In a stretch of so many allocations, the end need not be stamped at each.
 const LONG_STRETCH: u64 = 512;
+/// An allocation of so many stretches' bytes begins one, or the small ones before it would pass for its parts.
+const OUTSIZE: u64 = 2;
 const MOST_AFTER_MERGING: usize = 48;
 
 /// One allocation.
@@ -40,6 +42,12 @@ impl Stretch {
     #[inline(always)]
     fn collapses_to(&self, later_high: i64) -> bool {
         later_high < self.low / 16
+    }
+
+    /// Its allocations, less those that were freed again.
+    pub fn blocks_gained(&self) -> u64 {
+        let gained = self.blocks_at_high.saturating_sub(self.blocks_at_low);
+        self.allocations.min(gained.max(1) as u64)
     }
 
     fn absorb(&mut self, later: &Self) {
@@ -79,7 +87,9 @@ impl History {
     pub fn add(&mut self, step: HistoryStep, now: impl Fn() -> WorkStamp) {
         let high = step.bytes_before.saturating_add(step.bytes);
         let has_room = |open: &&mut Stretch| {
-            open.allocations < self.full.0 && open.bytes < self.full.1 && !open.collapses_to(high)
+            open.allocations < self.full.0
+                && open.bytes.max(step.bytes as u64 / OUTSIZE) < self.full.1
+                && !open.collapses_to(high)
         };
         let Some(open) = self.stretches.last_mut().filter(has_room) else {
             return self.push(step, &now());
