@@ -185,6 +185,12 @@ pub const HEALTHY: &[Shape] = &[
             it.get(&format!("result {result}"), bytes);
         }
     }),
+    ("an export at the end", |it| {
+        it.run(|_, _| {});
+        let count = it.part(5..=20);
+        let parts = it.load(SUBJECT, count);
+        it.put(parts);
+    }),
     ("a trifle", |it| {
         it.load("weights", 8 * MIB.div_ceil(it.unit) + 8);
         let bytes = it.size(8..=KIB / 4);

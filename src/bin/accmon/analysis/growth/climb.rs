@@ -59,6 +59,7 @@ impl Climb {
             from_ns: first.begin_ns,
             to_ns: stretches[self.last].begin_ns,
             is_unbroken: self.scope.is_none(),
+            follows_work: first.end.pool.freed.bytes > self.gained_bytes as f64,
         };
         // With no fall, the ends are known to the byte.
         if let Some(last) = Some(self.first + rising.count()).filter(|&last| last >= self.last) {

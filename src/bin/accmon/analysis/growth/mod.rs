@@ -26,6 +26,8 @@ pub struct Rise {
     pub to_ns: u64,
     /// Next to nothing was freed while it rose.
     pub is_unbroken: bool,
+    /// Before it, the pool had freed more than it gained.
+    pub follows_work: bool,
 }
 
 impl Rise {

@@ -110,9 +110,10 @@ fn shows_in(pool: &Trend, rise: &Rise) -> bool {
     gain >= rise.gained_bytes / 3
 }
 
-/// A pool that fills in one go and is emptied again has done one step of work.
-fn is_one_step(pool: &Trend, rise: &Rise) -> bool {
-    rise.is_unbroken && pool.live.bytes.saturating_add(pool.away.bytes) < rise.gained_bytes / 2
+/// Whether it was filled in one go and emptied again. For a pool that is one step of work, and for
+/// an owner it is too if other work came first, as when results are exported at the end.
+fn is_one_step(level: &Trend, rise: &Rise) -> bool {
+    rise.is_unbroken && level.live.bytes.saturating_add(level.away.bytes) < rise.gained_bytes / 2
 }
 
 impl Analysis {
@@ -153,7 +154,8 @@ impl Analysis {
                 live_bytes: own.trend.live.bytes,
                 total_bytes: own.total_bytes,
             });
-            let Some(rise) = rise_of(&own.trend) else {
+            let is_last_step = |rise: &Rise| rise.follows_work && is_one_step(&own.trend, rise);
+            let Some(rise) = rise_of(&own.trend).filter(|rise| !is_last_step(rise)) else {
                 unjudged = unjudged.saturating_add(unjudged_of(&own.trend));
                 continue;
             };
