@@ -34,7 +34,7 @@ static int64_t __total_bytes_allocated_remote;
 #define FREE(at) accmon_remote_memory_free("gpu0", at)
 #endif
 
-enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400 };
+enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400, BETWEEN_HOOKS_NS = 50 };
 enum way { COUNTER, TOTAL, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
 static const char *const way_names[WAYS] = {"counter",   "total",   "name",    "labelled", "scoped", "sizes",
                                             "scattered", "crossed", "growing", "flat",     "mutex"};
@@ -83,6 +83,7 @@ static inline void without_a_ledger(void) {
   __atomic_fetch_add(&__total_bytes_allocated_remote, 4096, __ATOMIC_SEQ_CST);
   if (way == COUNTER) return;
   __atomic_fetch_add(live_bytes, 4096, __ATOMIC_SEQ_CST);
+  compute(work_steps * BETWEEN_HOOKS_NS / WORK_NS);
   __atomic_fetch_sub(live_bytes, 4096, __ATOMIC_SEQ_CST);
 }
 
