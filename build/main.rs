@@ -1,6 +1,7 @@
 //! Compiles the little C and C++ in `cbits/`.
 
 mod command;
+mod cxx_runtime;
 mod early_start;
 mod tracy;
 
@@ -13,6 +14,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .file("cbits/host.c")
         .try_compile("accmon_host")?;
     tracy::compile()?;
+    cxx_runtime::link_statically()?;
     if std::env::var_os("CARGO_FEATURE_COMMAND").is_some() {
         early_start::compile()?;
         command::prepare()?;
