@@ -21,7 +21,7 @@ use crate::sources::resident::{self, PartBytes};
 const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 /// A sample walks the page tables. This many times its cost passes before the next.
-const REST_PER_COST: u64 = 50;
+const REST_PER_COST: u64 = 200;
 /// The same for a program that mostly waits, and has no sampling thread.
 const IDLE_REST_PER_COST: u64 = 500;
 /// Two of GHC's time slices, in which a thread of Haskell finalizers gets its turn.

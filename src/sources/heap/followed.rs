@@ -1,6 +1,6 @@
 //! The addresses of the blocks that were reported, so that `free` can tell them in a few instructions.
 
-use portable_atomic::{AtomicU64, Ordering};
+use portable_atomic::{AtomicU8, AtomicU64, Ordering};
 
 use crate::sources::stacks::lasting_words;
 
@@ -14,47 +14,86 @@ const WORDS_IN_REGION: usize = REGION / GRAIN / 64;
 pub struct FollowedBlocks {
     /// The address of each region's bits, or 0.
     regions: &'static [AtomicU64],
+    sieve: Option<&'static Sieve>,
 }
 
 impl FollowedBlocks {
-    pub fn new() -> Option<Self> {
-        lasting_words(REGIONS).map(|regions| Self { regions })
+    /// An empty `sieve` is for when few of the blocks will be followed.
+    pub fn new(sieve: Option<&'static Sieve>) -> Option<Self> {
+        lasting_words(REGIONS).map(|regions| Self { regions, sieve })
     }
 
     #[inline(always)]
-    fn bit(&self, address: usize) -> Option<(&AtomicU64, u64)> {
+    fn bit(&self, address: usize) -> Option<(&AtomicU64, u32)> {
         let words = self.regions.get(address / REGION)?.load(Ordering::Acquire) as *const AtomicU64;
         let index = address % REGION / GRAIN;
         // SAFETY: a region that is there has `WORDS_IN_REGION` words, which last.
-        (!words.is_null()).then(|| (unsafe { &*words.add(index / 64) }, 1 << (index % 64)))
+        (!words.is_null()).then(|| (unsafe { &*words.add(index / 64) }, index as u32 % 64))
     }
 
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
-        (self.bit(address)).is_some_and(|(word, bit)| word.load(Ordering::Relaxed) & bit != 0)
+        self.sieve.is_none_or(|sieve| sieve.may_have(address))
+            && (self.bit(address))
+                .is_some_and(|(word, bit)| word.load(Ordering::Relaxed) >> bit & 1 != 0)
     }
 
     /// Whether it was there already. `None` if there is no memory to note it in.
     #[inline(always)]
     pub fn insert(&self, address: usize) -> Option<bool> {
         let (word, bit) = self.bit(address).or_else(|| self.add_region(address))?;
-        Some(word.fetch_or(bit, Ordering::Relaxed) & bit != 0)
+        let was_there = word.bit_set(bit, Ordering::Relaxed);
+        if let (Some(sieve), false) = (self.sieve, was_there) {
+            sieve.change(address, 1);
+        }
+        Some(was_there)
     }
 
     /// Whether it was there.
     #[inline(always)]
     pub fn remove(&self, address: usize) -> bool {
-        let clear = |(word, bit): (&AtomicU64, u64)| word.fetch_and(!bit, Ordering::Relaxed) & bit;
-        address.is_multiple_of(GRAIN) && self.bit(address).is_some_and(|it| clear(it) != 0)
+        let clear = |(word, bit): (&AtomicU64, u32)| word.bit_clear(bit, Ordering::Relaxed);
+        let was_there = address.is_multiple_of(GRAIN) && self.bit(address).is_some_and(clear);
+        if let (Some(sieve), true) = (self.sieve, was_there) {
+            sieve.change(address, -1);
+        }
+        was_there
     }
 
     /// The loser of a race leaves its untouched pages unused.
     #[cold]
-    fn add_region(&self, address: usize) -> Option<(&AtomicU64, u64)> {
+    fn add_region(&self, address: usize) -> Option<(&AtomicU64, u32)> {
         let region = self.regions.get(address / REGION)?;
         let words = lasting_words(WORDS_IN_REGION)?.as_ptr() as u64;
         _ = region.compare_exchange(0, words, Ordering::Release, Ordering::Relaxed);
         self.bit(address)
+    }
+}
+
+/// Tells most addresses from those of a few sampled blocks. It is small enough to stay in the
+/// processor's cache, which [`FollowedBlocks`] is not.
+pub struct Sieve([AtomicU8; 1 << 14]);
+
+impl Sieve {
+    pub const fn new() -> Self {
+        Self([const { AtomicU8::new(0) }; _])
+    }
+
+    /// How many blocks begin in this address's kibibyte, or in one that shares its count. At its
+    /// limit it sticks. Blocks that are freed together are often neighbours, so there is no hash.
+    #[inline(always)]
+    fn count(&self, address: usize) -> &AtomicU8 {
+        &self.0[(address >> 10) % self.0.len()]
+    }
+
+    #[inline(always)]
+    fn may_have(&self, address: usize) -> bool {
+        self.count(address).load(Ordering::Relaxed) != 0
+    }
+
+    fn change(&self, address: usize, by: i8) {
+        let changed = |count: u8| (count != u8::MAX).then(|| count.wrapping_add_signed(by));
+        _ = (self.count(address)).fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
     }
 }
 
@@ -64,7 +103,7 @@ mod tests {
 
     #[test]
     fn only_the_very_address_is_followed() {
-        let blocks = FollowedBlocks::new().unwrap();
+        let blocks = FollowedBlocks::new(None).unwrap();
         let address = 0x7f00_2000_0000 - 16;
         assert_eq!(blocks.insert(address), Some(false));
         assert_eq!(blocks.insert(address), Some(true));
@@ -73,5 +112,19 @@ mod tests {
         }
         assert!(!blocks.remove(address + 8));
         assert!(blocks.remove(address) && !blocks.contains(address));
+    }
+
+    #[test]
+    fn a_crowded_sieve_loses_no_block() {
+        static SIEVE: Sieve = Sieve::new();
+        let blocks = FollowedBlocks::new(Some(&SIEVE)).unwrap();
+        let twins = (1..).map(|it| it * GRAIN);
+        let twins = twins.filter(|&it| std::ptr::eq(SIEVE.count(it), SIEVE.count(GRAIN)));
+        let twins: Vec<_> = twins.take(300).collect();
+        for (count, is_stuck) in [(3, false), (300, true)] {
+            twins[..count].iter().for_each(|&it| _ = blocks.insert(it));
+            assert!((twins[..count].iter()).all(|&it| blocks.contains(it) && blocks.remove(it)));
+            assert_eq!(SIEVE.may_have(GRAIN), is_stuck);
+        }
     }
 }

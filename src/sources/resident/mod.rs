@@ -1,11 +1,11 @@
 //! Where this process's resident memory is. Nothing here allocates, so an allocator may call it.
 
-mod smaps;
+mod pages;
 
 use crate::model::ResidentPart;
 use crate::os::host;
 use crate::sources::ghc::GhcHeap;
-use smaps::ResidentPages;
+use pages::ResidentPages;
 
 /// A part's bytes, or why they cannot be told apart. The bytes of such a part are in `Other`.
 pub type PartBytes = Result<u64, &'static str>;
@@ -26,7 +26,7 @@ struct CHeap {
 
 /// `latest` is from GHC's most recent collection, if one has been heard.
 pub fn measure(latest: Option<GhcHeap>) -> Result<Split, &'static str> {
-    let pages = ResidentPages::read().ok_or("/proc/thread-self/smaps cannot be read")?;
+    let pages = ResidentPages::read().ok_or("/proc/thread-self cannot be read")?;
     Ok(split(pages, c_heap(), latest))
 }
 

@@ -1,6 +1,11 @@
-//! `/proc/self/smaps`, added up by who owns each mapping.
+//! The resident pages, added up by who owns each mapping.
+//!
+//! `smaps` has them all, but looks at every page's own record. The kernel's totals, with `mincore`
+//! for the two heaps, cost a tenth as much.
 
 use std::ffi::CStr;
+
+use crate::os::memory::page_size;
 
 /// Where GHC's runtime reserves its heap on 64-bit Linux.
 const GHC_HEAP: u64 = 0x42 << 32;
@@ -34,7 +39,9 @@ enum RegionOwner {
 
 #[derive(Clone, Copy, Default)]
 struct Region {
+    start: u64,
     end: u64,
+    is_reserved: bool,
     owner: RegionOwner,
     resident: u64,
     anonymous: u64,
@@ -44,6 +51,8 @@ struct Region {
 struct SmapsParser {
     sums: ResidentPages,
     open: Region,
+    /// For `maps`, which has only the first line of each mapping.
+    counts_heaps: bool,
 }
 
 impl SmapsParser {
@@ -94,14 +103,20 @@ impl SmapsParser {
         };
         self.close();
         self.open = Region {
+            start,
             end,
+            is_reserved,
             owner,
             ..Region::default()
         };
     }
 
     fn close(&mut self) {
-        let (sums, mapping) = (&mut self.sums, std::mem::take(&mut self.open));
+        let (sums, mut mapping) = (&mut self.sums, std::mem::take(&mut self.open));
+        let is_heap = matches!(mapping.owner, RegionOwner::Ghc | RegionOwner::Arena);
+        if self.counts_heaps && is_heap && !mapping.is_reserved {
+            mapping.resident = resident_between(mapping.start, mapping.end);
+        }
         sums.total += mapping.resident;
         match mapping.owner {
             RegionOwner::Ghc => *sums.ghc.get_or_insert(0) += mapping.resident,
@@ -114,11 +129,63 @@ impl SmapsParser {
 
 impl ResidentPages {
     pub fn read() -> Option<Self> {
-        let mut parser = SmapsParser::default();
-        for_each_line(c"/proc/thread-self/smaps", |line| _ = parser.line(line))?;
-        parser.close();
-        Some(parser.sums).filter(|sums| sums.total > 0)
+        let Some((anonymous, files)) = totals() else {
+            return Self::parse(c"/proc/thread-self/smaps", false).filter(|sums| sums.total > 0);
+        };
+        let heaps = Self::parse(c"/proc/thread-self/maps", true)?;
+        // `mincore` also counts pages that were only read, which take no memory.
+        let ghc = heaps.ghc.map(|ghc| ghc.min(anonymous));
+        let rest = anonymous - ghc.unwrap_or(0);
+        let arenas = heaps.arenas.min(rest);
+        Some(Self {
+            total: anonymous + files,
+            ghc,
+            arenas,
+            unnamed: rest - arenas,
+            files,
+        })
     }
+
+    fn parse(path: &CStr, counts_heaps: bool) -> Option<Self> {
+        let mut parser = SmapsParser {
+            counts_heaps,
+            ..SmapsParser::default()
+        };
+        for_each_line(path, |line| _ = parser.line(line))?;
+        parser.close();
+        Some(parser.sums)
+    }
+}
+
+/// The resident bytes that are anonymous, and those that are not. `None` under a seccomp filter,
+/// since systemd's would end the process for calling `mincore`.
+fn totals() -> Option<(u64, u64)> {
+    const FIELDS: [&[u8]; 4] = [b"RssAnon:", b"RssFile:", b"RssShmem:", b"Seccomp:"];
+    let mut values = [None; FIELDS.len()];
+    for_each_line(c"/proc/thread-self/status", |line| {
+        for (field, value) in FIELDS.iter().zip(&mut values) {
+            if let Some(Ok(rest)) = line.strip_prefix(*field).map(str::from_utf8) {
+                *value = rest.trim_end_matches("kB").trim().parse::<u64>().ok();
+            }
+        }
+    })?;
+    let [anonymous, files, shared, filter] = values;
+    (filter? == 0).then_some((anonymous? << 10, (files? + shared?) << 10))
+}
+
+fn resident_between(start: u64, end: u64) -> u64 {
+    let (mut flags, page) = ([0u8; 2048], page_size() as u64);
+    let step = flags.len() * page as usize;
+    let count = |from: u64| {
+        let pages = (end - from).min(step as u64) / page;
+        let flags = &mut flags[..pages as usize];
+        // SAFETY: there is a flag for each page. A range that has just been unmapped is refused.
+        match unsafe { libc::mincore(from as _, (pages * page) as usize, flags.as_mut_ptr()) } {
+            0 => flags.iter().map(|flag| u64::from(flag & 1)).sum(),
+            _ => 0,
+        }
+    };
+    (start..end).step_by(step).map(count).sum::<u64>() * page
 }
 
 /// Gives the start of each line. The bare system calls are no cancellation points, and the

@@ -18,7 +18,7 @@ use crate::os::output::say;
 use crate::runtime::MONITOR;
 use crate::runtime::monitor::arguments::InTask;
 use crate::runtime::monitor::hooks;
-use crate::sources::heap::followed::FollowedBlocks;
+use crate::sources::heap::followed::{FollowedBlocks, Sieve};
 use crate::sources::stacks::{Captured, Registers};
 
 const C_LIBRARY: &CStr = c"libc.so.6";
@@ -68,7 +68,9 @@ fn start(mode: HeapMode) -> Result<(), &'static str> {
     const NO_MEMORY: &str = "there is no memory for it";
     const REFUSED: &str = "the program is statically linked, does not use glibc, or forbids \
         changes to its tables of functions";
-    let blocks = FollowedBlocks::new().ok_or(NO_MEMORY)?;
+    static SIEVE: Sieve = Sieve::new();
+    let blocks =
+        FollowedBlocks::new((mode == HeapMode::Sampled).then_some(&SIEVE)).ok_or(NO_MEMORY)?;
     loader_calls::find_loader();
     malloc::install().then_some(()).ok_or(REFUSED)?;
     (malloc::is_in_use().then_some(())).ok_or("the program has its own allocator")?;

@@ -1,13 +1,15 @@
 //! Our libraries as files, to be loaded into a program that is not linked to them.
 
+use std::env;
 use std::ffi::CString;
+use std::fs::{self, File};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::Context;
+use object::{Object, ReadCache};
 use tempfile::TempDir;
 
 pub const LIBRARY: &str = "libaccmon.so";
@@ -29,7 +31,7 @@ impl SharedLibrary {
         } else {
             beside
         };
-        let is_ours = |carried| fs::read(&path).is_ok_and(|found| found == carried);
+        let is_ours = |carried| is_copy_of(carried, &path) == Some(true);
         if can_be_preloaded(&path) && carried().map_or(path.is_file(), is_ours) {
             let _unpacked = None;
             return Ok(Self { path, _unpacked });
@@ -46,6 +48,19 @@ impl SharedLibrary {
         let library = include_bytes!(concat!(env!("OUT_DIR"), "/early_start.so"));
         unpack("libaccmon-start.so", library)
     }
+}
+
+/// Comparing build ids spares reading the file, which costs a short run a few percent.
+fn is_copy_of(library: &[u8], path: &Path) -> Option<bool> {
+    let file = File::open(path).ok()?;
+    if file.metadata().ok()?.len() != library.len() as u64 {
+        return Some(false);
+    }
+    let Some(id) = object::File::parse(library).ok()?.build_id().ok()? else {
+        return Some(fs::read(path).ok()? == library);
+    };
+    let file = ReadCache::new(file);
+    Some(object::File::parse(&file).ok()?.build_id().ok()? == Some(id))
 }
 
 /// `LD_PRELOAD` has no way to quote.

@@ -9,7 +9,9 @@ use std::time::SystemTime;
 
 use accmon::internal::model::stack_text::file_stamp;
 use addr2line::Loader;
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{
+    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind,
+};
 
 use super::Found;
 use super::frame::{Author, Language};
@@ -51,7 +53,9 @@ const PLUMBING: [&str; 16] = [
 struct Symbol {
     start: u64,
     size: u64,
-    name: &'static [u8],
+    /// Few names are ever needed, so they stay in the file.
+    index: u32,
+    is_dynamic: bool,
 }
 
 pub struct ImageFile {
@@ -104,18 +108,25 @@ impl ImageFile {
         let author = author_of_image(name, is_program);
         let apart = debug_file(path, &object, &build_id);
         let (full_path, full) = (apart.as_ref()).map_or((path, &object), |(at, it)| (at, it));
-        let mut symbols: Vec<_> = (full.symbols().chain(object.dynamic_symbols()))
-            .filter(|symbol| symbol.is_definition() && symbol.size() > 0)
-            // GHC marks its code as data, since info tables lie in it.
-            .filter(|symbol| symbol.kind() != SymbolKind::Tls)
-            .map(|symbol| Symbol {
+        let code: Vec<_> = (object.sections())
+            .filter(|section| section.kind() == SectionKind::Text)
+            .map(|section| section.address()..section.address() + section.size())
+            .collect();
+        let all = (full.symbols().map(|symbol| (symbol, false)))
+            .chain(object.dynamic_symbols().map(|symbol| (symbol, true)));
+        let mut symbols: Vec<_> = all
+            // GHC marks its code as data, since info tables lie in it, so only the place tells.
+            .filter(|(symbol, _)| code.iter().any(|it| it.contains(&symbol.address())))
+            .filter(|(symbol, _)| symbol.is_definition() && symbol.size() > 0)
+            .filter(|(symbol, _)| symbol.kind() != SymbolKind::Tls)
+            .map(|(symbol, is_dynamic)| Symbol {
                 start: symbol.address(),
                 size: symbol.size(),
-                name: symbol.name_bytes().unwrap_or_default(),
+                index: symbol.index().0 as u32,
+                is_dynamic,
             })
             .collect();
-        // Of aliases the last is used, which is the shortest: `strdup` and not `__strdup`.
-        symbols.sort_unstable_by_key(|symbol| (symbol.start, usize::MAX - symbol.name.len()));
+        symbols.sort_unstable_by_key(|symbol| symbol.start);
         // The C library's lines take longer to unpack than a short program runs, and help nobody.
         let has_lines = author != Author::System && full.section_by_name(".debug_line").is_some();
         Some(Self {
@@ -132,19 +143,34 @@ impl ImageFile {
         })
     }
 
+    fn name_of(&self, symbol: &Symbol) -> Cow<'static, str> {
+        let table = match symbol.is_dynamic {
+            true => self.object.dynamic_symbol_table(),
+            false => self.apart.as_ref().unwrap_or(&self.object).symbol_table(),
+        };
+        let entry = table.and_then(|it| it.symbol_by_index(SymbolIndex(symbol.index as _)).ok());
+        String::from_utf8_lossy(
+            entry
+                .and_then(|it| it.name_bytes().ok())
+                .unwrap_or_default(),
+        )
+    }
+
     /// The symbol that covers `offset`. The nearest one is often another function's.
     fn symbol_at(&self, offset: u64) -> Option<(usize, Cow<'static, str>)> {
         let after = self.symbols.partition_point(|it| it.start <= offset);
-        let symbol = &self.symbols[after.checked_sub(1)?];
-        (offset - symbol.start < symbol.size)
-            .then(|| (after - 1, String::from_utf8_lossy(symbol.name)))
+        let start = self.symbols[after.checked_sub(1)?].start;
+        let aliases = (self.symbols[..after].iter().rev()).take_while(|it| it.start == start);
+        let names = (aliases.filter(|it| offset - start < it.size)).map(|it| self.name_of(it));
+        // `strdup`, and not `__strdup`.
+        Some((after - 1, names.min_by_key(|name| name.len())?))
     }
 
     /// A cost centre does not say which package its module is in, but the module's symbols do.
     pub fn author_of_module(&self, module: &str) -> Option<Author> {
         let list = || {
             let names = (self.symbols.iter())
-                .filter_map(|symbol| HaskellName::decode(str::from_utf8(symbol.name).ok()?));
+                .filter_map(|symbol| HaskellName::decode(&self.name_of(symbol)));
             (names.map(|name| (name.module.clone(), name.author(&self.projects)))).collect()
         };
         self.modules.get_or_init(list).get(module).copied()
@@ -239,7 +265,7 @@ impl ImageFile {
         let kin = (self.symbols[first..]
             .iter()
             .take_while(|it| it.start < module.end))
-        .find_map(|it| HaskellName::decode(str::from_utf8(it.name).ok()?))?;
+        .find_map(|it| HaskellName::decode(&self.name_of(it)))?;
         let function = function.map(|name| format!("{}.{name}", kin.module));
         Some((kin, function))
     }
@@ -281,7 +307,7 @@ impl ImageFile {
     fn exported_name(&self, body: usize, name: &HaskellName) -> Option<HaskellName> {
         let mut following = self.symbols[body + 1..].iter().take(4);
         let jump = following.find(|it| self.jump_target(it) == Some(self.symbols[body].start))?;
-        HaskellName::decode(str::from_utf8(jump.name).ok()?).filter(|it| it.is_variant_of(name))
+        HaskellName::decode(&self.name_of(jump)).filter(|it| it.is_variant_of(name))
     }
 
     fn jump_target(&self, symbol: &Symbol) -> Option<u64> {
