@@ -102,7 +102,7 @@ fn a_program_that_dies_at_once_has_every_block_with_its_caller() {
         assert_eq!(held_by("load_weights"), 9000, "{report}");
         assert_eq!(
             held_by("make_the_rest"),
-            3 * 512 + 7 + 20 + 27 * 4 + 320 + 500
+            3 * 512 + 7 + 20 + 27 * 4 + 320 + 500 + (64 + 16 + 4) + 640 + 3000
         );
         std::fs::remove_file(&recording).unwrap();
     }
@@ -147,10 +147,13 @@ fn a_stream_ordered_pool_counts_for_what_it_has_taken_from_the_device() {
 }
 
 #[test]
-fn the_pieces_of_graph_memory_add_up_though_they_have_no_address() {
-    let snapshot = snapshot_of(LATEST, "graph_memory");
+fn graph_memory_is_measured_in_the_calls_that_change_it() {
+    let (finished, snapshot) = run_with_snapshot(&mut LATEST.injected("graph_memory"));
+    assert_eq!(anomalies(&snapshot), []);
+    let failure = "out of memory in cuda0/driver: 96 B live";
+    assert!(finished.stderr.contains(failure), "{}", finished.stderr);
     let driver = pool(&snapshot, "cuda0/driver");
-    assert_eq!(live_peak_total(driver), [96, 128, 128]);
+    assert_eq!(live_peak_total(driver)[..2], [96, 128]);
     assert_eq!(holders(driver), [("graph memory", 96)]);
 }
 

@@ -27,6 +27,7 @@ vendor_functions! {
     cuDeviceGetAttribute: extern "C" fn(&mut c_int, c_int, c_int) -> c_int,
     cuPointerGetAttributes: unsafe extern "C" fn(u32, *const u32, *const *mut usize, u64) -> c_int,
     cuMemPoolGetAttribute: extern "C" fn(usize, u32, &mut u64) -> c_int,
+    cuDeviceGetGraphMemAttribute: extern "C" fn(c_int, u32, &mut u64) -> c_int,
     cuThreadExchangeStreamCaptureMode: extern "C" fn(&mut c_int) -> c_int,
 }
 
@@ -156,17 +157,27 @@ impl Driver {
         Some(self.attribute_of(address, DEVICE_ORDINAL)? as u32)
     }
 
-    /// What a stream-ordered pool has taken from the device. It disturbs no stream capture.
-    pub fn pool_bytes(&self, pool: usize) -> Option<u64> {
-        const RESERVED_MEM_CURRENT: u32 = 5;
-        let (get, exchange) = (
-            self.cuMemPoolGetAttribute?,
-            self.cuThreadExchangeStreamCaptureMode?,
-        );
+    /// Asks for a size in a way that disturbs no stream capture.
+    fn beside_captures(&self, ask: impl FnOnce(&mut u64) -> c_int) -> Option<u64> {
+        let exchange = self.cuThreadExchangeStreamCaptureMode?;
         let mut mode = answer(STREAM_CAPTURE_MODE_RELAXED, |mode| exchange(mode))?;
-        let bytes = answer(0, |bytes| get(pool, RESERVED_MEM_CURRENT, bytes));
+        let bytes = answer(0, ask);
         exchange(&mut mode);
         bytes
+    }
+
+    /// What a stream-ordered pool has taken from the device.
+    pub fn pool_bytes(&self, pool: usize) -> Option<u64> {
+        const RESERVED_MEM_CURRENT: u32 = 5;
+        let get = self.cuMemPoolGetAttribute?;
+        self.beside_captures(|bytes| get(pool, RESERVED_MEM_CURRENT, bytes))
+    }
+
+    /// What the driver has taken from the device for graphs' allocation nodes.
+    pub fn graph_bytes(&self, device: u32) -> Option<u64> {
+        const RESERVED_MEM_CURRENT: u32 = 2;
+        let get = self.cuDeviceGetGraphMemAttribute?;
+        self.beside_captures(|bytes| get(device as c_int, RESERVED_MEM_CURRENT, bytes))
     }
 }
 

@@ -3,6 +3,7 @@
 #include "device.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <string.h>
 
 #include "strict_cupti.h"
@@ -224,6 +225,49 @@ void device_alloc_volume(uint64_t address, uint64_t side, bool is_sparse) {
   DRIVER_CALL(cuArray3DCreate_v2, CUDA_SUCCESS, array = (CUarray)address, .pHandle = &array, .pAllocateArray = &shape);
 }
 
+void device_alloc_mipmap(uint64_t address, uint64_t side, unsigned levels) {
+  CUmipmappedArray array = NULL;
+  CUDA_ARRAY3D_DESCRIPTOR shape = {side, side, 0, CU_AD_FORMAT_UNORM_INT8X1, 1, 0};
+  /* Each level's record has an address of its own. */
+  DRIVER_CALL(cuMipmappedArrayCreate, CUDA_SUCCESS,
+              (array = (CUmipmappedArray)address, record_alloc(ARRAY, address + 8, side * side)), .pHandle = &array,
+              .pMipmappedArrayDesc = &shape, .numMipmapLevels = levels);
+}
+
+static bool is_in_module_callback;
+
+static void notify_of_module(CUpti_CallbackId what, CUpti_ModuleResourceData module) {
+  CUpti_ResourceData resource = {.context = CONTEXT, .resourceDescriptor = &module};
+  is_in_module_callback = true;
+  notify(CUPTI_CB_DOMAIN_RESOURCE, what, &resource);
+  is_in_module_callback = false;
+}
+
+void device_load_module(uint32_t id, uint64_t bytes, uint64_t managed) {
+  struct cubin {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[7];
+    Elf64_Sym symbols[2];
+    char names[64];
+  } cubin = {
+      {.e_ident = ELFMAG "\2", .e_shoff = offsetof(struct cubin, sections), .e_shnum = 7, .e_shstrndx = 1},
+      {{0},
+       {.sh_type = SHT_STRTAB, .sh_offset = offsetof(struct cubin, names), .sh_size = sizeof cubin.names},
+       {.sh_type = SHT_SYMTAB, .sh_offset = offsetof(struct cubin, symbols), .sh_size = 48, .sh_link = 1},
+       {.sh_name = 1, .sh_size = bytes},
+       {.sh_name = 12, .sh_size = bytes},
+       {.sh_name = 28, .sh_size = bytes},
+       {.sh_name = 42, .sh_size = 9999}},
+      {{.st_info = STT_OBJECT, .st_size = bytes}, {.st_info = STT_OBJECT, .st_other = 4, .st_size = managed}},
+      "\0.nv.global\0.nv.global.init\0.nv.constant3\0.nv.constant4"};
+  notify_of_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, (CUpti_ModuleResourceData){id, sizeof cubin, (char *)&cubin});
+  device_alloc_without_a_call(STATIC, 0x7000 + id, 3 * bytes);
+}
+
+void device_unload_module(uint32_t id) {
+  notify_of_module(CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING, (CUpti_ModuleResourceData){.moduleId = id});
+}
+
 void device_fail_to_alloc(uint64_t bytes, bool for_want_of_memory) {
   DRIVER_CALL(cuMemAlloc_v2, for_want_of_memory ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE, ,
               .bytesize = bytes);
@@ -261,6 +305,29 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool handle, CUmemPool_attribute attribut
   *(cuuint64_t *)value = pool->size;
   return getenv("TEST_POOLS_UNMEASURED") ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
+
+static uint64_t graph_bytes[2];
+
+CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute, void *value) {
+  REQUIRE(device >= 0 && device < 2 && attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+  REQUIRE(capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED && !is_in_module_callback);
+  *(cuuint64_t *)value = graph_bytes[device];
+  return CUDA_SUCCESS;
+}
+
+void device_launch_allocating_graph(uint64_t bytes, bool succeeds) {
+  if (succeeds)
+    DRIVER_CALL(cuGraphLaunch, CUDA_SUCCESS, (graph_bytes[place.device] = bytes, record_alloc(DEVICE, 0, bytes)),
+                .hGraph = GRAPH_HANDLE);
+  else
+    DRIVER_CALL(cuGraphUpload, CUDA_ERROR_OUT_OF_MEMORY, , .hGraph = GRAPH_HANDLE);
+}
+
+void device_trim_graph_memory(uint64_t bytes) {
+  DRIVER_CALL(cuDeviceGraphMemTrim, CUDA_SUCCESS, graph_bytes[place.device] = bytes, .device = place.device);
+}
+
+void device_reclaim_graph_memory(void) { graph_bytes[place.device] = 0; }
 
 /* The real one crashes if it records the free of a block that is from no pool. */
 #define FREE_ASYNC(name)                                                                                           \

@@ -34,6 +34,15 @@ void device_copy(enum copy kind, uint64_t bytes);
 void device_make_graph(uint32_t id, const char *name, int kernels);
 void device_launch_graph(int flushes);
 void device_destroy_graph(void);
+/* A launch after which the driver keeps that much for allocation nodes, or has failed to. */
+void device_launch_allocating_graph(uint64_t bytes, bool succeeds);
+void device_trim_graph_memory(uint64_t bytes);
+/* As when another allocation needs it: no call says so. */
+void device_reclaim_graph_memory(void);
+
+/* Its code has `bytes` of variables in each of three sections, of which `managed` are. */
+void device_load_module(uint32_t id, uint64_t bytes, uint64_t managed);
+void device_unload_module(uint32_t id);
 
 void device_alloc(enum memory kind, uint64_t address, uint64_t bytes);
 /* Only a record tells of it. */
@@ -42,6 +51,8 @@ void device_alloc_without_a_call(enum memory kind, uint64_t address, uint64_t by
 void device_alloc_pitched(uint64_t address, uint64_t width, uint64_t height);
 /* A cube of floats. */
 void device_alloc_volume(uint64_t address, uint64_t side, bool is_sparse);
+/* A square of bytes. */
+void device_alloc_mipmap(uint64_t address, uint64_t side, unsigned levels);
 void device_fail_to_alloc(uint64_t bytes, bool for_want_of_memory);
 void device_free(uint64_t address);
 void device_fail_to_free(uint64_t address);

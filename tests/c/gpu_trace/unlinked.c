@@ -76,13 +76,17 @@ CASE(memory_kinds) {
   device_alloc(DEVICE, 0x1000, 100);
   device_alloc(ARRAY, 0x2000, 20);
   device_alloc(MANAGED, 0x3000, 3);
-  device_alloc(STATIC, 0x4000, 1);
-  device_alloc(STATIC, 0x4100, 9);
+  device_load_module(1, 1, 2);
+  device_load_module(2, 9, 0);
+  device_unload_module(2);
+  device_unload_module(3);
+  device_alloc_without_a_call(MANAGED, 0x4100, 9);
   device_record_free(0x4100, 9);
   device_fail_to_free(0x1000);
   device_alloc(PINNED, 0x5000, 5000);
   place.device = 1, place.context = 2;
-  device_alloc(DEVICE, 0x6000, 600);
+  device_alloc(DEVICE, 0x6000, 570);
+  device_load_module(1, 10, 0);
   device_destroy_context();
   place.context = 3;
   device_alloc(DEVICE, 0x6000, 70);
@@ -137,6 +141,9 @@ __attribute__((noinline)) void make_the_rest(void) {
   device_alloc_volume(0x6000, 99, true);
   device_pool_alloc(0x10000, 320, 1, false);
   device_mem_create(1, 500, true, true);
+  device_alloc_mipmap(0x8000, 8, 3);
+  device_launch_allocating_graph(640, true);
+  device_load_module(1, 1000, 0);
   __asm__ volatile("");
 }
 
@@ -153,9 +160,15 @@ CASE(fill_and_die) {
 
 CASE(graph_memory) {
   device_start();
-  for (int piece = 0; piece < 4; piece++) device_alloc_without_a_call(DEVICE, 0, 32);
-  device_record_free(0, 32);
+  device_launch_allocating_graph(32, true);
   device_free(0);
+  device_launch_allocating_graph(128, true);
+  device_reclaim_graph_memory();
+  device_alloc(DEVICE, 0x1000, 100);
+  device_free(0x1000);
+  device_launch_allocating_graph(128, true);
+  device_trim_graph_memory(96);
+  device_launch_allocating_graph(999, false);
 }
 
 CASE(virtual_memory) {

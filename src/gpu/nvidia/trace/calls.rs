@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use super::allocation_calls::{self, ALLOCATE, OUT_OF_MEMORY};
 use super::async_free::AsyncFreeGuard;
 use super::cupti::{Cupti, CuptiHandle};
+use super::modules::ModuleEvent;
 use super::records::NewBlock;
 use super::virtual_memory::VirtualMemoryCall;
 use crate::os::clock;
@@ -16,11 +17,18 @@ const STATE: u32 = 6;
 
 const CONTEXT_CREATED: u32 = 1;
 const CONTEXT_DESTROY_STARTING: u32 = 2;
+const MODULE_LOADED: u32 = 6;
+const MODULE_UNLOAD_STARTING: u32 = 7;
 const FATAL_ERROR: u32 = 1;
 
 /// Every form of `cuGraphInstantiate`. Each takes the place for the new handle first.
 const GRAPH_INSTANTIATE: [u32; 5] = [513, 578, 643, 656, 657];
 const GRAPH_EXEC_DESTROY: u32 = 516;
+const GRAPH_LAUNCH: [u32; 2] = [514, 515];
+/// Both forms of `cuGraphUpload`, and `cuDeviceGraphMemTrim`.
+const GRAPH_UPLOAD_OR_TRIM: [u32; 3] = [580, 581, 640];
+/// Every form of `cuModuleLoad`.
+const MODULE_LOAD: [u32; 4] = [18, 19, 20, 21];
 /// `cuMemFree`, `cuMemFreeAsync`, `cuArrayDestroy` and `cuMipmappedArrayDestroy`. CUPTI records
 /// these only if their calls are watched, and never for a block that it did not see allocated.
 const FREE: [u32; 5] = [245, 600, 601, 89, 349];
@@ -46,14 +54,22 @@ pub(super) fn needed() -> impl Iterator<Item = (u32, u32)> {
         MEM_UNMAP,
         MEM_RETAIN_ALLOCATION_HANDLE,
     ];
-    let graphs = GRAPH_INSTANTIATE.into_iter().chain([GRAPH_EXEC_DESTROY]);
-    let contexts = [CONTEXT_CREATED, CONTEXT_DESTROY_STARTING].map(|id| (RESOURCE, id));
-    (graphs
+    let resources = [
+        CONTEXT_CREATED,
+        CONTEXT_DESTROY_STARTING,
+        MODULE_LOADED,
+        MODULE_UNLOAD_STARTING,
+    ];
+    let calls = (changing_graph_memory().chain([GRAPH_EXEC_DESTROY]))
         .chain(memory)
         .chain(ALLOCATE)
         .chain(FREE)
-        .map(|id| (DRIVER, id)))
-    .chain(contexts)
+        .chain(MODULE_LOAD);
+    (calls.map(|id| (DRIVER, id))).chain(resources.map(|id| (RESOURCE, id)))
+}
+
+fn changing_graph_memory() -> impl Iterator<Item = u32> {
+    (GRAPH_LAUNCH.into_iter().chain(GRAPH_UPLOAD_OR_TRIM)).chain(GRAPH_INSTANTIATE)
 }
 
 /// The first releases of CUDA 12 do not have it.
@@ -106,7 +122,9 @@ struct Notification {
 }
 
 pub(super) enum Call<'a> {
-    ContextCreated,
+    ContextCreated {
+        device: Option<u32>,
+    },
     ContextDestroyed {
         context: u32,
     },
@@ -129,6 +147,12 @@ pub(super) enum Call<'a> {
         block: NewBlock,
         began: u64,
     },
+    AllocatedUnknownSize,
+    /// The driver holds locks of its own, so it must not be asked anything.
+    ModuleLoaded(NewBlock),
+    ModuleUnloaded {
+        address: u64,
+    },
     AllocatedFromPool {
         address: u64,
     },
@@ -142,6 +166,7 @@ pub(super) enum Call<'a> {
     },
     OutOfMemory {
         device: u32,
+        /// 0 if the call does not say.
         bytes: u64,
     },
     /// `at` is when the call began: by its return, the address may be another thread's.
@@ -174,7 +199,12 @@ pub(super) unsafe fn decode<'a>(
     unsafe {
         match (domain, id) {
             (DRIVER, _) => driver_call(cupti, async_free, id, data.cast::<DriverCall>().as_ref()?),
-            (RESOURCE, CONTEXT_CREATED) => Some(Call::ContextCreated),
+            (RESOURCE, CONTEXT_CREATED) => Some(Call::ContextCreated {
+                device: cupti.device_of(*data.cast::<CuptiHandle>().as_ref()?),
+            }),
+            (RESOURCE, MODULE_LOADED | MODULE_UNLOAD_STARTING) => {
+                (data.cast::<ModuleEvent>().as_ref()?).decode(cupti, id == MODULE_LOADED)
+            }
             (RESOURCE, CONTEXT_DESTROY_STARTING) => Some(Call::ContextDestroyed {
                 context: cupti.context_id(*data.cast::<CuptiHandle>().as_ref()?)?,
             }),
@@ -206,6 +236,21 @@ pub(super) unsafe fn returning_allocation(
             .filter(|call| call.has_returned != 0)?;
         call.kept_for_return.as_ref().copied()
     }
+}
+
+/// The current context, if a call that may have changed graph memory is returning.
+///
+/// # Safety
+/// As for [`decode`].
+pub(super) unsafe fn returning_graph_call(
+    domain: u32,
+    id: u32,
+    data: *const c_void,
+) -> Option<CuptiHandle> {
+    (domain == DRIVER && changing_graph_memory().any(|it| it == id)).then_some(())?;
+    // SAFETY: the domain gives the type of `data`.
+    let call = unsafe { data.cast::<DriverCall>().as_ref() }?;
+    (call.has_returned != 0).then_some(call.context)
 }
 
 /// # Safety
@@ -251,7 +296,7 @@ unsafe fn driver_call(
                 MEM_POOL_DESTROY => Some(Call::PoolEnds {
                     handle: argument(0) as usize,
                 }),
-                _ if needed().any(|it| it == (DRIVER, id)) => None,
+                _ if !GRAPH_LAUNCH.contains(&id) && needed().any(|it| it == (DRIVER, id)) => None,
                 _ => Some(Call::Launch {
                     correlation: call.correlation,
                 }),
@@ -277,6 +322,14 @@ unsafe fn driver_call(
                     device: device()?,
                     bytes: argument(1),
                 });
+            }
+            (_, OUT_OF_MEMORY)
+                if changing_graph_memory()
+                    .chain(MODULE_LOAD)
+                    .any(|it| it == id) =>
+            {
+                let device = cupti.device_of(call.context)?;
+                return Some(Call::OutOfMemory { device, bytes: 0 });
             }
             (MEM_POOL_DESTROY, 0) => {
                 return Some(Call::PoolDestroyed {

@@ -96,6 +96,11 @@ impl Collector {
             Call::Allocated { block, began } => {
                 is_tracked = memory.allocated(block, origin, began, now, sink).is_some()
             }
+            Call::ModuleLoaded(block) => {
+                is_tracked = memory.add(block, origin, now, sink).is_some()
+            }
+            Call::ModuleUnloaded { address } => _ = memory.remove(address, now, sink),
+            Call::AllocatedUnknownSize => is_tracked = false,
             Call::PoolDestroyed { handle, began } => {
                 _ = memory.pools.measured(handle, 0, began, origin, sink)
             }

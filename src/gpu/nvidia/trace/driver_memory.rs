@@ -1,7 +1,7 @@
 //! What the driver has handed out, kept in step with the ledger.
 //!
 //! A block enters and leaves inside its call, where the caller is known. CUPTI's records come later,
-//! and add the memory that has no such call, such as a module's static variables.
+//! and add the memory that has no such call, such as `__managed__` variables.
 
 use rustc_hash::FxHashMap;
 
@@ -34,8 +34,6 @@ pub(super) struct DriverMemory {
     /// When each recent call on virtual memory began, by its correlation id and size.
     virtual_calls: FxHashMap<(u32, u64), u64>,
     blocks: FxHashMap<u64, DriverBlock>,
-    /// The device, size and address of each piece.
-    graph_memory: Vec<(u32, u64, u64)>,
     pub pools: StreamPools,
 }
 
@@ -128,24 +126,6 @@ impl DriverMemory {
                 }
             }
             MemoryChange::Freed { address } => _ = self.remove(address, time, sink),
-            MemoryChange::GraphMemoryGrew { device, bytes } => {
-                let address = self.pools.addresses.next();
-                try_push(&mut self.graph_memory, (device, bytes, address))?;
-                driver_pool::allocate(
-                    sink,
-                    device,
-                    address,
-                    bytes,
-                    "graph memory",
-                    Origin::default(),
-                );
-            }
-            MemoryChange::GraphMemoryShrank { device, bytes } => {
-                let mut pieces = self.graph_memory.iter();
-                if let Some(at) = pieces.rposition(|piece| (piece.0, piece.1) == (device, bytes)) {
-                    driver_pool::free(sink, device, self.graph_memory.swap_remove(at).2);
-                }
-            }
             MemoryChange::ContextDestroyed { context } => self.remove_all_of(context, time, sink),
             MemoryChange::PoolIs(pool) => self.pools.recorded(time, pool, sink)?,
             MemoryChange::PoolDestroyed { pool } => self.pools.destroyed(time, pool, sink)?,

@@ -7,15 +7,59 @@ use crate::gpu::Sink;
 use crate::ledger::Origin;
 use crate::model::text::format_into;
 use crate::model::{Address, PoolRole, TextId};
+use crate::os::memory::try_push;
 
 /// Memory that has no address of its own is given one that no pointer can have.
 #[derive(Default)]
 pub(super) struct MadeUpAddresses(u64);
 
 impl MadeUpAddresses {
+    /// A second series, which the first never reaches.
+    pub const OF_GRAPHS: Self = Self(1 << 61);
+
     pub fn next(&mut self) -> u64 {
         self.0 += 1;
         1 << 63 | self.0
+    }
+}
+
+/// Memory of which only the size is known. Each step that it grew by is a block.
+#[derive(Default)]
+pub(super) struct GrowingMemory {
+    /// The address and size of each, and who made it grow.
+    steps: Vec<(u64, u64, Origin)>,
+    bytes: u64,
+}
+
+impl GrowingMemory {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// `None` if there is no room to follow the change.
+    pub fn resize(
+        &mut self,
+        sink: &dyn Sink,
+        device: u32,
+        bytes: u64,
+        kind: &str,
+        mut origin: Origin,
+        addresses: &mut MadeUpAddresses,
+    ) -> Option<()> {
+        while self.bytes > bytes {
+            let (address, step, grown_by) = self.steps.pop()?;
+            free(sink, device, address);
+            self.bytes -= step;
+            // What is left of this step is still its caller's.
+            origin = grown_by;
+        }
+        if self.bytes < bytes {
+            let (address, step) = (addresses.next(), bytes - self.bytes);
+            try_push(&mut self.steps, (address, step, origin))?;
+            allocate(sink, device, address, step, kind, origin);
+            self.bytes = bytes;
+        }
+        Some(())
     }
 }
 

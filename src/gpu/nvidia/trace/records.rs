@@ -157,15 +157,6 @@ pub(super) enum MemoryChange {
     PoolDestroyed {
         pool: u64,
     },
-    /// What the driver keeps for graphs' allocation nodes comes in pieces with no address.
-    GraphMemoryGrew {
-        device: u32,
-        bytes: u64,
-    },
-    GraphMemoryShrank {
-        device: u32,
-        bytes: u64,
-    },
     ContextDestroyed {
         context: u32,
     },
@@ -266,9 +257,9 @@ fn memory(record: &MemoryRecord) -> Option<Activity<'static>> {
         // Pageable and pinned memory are the host's.
         1 | 2 => return None,
         3 => block_kind::DEVICE,
-        4 => block_kind::ARRAY,
+        // Arrays and static variables, of which the calls tell more.
+        4 | 6 | 7 => return None,
         5 => block_kind::MANAGED,
-        6 | 7 => block_kind::STATIC,
         _ => "memory of an unknown kind",
     };
     let &MemoryRecord {
@@ -280,8 +271,8 @@ fn memory(record: &MemoryRecord) -> Option<Activity<'static>> {
         ..
     } = record;
     let change = match (record.pool_type, record.operation) {
-        (NO_POOL, ALLOCATION) if address == 0 => MemoryChange::GraphMemoryGrew { device, bytes },
-        (NO_POOL, RELEASE) if address == 0 => MemoryChange::GraphMemoryShrank { device, bytes },
+        // Graph memory, which is measured instead.
+        (NO_POOL, _) if address == 0 => return None,
         (NO_POOL, ALLOCATION) => MemoryChange::Allocated {
             block: NewBlock {
                 device,

@@ -4,7 +4,7 @@
 //! Its size is measured inside each allocation call. CUPTI's records come later, and add what
 //! happens between those calls, such as a trim.
 
-use super::driver_pool::{self, MadeUpAddresses};
+use super::driver_pool::{GrowingMemory, MadeUpAddresses};
 use crate::gpu::Sink;
 use crate::ledger::Origin;
 use crate::model::text::format_into;
@@ -34,9 +34,7 @@ struct StreamPool {
     unmatched_blocks: Vec<u64>,
     measured_at: u64,
     device: u32,
-    /// The address and size of each step that it grew by, and who made it grow.
-    steps: Vec<(u64, u64, Origin)>,
-    bytes: u64,
+    memory: GrowingMemory,
     /// The device and counter of its gauge.
     gauge: (TextId, TextId),
 }
@@ -69,7 +67,7 @@ impl StreamPools {
         if pool.id.is_none() && pool.unmatched_blocks.len() < MOST_UNMATCHED {
             try_push(&mut pool.unmatched_blocks, block)?;
         }
-        Some(pool.bytes)
+        Some(pool.memory.bytes())
     }
 
     pub fn measured(
@@ -151,30 +149,14 @@ impl StreamPools {
         Some(())
     }
 
-    fn resize(
-        &mut self,
-        index: usize,
-        bytes: u64,
-        mut origin: Origin,
-        sink: &dyn Sink,
-    ) -> Option<()> {
+    fn resize(&mut self, index: usize, bytes: u64, origin: Origin, sink: &dyn Sink) -> Option<()> {
         let pool = &mut self.pools[index];
-        while pool.bytes > bytes {
-            let (address, step, grown_by) = pool.steps.pop()?;
-            driver_pool::free(sink, pool.device, address);
-            pool.bytes -= step;
-            // What is left of this step is still its caller's.
-            origin = grown_by;
+        if pool.memory.bytes() == bytes {
+            return Some(());
         }
-        if pool.bytes < bytes {
-            let (address, step) = (self.addresses.next(), bytes - pool.bytes);
-            try_push(&mut pool.steps, (address, step, origin))?;
-            let mut kind = [0; 32];
-            let kind = format_into(&mut kind, format_args!("memory pool {}", index + 1));
-            driver_pool::allocate(sink, pool.device, address, step, kind, origin);
-            pool.bytes = bytes;
-        }
-        Some(())
+        let mut kind = [0; 32];
+        let kind = format_into(&mut kind, format_args!("memory pool {}", index + 1));
+        (pool.memory).resize(sink, pool.device, bytes, kind, origin, &mut self.addresses)
     }
 }
 

@@ -13,6 +13,7 @@ use super::calls::{self, Call};
 use super::collector::Collector;
 use super::cupti::{Callbacks, Cupti, CuptiHandle};
 use super::driver_pool;
+use super::graph_memory::GraphMemory;
 use super::launch_labels::{LAUNCHING, LaunchLabels};
 use super::records::{self, Activity, What, kind};
 use super::stream_pools::MOST_POOLS;
@@ -54,6 +55,7 @@ pub(crate) struct Tracer {
     labels: LaunchLabels,
     /// The stream-ordered pools that may be measured. Held meanwhile, so that none is destroyed.
     pool_handles: Lock<Vec<usize>>,
+    graph_memory: GraphMemory,
     /// 0 until CUPTI is ours.
     subscriber: AtomicUsize,
     /// Whole-graph records come even while stopped. Those that start in this span are left out.
@@ -75,6 +77,7 @@ impl Tracer {
             allocating_since: Lock::new(Vec::new()),
             labels: LaunchLabels::new(),
             pool_handles: Lock::new(Vec::new()),
+            graph_memory: GraphMemory::new(),
             subscriber: AtomicUsize::new(0),
             stopped: [0, 0].map(AtomicU64::new),
             in_use: AtomicBool::new(false),
@@ -181,12 +184,23 @@ impl Tracer {
         data: *const c_void,
     ) -> Option<Notice<'a>> {
         // SAFETY: the caller vouches for the arguments.
-        let (call, returning) = unsafe {
+        let (call, returning, on_graph) = unsafe {
             (
                 calls::decode(&self.cupti, &self.async_free, domain, id, data),
                 calls::returning_allocation(domain, id, data),
+                calls::returning_graph_call(domain, id, data),
             )
         };
+        if let Some(context) = on_graph {
+            if let Some(device) = (context != 0)
+                .then(|| self.cupti.device_of(context))
+                .flatten()
+            {
+                self.graph_memory.device_is_used(device);
+            }
+            self.graph_memory
+                .may_have_grown(&self.cupti.driver, self.sink);
+        }
         let notice = call.and_then(|call| self.act_on(call));
         if let Some(began) = returning
             && let Some(mut calls) = self.allocating_since.lock()
@@ -201,10 +215,12 @@ impl Tracer {
         match call {
             Call::AllocationBegins { at } => try_push(&mut *self.allocating_since.lock()?, at)?,
             Call::GaveUp { message } => return Some(Notice::GaveUp(message)),
-            Call::ContextCreated => {
+            Call::ContextCreated { device } => {
+                device.inspect(|&device| self.graph_memory.device_is_used(device));
                 self.in_use.store(true, Ordering::Relaxed);
                 return Some(Notice::ContextCreated);
             }
+            Call::Launch { .. } if !thread_label::is_used() => {}
             Call::Launch { correlation } => self
                 .labels
                 .note(correlation, thread_label::of_work(self.sink)),
@@ -220,6 +236,14 @@ impl Tracer {
                 // A pool may have just given back the memory that this block is made of.
                 self.measure_pools(Origin::default());
                 let origin = self.sink.caller();
+                self.collector.lock()?.call(call, origin, clock::now());
+            }
+            Call::ModuleLoaded(_) => {
+                // It outlasts the scope of whichever launch first needed it.
+                let origin = Origin {
+                    stack: self.sink.caller().stack,
+                    ..Origin::default()
+                };
                 self.collector.lock()?.call(call, origin, clock::now());
             }
             call => (self.collector.lock()?).call(call, Origin::default(), clock::now()),
@@ -249,6 +273,8 @@ impl Tracer {
     }
 
     fn measure_pools(&self, grown_by: Origin) {
+        self.graph_memory
+            .may_have_shrunk(&self.cupti.driver, self.sink);
         for &handle in self.pool_handles.lock().iter().flat_map(|it| it.iter()) {
             let now = clock::now();
             if let Some(bytes) = self.cupti.driver.pool_bytes(handle)
