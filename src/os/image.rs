@@ -68,6 +68,14 @@ pub fn is_in_executable(address: usize) -> bool {
     shared_object_at(address).is_none()
 }
 
+/// Whether `address` is in our own shared library, rather than in one that has the archive in it.
+pub fn is_in_libaccmon(address: usize) -> bool {
+    // SAFETY: the name is a C string, alive while its image is loaded.
+    let path = shared_object_at(address).map(|name| unsafe { CStr::from_ptr(name) });
+    path.and_then(|path| path.to_bytes().rsplit(|&byte| byte == b'/').next())
+        .is_some_and(|file| file.starts_with(b"libaccmon.so"))
+}
+
 pub fn in_shared_object() -> bool {
     own_shared_object().is_some()
 }

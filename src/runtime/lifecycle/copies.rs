@@ -75,12 +75,26 @@ fn started_other() -> Option<&'static Presence> {
     find_other(|other| other.started.load(Ordering::Relaxed))
 }
 
+fn is_bound_with_us(other: &Presence) -> bool {
+    std::ptr::eq(other.counter, PRESENCE.counter)
+}
+
 /// Whether some other copy has a better claim to the settings: it has started, it is the
-/// executable's, or the dynamic linker sends everyone's calls to it.
+/// executable's, or the dynamic linker sends everyone's calls to it. `libaccmon.so`, which may only
+/// have been preloaded, also gives way to a library that keeps its calls to itself, as GHC's do.
 pub fn should_stand_by() -> bool {
-    let outranks = |other: &Presence| image::is_in_executable(std::ptr::from_ref(other).addr());
-    let shadowed =
-        || host::global_symbol(c"accmon_version").is_some_and(|it| !image::is_own(it.addr()));
+    let outranks = |other: &Presence| {
+        let at = std::ptr::from_ref(other).addr();
+        let own = std::ptr::from_ref(&PRESENCE).addr();
+        image::is_in_executable(at)
+            || !is_bound_with_us(other)
+                && image::is_in_libaccmon(own)
+                && !image::is_in_libaccmon(at)
+    };
+    let shadowed = || {
+        host::global_symbol(c"accmon_version").is_some_and(|it| !image::is_own(it.addr()))
+            && find_other(is_bound_with_us).is_some()
+    };
     started_other().is_some()
         || image::in_shared_object() && (find_other(outranks).is_some() || shadowed())
 }
@@ -93,7 +107,7 @@ pub fn announce() -> bool {
 
 /// Whether the dynamic linker has given this copy the same counters as one that has started.
 pub fn shares_counters() -> bool {
-    started_other().is_some_and(|other| std::ptr::eq(other.counter, PRESENCE.counter))
+    started_other().is_some_and(is_bound_with_us)
 }
 
 /// Whether something that is not a copy of ours, such as `monitoring.c`, has counters of its own.
