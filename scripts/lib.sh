@@ -77,6 +77,12 @@ need_wheel() {
     mv -T "$home.$$" "$home"
 }
 
+# empty_library PATH FUNCTION...: makes something to link against, where the real library is not installed.
+empty_library() {
+    mkdir -p "$(dirname "$1")"
+    printf 'void %s(void) {}\n' "${@:2}" | cc -shared -xc - -Wl,-soname,"$(basename "$1")" -o "$1"
+}
+
 # commit_working_tree FOLDER: makes a repository whose one commit holds the files as they are now.
 commit_working_tree() {
     mkdir "$1"

@@ -219,6 +219,43 @@ fn a_linked_program_has_one_runtime_and_counts_each_block_once() {
 }
 
 #[test]
+fn the_preloaded_runtime_gives_way_to_a_library_that_keeps_its_calls_to_itself() {
+    let flags = support::static_link_flags(&support::library_dir());
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    // As GHC links a package for -dynamic. It has `main` too.
+    let flags = [&["-shared", "-fPIC", "-Wl,-Bsymbolic"], &*flags].concat();
+    let library = build("linked.c", "libsymbolic.so", &flags);
+    let flags = ["-DNAME=f", "-DBYTES=1", library.to_str().unwrap()];
+    let (folder, program) = (Folder::new(), build("plugin.c", "with-symbolic", &flags));
+    record(&folder, "--heap=exact", &program, &["both"]).ok();
+    assert_eq!(recordings(&folder), ["run.rec"]);
+    Folded::at_end(&folder).assert_holds(&[("unreported", 2002), ("local", 3003 + 8192)]);
+}
+
+#[test]
+fn a_program_is_not_given_the_systems_cxx_library_in_place_of_its_own() {
+    let maps = ["/proc/self/maps"];
+    let maps = record(&Folder::new(), "--heap", "cat".as_ref(), &maps)
+        .ok()
+        .stdout;
+    assert!(
+        maps.contains("libaccmon.so") && !maps.contains("libstdc++"),
+        "{maps}"
+    );
+}
+
+#[test]
+fn a_program_that_allocates_nothing_is_not_told_to_follow_its_heap() {
+    let stderr = record(&Folder::new(), "--heap=exact", "true".as_ref(), &[])
+        .ok()
+        .stderr;
+    assert_has(
+        &stderr,
+        "No allocation was reported. The C heap was followed",
+    );
+}
+
+#[test]
 fn linking_alone_leaves_malloc_as_it_was() {
     let (finished, snapshot) =
         support::run_with_snapshot(&mut support::case(LINKED, "whose_malloc"));
@@ -260,6 +297,8 @@ fn a_program_that_cannot_be_followed_is_told_so_and_runs() {
 #[test]
 fn a_mode_that_makes_no_sense_is_named() {
     Folder::new().refuses(&["run", "--heap=most", "--", "true"], "sampled or exact");
+    let spaced = Folder::new().accmon(&["run", "--heap", "exact", "--", "true"]);
+    assert_has(&spaced.stderr, "write --heap=exact");
     let finished = support::run(support::case(LINKED, "both").env("ACCMON_HEAP", "most")).ok();
     assert_has(&finished.stderr, "ACCMON_HEAP=\"most\" is ignored");
 }

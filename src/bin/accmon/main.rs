@@ -35,7 +35,7 @@ enum Command {
     Diff(diff::DiffOptions),
     /// Hold recordings to budgets: exit 0 within them, 1 over, 2 for a bad call or file
     Check(check::CheckOptions),
-    /// Convert recordings to Chrome trace JSON, for Perfetto
+    /// Convert recordings for Perfetto, pprof or flame graphs
     Export(export::ExportOptions),
     /// Say which GPU back ends are usable here, and why the others are not
     Doctor,

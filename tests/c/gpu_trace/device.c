@@ -249,17 +249,16 @@ void device_load_module(uint32_t id, uint64_t bytes, uint64_t managed) {
     Elf64_Shdr sections[7];
     Elf64_Sym symbols[2];
     char names[64];
-  } cubin = {
-      {.e_ident = ELFMAG "\2", .e_shoff = offsetof(struct cubin, sections), .e_shnum = 7, .e_shstrndx = 1},
-      {{0},
-       {.sh_type = SHT_STRTAB, .sh_offset = offsetof(struct cubin, names), .sh_size = sizeof cubin.names},
-       {.sh_type = SHT_SYMTAB, .sh_offset = offsetof(struct cubin, symbols), .sh_size = 48, .sh_link = 1},
-       {.sh_name = 1, .sh_size = bytes},
-       {.sh_name = 12, .sh_size = bytes},
-       {.sh_name = 28, .sh_size = bytes},
-       {.sh_name = 42, .sh_size = 9999}},
-      {{.st_info = STT_OBJECT, .st_size = bytes}, {.st_info = STT_OBJECT, .st_other = 4, .st_size = managed}},
-      "\0.nv.global\0.nv.global.init\0.nv.constant3\0.nv.constant4"};
+  } cubin = {{.e_ident = ELFMAG "\2", .e_shoff = offsetof(struct cubin, sections), .e_shnum = 7, .e_shstrndx = 1},
+             {{0},
+              {.sh_type = SHT_STRTAB, .sh_offset = offsetof(struct cubin, names), .sh_size = sizeof cubin.names},
+              {.sh_type = SHT_SYMTAB, .sh_offset = offsetof(struct cubin, symbols), .sh_size = 48, .sh_link = 1},
+              {.sh_name = 1, .sh_size = bytes},
+              {.sh_name = 12, .sh_size = bytes},
+              {.sh_name = 28, .sh_size = bytes},
+              {.sh_name = 42, .sh_size = 9999}},
+             {{.st_info = STT_OBJECT, .st_size = bytes}, {.st_info = STT_OBJECT, .st_other = 4, .st_size = managed}},
+             "\0.nv.global\0.nv.global.init\0.nv.constant3\0.nv.constant4"};
   notify_of_module(CUPTI_CBID_RESOURCE_MODULE_LOADED, (CUpti_ModuleResourceData){id, sizeof cubin, (char *)&cubin});
   device_alloc_without_a_call(STATIC, 0x7000 + id, 3 * bytes);
 }

@@ -156,7 +156,7 @@ def memory() -> Findings:
     kinds = traced("./workloads", "other_memory")
     left = kinds.pool()["at_exit"]
     statics = sum(held["bytes"] for held in left) - device_memory(left)
-    freed = statics <= MIB and device_memory(left) == 8 * MIB and kinds.pool()["total_bytes"] == 15 * MIB
+    freed = statics == 0 and device_memory(left) == 8 * MIB and kinds.pool()["total_bytes"] == 15 * MIB
     yield (
         freed,
         f"managed memory, arrays and statics: {kinds.pool()['total_bytes']:,} taken, left {kinds.pool()['at_exit']}",
@@ -178,6 +178,16 @@ def graph_memory() -> Findings:
     held = {holder["label"]: holder["bytes"] for holder in ours.pool()["at_peak"]}
     ran = ours.kernels() == {"void empty<0>()": 3} and not ours.anomalies()
     yield ran and held.get("graph memory", 0) >= 100 * MIB, f"a graph that allocates 100 MiB: {held}"
+
+
+def sudden_end() -> Findings:
+    ours = traced("./workloads", "sudden_end")
+    held: Counter[str] = Counter()
+    for holder in ours.pool()["at_exit"]:
+        held[holder["label"]] += holder["bytes"]
+    yield held == ours.printed, f"the report has {dict(held)}, and the program took {ours.printed}"
+    stacks = [[frame["function"] or "" for frame in it.get("stack") or []] for it in ours.pool()["at_exit"]]
+    yield all(any("sudden_end" in name for name in stack) for stack in stacks), "each has its caller"
 
 
 def fill_and_abort() -> Findings:
@@ -290,7 +300,7 @@ def carry_out(check: Callable[[], Findings]) -> bool:
 
 def main() -> None:
     together = [pytorch, pytorch_graphs, pytorch_allocators, beside_profiler, graph_rounds, linked]
-    together += [memory, mixed_frees, graph_memory, labels]
+    together += [memory, mixed_frees, graph_memory, sudden_end, labels]
     alone = [fill_and_abort, exits, steady, whole_graphs, beside_nsys, cost]
     known = [check.__name__ for check in together + alone]
     wanted = sys.argv[1:] or known

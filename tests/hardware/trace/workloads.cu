@@ -175,6 +175,31 @@ static void graph_memory() {
   puts("{}");
 }
 
+// Dies inside the 100 ms that records take, with memory for which no call gives a size.
+static void sudden_end() {
+  cudaStream_t stream = new_stream();
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+  cudaMipmappedArray_t mipmap;
+  cudaArray_t compressed;
+  cudaChannelFormatDesc floats = cudaCreateChannelDesc<float>();
+  cudaChannelFormatDesc squares = cudaCreateChannelDesc<cudaChannelFormatKindUnsignedBlockCompressed1>();
+  void *block;
+  unsigned long long for_graphs;
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  OK(cudaMallocAsync(&block, 100 * MIB, stream));
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiate(&executable, graph));
+  OK(cudaGraphLaunch(executable, stream));
+  OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &for_graphs));
+  OK(cudaMallocMipmappedArray(&mipmap, &floats, {1024, 1024, 0}, 2));
+  OK(cudaMallocArray(&compressed, &squares, 1024, 2048));
+  touch<<<1, 1>>>();
+  printf("{\"graph memory\": %llu, \"arrays\": %zu, \"static variables\": %zu}\n", for_graphs, 6 * MIB, MIB);
+  fflush(stdout);
+  _exit(0);
+}
+
 static void pooled_memory() {
   cudaStream_t stream = new_stream();
   cudaMemPool_t pool;
@@ -212,7 +237,7 @@ int main(int argc, char **argv) {
       CASE(million_launches), CASE(graph_rounds),  CASE(large_graph),
       CASE(plain_memory),     CASE(pooled_memory), CASE(exit_while_running),
       CASE(exit_while_stuck), CASE(other_memory),  CASE(graph_memory),
-      CASE(mixed_frees),
+      CASE(mixed_frees),      CASE(sudden_end),
 #ifdef LINKED
       CASE(scoped),           CASE(steady),        CASE(fork_first),
       CASE(labels),

@@ -10,7 +10,7 @@ use super::{Findings, Kind, counted};
 use crate::analysis::replay::saturated;
 use crate::analysis::summary::{FileSummary, LabelledWork, Summary};
 use crate::read::Ending;
-use crate::read::symbols::NOTHING_REPORTED;
+use crate::read::symbols::{NOTHING_IN_THE_HEAP, NOTHING_REPORTED};
 
 /// Why the file does not end as that of a process that exited, with all its events, does.
 pub fn shortcoming(file: &FileSummary) -> Option<String> {
@@ -56,9 +56,13 @@ impl Findings {
             .iter()
             .all(|pool| pool.total_bytes == 0 && pool.live_blocks == 0)
         {
+            let advice = match pools.iter().any(|pool| pool.name == "malloc") {
+                true => NOTHING_IN_THE_HEAP,
+                false => NOTHING_REPORTED,
+            };
             self.say(
                 Kind::AtExit,
-                format!("No allocation was reported. {NOTHING_REPORTED}"),
+                format!("No allocation was reported. {advice}"),
             );
         } else if pools.iter().all(|pool| pool.live_blocks == 0)
             && summary

@@ -84,6 +84,12 @@ pub fn run(options: &RunOptions) -> anyhow::Result<ExitCode> {
         Ok(status) => status,
         Err(error) => {
             say(format_args!("cannot run {program:?}: {error}"));
+            if let (Some(_), Ok(mode)) = (
+                options.heap,
+                preload::parse_mode(&program.to_string_lossy()),
+            ) {
+                say(format_args!("for that mode, write --heap={}", mode.name()));
+            }
             // As a shell would.
             let missing = error.kind() == ErrorKind::NotFound;
             return Ok(ExitCode::from(if missing { 127 } else { 126 }));

@@ -2,11 +2,16 @@
 
 use accmon::internal::model::stack_text::Shortfall;
 
+use super::frame::GHCS_RUNTIME;
 use super::{Frame, Language, Stack};
 
 /// To follow "No allocation was reported".
 pub const NOTHING_REPORTED: &str = "To follow the C heap of a program as it is, use `accmon run \
     --heap`; for CUDA, `accmon run --cuda`; in an Accelerate project, `accmon init` first.";
+
+/// The same, if the C heap was followed.
+pub const NOTHING_IN_THE_HEAP: &str = "The C heap was followed, and the program took little or \
+    nothing from it. For a device's memory, add --cuda.";
 
 const LOST: &str = "Some frames have no names, because a file has been rebuilt or removed since the \
     run. `accmon run` stores the names in the recording.";
@@ -43,7 +48,7 @@ fn advice_on(stack: &Stack) -> Option<&'static str> {
         _ if stack.has_lost_image => Some(LOST),
         Some(Shortfall::UnknownRuntime) => Some(UNKNOWN_RUNTIME),
         Some(Shortfall::MovingStack) => Some(MOVING),
-        _ if stack.is_profiled => None,
+        _ if stack.is_profiled || stack.label() == Some(GHCS_RUNTIME) => None,
         _ if haskell.peek().is_none() => (lead.is_users && lead.line.is_none()).then_some(C_LINES),
         _ if !haskell.any(Frame::is_named) => Some(STRIPPED),
         _ if lead.is_main() => Some(INLINED),

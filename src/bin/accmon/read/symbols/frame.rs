@@ -79,7 +79,7 @@ impl Stack {
         Self {
             lead,
             label: lead.map(|lead| match frames[lead].language {
-                Language::C if frames.iter().any(is_ghcs_malloc) => "GHC's runtime",
+                Language::C if frames.iter().any(is_ghcs_own) => GHCS_RUNTIME,
                 _ => label_of(&frames[lead], &frames[lead + 1..]),
             }),
             frames,
@@ -98,8 +98,11 @@ impl Stack {
     }
 }
 
-fn is_ghcs_malloc(frame: &Frame) -> bool {
+pub(super) const GHCS_RUNTIME: &str = "GHC's runtime";
+
+fn is_ghcs_own(frame: &Frame) -> bool {
     frame.name.starts_with("stg") && frame.name.ends_with("llocBytes")
+        || frame.name == "hs_init_ghc"
 }
 
 /// With the nearest callers of the user's own, since a helper that many share says little.

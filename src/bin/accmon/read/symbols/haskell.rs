@@ -2,8 +2,9 @@
 
 use super::frame::Author;
 
-/// Packages that come with GHC and wrap no C library, so that they are never the place to look.
-const BASIC_PACKAGES: [&str; 14] = [
+/// Our own package, and those that come with GHC and wrap no C library: never the place to look.
+const BASIC_PACKAGES: [&str; 15] = [
+    "accelerate-monitor",
     "array",
     "base",
     "bytestring",

@@ -50,6 +50,9 @@ const PLUMBING: [&str; 16] = [
     "__rdl_",
 ];
 
+/// Code of libtorch's headers and of inline-c, which a binding brings into a program.
+const BINDINGS: [&str; 4] = ["at::", "c10::", "torch::", "inline_c_"];
+
 struct Symbol {
     start: u64,
     size: u64,
@@ -220,6 +223,9 @@ impl ImageFile {
             Author::Monitor
         } else if is_header || PLUMBING.iter().any(|it| function.starts_with(it)) {
             Author::System
+        } else if self.author == Author::User && BINDINGS.iter().any(|it| function.starts_with(it))
+        {
+            Author::Library
         } else {
             self.author
         }

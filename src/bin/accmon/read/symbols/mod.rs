@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use serde_derive::{Deserialize, Serialize};
 
-pub use advice::{NOTHING_REPORTED, advice};
+pub use advice::{NOTHING_IN_THE_HEAP, NOTHING_REPORTED, advice};
 use frame::Author;
 pub use frame::{Frame, Language, Stack};
 use image_file::ImageFile;
