@@ -225,11 +225,15 @@ fn the_preloaded_runtime_gives_way_to_a_library_that_keeps_its_calls_to_itself()
     // As GHC links a package for -dynamic. It has `main` too.
     let flags = [&["-shared", "-fPIC", "-Wl,-Bsymbolic"], &*flags].concat();
     let library = build("linked.c", "libsymbolic.so", &flags);
-    let flags = ["-DNAME=f", "-DBYTES=1", library.to_str().unwrap()];
-    let (folder, program) = (Folder::new(), build("plugin.c", "with-symbolic", &flags));
+    let flags = [library.to_str().unwrap()];
+    let (folder, program) = (Folder::new(), build("inlined.c", "with-symbolic", &flags));
     record(&folder, "--heap=exact", &program, &["both"]).ok();
     assert_eq!(recordings(&folder), ["run.rec"]);
-    Folded::at_end(&folder).assert_holds(&[("unreported", 2002), ("local", 3003 + 8192)]);
+    Folded::at_end(&folder).assert_holds(&[
+        ("unreported", 2002),
+        ("local", 3003 + 8192),
+        ("inlined", 5),
+    ]);
 }
 
 #[test]

@@ -49,7 +49,7 @@ main = do
         performGC >> performGC
         before <- liveBytes <$> poolStats pool
         let train = replicateM_ 100 (step onDevice >> checkWatermarks)
-        (+ before) . usagePeak . snd <$> measure pool (watch pool (fromIntegral mark) performGC train)
+        (+ before) . usagePeak . snd <$> measure pool (watch pool (fromIntegral mark :: Int) performGC train)
   results <-
     sequence
       [ expect "garbage is no leak" null =<< leaks (replicateM_ 10 (void (step onDevice)))

@@ -13,6 +13,7 @@ use crate::ledger::inspect::Directory;
 use crate::model::Counter;
 use crate::os::{host, image};
 use crate::runtime::monitor::counters;
+use crate::sources::heap::redirect::redirect_namesakes;
 
 /// Copies of other versions read this: only append to it.
 #[repr(C)]
@@ -79,23 +80,38 @@ fn is_bound_with_us(other: &Presence) -> bool {
     std::ptr::eq(other.counter, PRESENCE.counter)
 }
 
+impl Presence {
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+}
+
+/// If this is `libaccmon.so`, which may only have been preloaded: a copy in a library that keeps
+/// its calls to itself, as GHC's do.
+fn self_bound_other() -> Option<&'static Presence> {
+    image::is_in_libaccmon(PRESENCE.address()).then_some(())?;
+    find_other(|other| {
+        let at = other.address();
+        !is_bound_with_us(other) && !image::is_in_executable(at) && !image::is_in_libaccmon(at)
+    })
+}
+
+/// Such a library's users call the hooks too, wherever its code was inlined, and must reach it.
+pub fn pass_calls_on() {
+    if let Some(other) = self_bound_other() {
+        redirect_namesakes(PRESENCE.address(), other.address());
+    }
+}
+
 /// Whether some other copy has a better claim to the settings: it has started, it is the
-/// executable's, or the dynamic linker sends everyone's calls to it. `libaccmon.so`, which may only
-/// have been preloaded, also gives way to a library that keeps its calls to itself, as GHC's do.
+/// executable's, it keeps its calls to itself, or the dynamic linker sends everyone's calls to it.
 pub fn should_stand_by() -> bool {
-    let outranks = |other: &Presence| {
-        let at = std::ptr::from_ref(other).addr();
-        let own = std::ptr::from_ref(&PRESENCE).addr();
-        image::is_in_executable(at)
-            || !is_bound_with_us(other)
-                && image::is_in_libaccmon(own)
-                && !image::is_in_libaccmon(at)
-    };
+    let outranks = |other: &Presence| image::is_in_executable(other.address());
     let shadowed = || {
         host::global_symbol(c"accmon_version").is_some_and(|it| !image::is_own(it.addr()))
             && find_other(is_bound_with_us).is_some()
     };
-    started_other().is_some()
+    started_other().or_else(self_bound_other).is_some()
         || image::in_shared_object() && (find_other(outranks).is_some() || shadowed())
 }
 

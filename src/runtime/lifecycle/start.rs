@@ -47,6 +47,7 @@ pub extern "C" fn on_load() {
         stderr::remember();
         copies::publish_directory();
         last_thread::notice_end_of_main();
+        copies::pass_calls_on();
         if !copies::should_stand_by() && advance(UNSTARTED, RUNNING) {
             start();
             if image::in_shared_object() {

@@ -59,6 +59,26 @@ pub fn redirect_while_loading(library: &CStr, function: Redirection) -> bool {
     from.is_some_and(|from| apply(&[(from, to)], &[function]))
 }
 
+/// Sends all that the image at `from` exports to its namesake in the image at `to`.
+pub fn redirect_namesakes(from: usize, to: usize) -> Option<()> {
+    let image_at = |address| {
+        let mut found = None;
+        for_each_image(&mut |image| {
+            let image = DynamicImage(*image);
+            found = found
+                .take()
+                .or(image.segment_at(address).is_some().then_some(image));
+            ControlFlow::Continue(())
+        });
+        found
+    };
+    let (from, to) = (image_at(from)?, image_at(to)?);
+    let moves: Vec<_> = (from.definitions()?)
+        .filter_map(|(name, address)| Some((address, to.definition(name)?)))
+        .collect();
+    apply(&moves, &[]).then_some(())
+}
+
 fn apply(moves: &[(usize, usize)], functions: &[Redirection]) -> bool {
     for (&(from, to), (_, _, original)) in moves.iter().zip(functions) {
         if from != to {
@@ -119,13 +139,18 @@ impl DynamicImage {
         Some((first..=first + last).map(move |it| (symbols as *mut Elf64_Sym).wrapping_add(it)))
     }
 
-    fn definition(&self, name: &CStr) -> Option<usize> {
+    fn definitions(&self) -> Option<impl Iterator<Item = (&CStr, usize)>> {
         let names = self.table(DT_STRTAB)? as *const libc::c_char;
         // SAFETY: each is an entry of the symbol table, whose name is a C string in the other table.
-        let symbol = (self.symbols()?.map(|symbol| unsafe { *symbol })).find(|it| unsafe {
-            it.st_shndx != 0 && CStr::from_ptr(names.add(it.st_name as usize)) == name
-        })?;
-        Some(self.base().wrapping_add(symbol.st_value as usize))
+        Some(self.symbols()?.filter_map(move |symbol| unsafe {
+            let name = CStr::from_ptr(names.add((*symbol).st_name as usize));
+            let address = self.base().wrapping_add((*symbol).st_value as usize);
+            ((*symbol).st_shndx != 0).then_some((name, address))
+        }))
+    }
+
+    fn definition(&self, name: &CStr) -> Option<usize> {
+        Some(self.definitions()?.find(|it| it.0 == name)?.1)
     }
 
     /// Aliases, such as `mmap64`, have the same address and go too.

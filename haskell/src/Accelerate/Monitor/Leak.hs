@@ -29,7 +29,10 @@ newtype Leaks = Leaks [Holder] deriving (Eq)
 
 -- | In ASCII, so that a label can neither drive the terminal nor fail to print in the C locale.
 instance Show Leaks where
-  show (Leaks holders) = intercalate "\n  " ("memory leaked:" : map ((`showLitString` "") . describe) holders)
+  show (Leaks holders) = intercalate "\n  " ("memory leaked:" : map ((`showLitString` "") . describe) holders) ++ advice
+    where
+      isNameless holder = holderLabel holder == "(unlabelled)" && null (holderSite holder)
+      advice = concat ["\nFor names, use withLabel, or read the report of accmon run --heap." | any isNameless holders]
 
 instance Exception Leaks
 

@@ -58,7 +58,9 @@ type Holders = [(HolderId, Lifetimes)];
 impl Resident {
     pub fn explain(&self, names: &Names, replay: &Replay) -> Vec<Explanation> {
         let mut pools = BTreeMap::<PoolId, Vec<_>>::new();
-        for (id, history) in self.survival.holders() {
+        // A small holder's name may have given way.
+        let named = self.survival.holders().filter(|it| names.has_holder(it.0));
+        for (id, history) in named {
             pools
                 .entry(names.holder(id).pool)
                 .or_default()
