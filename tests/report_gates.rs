@@ -292,3 +292,38 @@ fn what_ghc_finalizes_at_exit_is_judged_by_its_collections() {
     }
     assert_check(&haskell(0, |_, _, _, _| {}), &budget, 1, "10.0 MiB  tensor");
 }
+
+#[test]
+fn a_haskell_programs_holders_may_give_way() {
+    let mut forge = Forge::new();
+    forge.put(Event::FinalizersRan {});
+    let pool = forge.pool("gpu0");
+    let holder = forge.holder(pool, "first", SiteId::NONE);
+    // Long names bring a sweep sooner.
+    for round in 0..27_000 {
+        let (id, site, stack) = (holder, SiteId::NONE, Default::default());
+        let label = forge.text(&format!("{round:0400}"));
+        forge.put(Event::Holder {
+            id,
+            pool,
+            label,
+            site,
+            stack,
+        });
+        let (address, bytes) = (Address(16), 1);
+        forge.put(Event::Alloc {
+            holder,
+            address,
+            bytes,
+            key: 0,
+            counted: None,
+        });
+        forge.put(Event::Free {
+            holder,
+            address,
+            bytes,
+        });
+    }
+    let text = Folder::holding(&forge.exit()).text();
+    assert!(text.contains("The lists leave out"), "{text}");
+}

@@ -321,6 +321,16 @@ fn a_library_that_is_linked_is_followed_from_its_constructors_to_its_destructors
 }
 
 #[test]
+fn a_librarys_constructors_leave_room_for_the_programs_stacks() {
+    let library = build("many_stacks.c", "libmany.so", &["-shared", "-fPIC"]);
+    let flags = ["-Wl,--no-as-needed", library.to_str().unwrap()];
+    let (folder, program) = (Folder::new(), build("unlinked.c", "with-many", &flags));
+    record(&folder, "--heap=exact", &program, &["relatives"]).ok();
+    let stacks = Folded::at_end(&folder);
+    stacks.assert_holds(&[("main;relatives;by_malloc", 1001), ("(frames left out)", 0)]);
+}
+
+#[test]
 fn a_cancelled_thread_is_not_ended_inside_malloc() {
     Folded::at_end(&exactly("cancelled")).assert_holds(&[("by_malloc", 1001)]);
 }

@@ -9,7 +9,7 @@ use crate::os::SavedErrno;
 use crate::os::lock::Guard;
 use crate::runtime;
 use crate::runtime::monitor::hooks;
-use crate::sources::stacks::{Captured, Learning, Registers, ThreadMemory, Walker};
+use crate::sources::stacks::{Captured, Learning, Purpose, Registers, ThreadMemory, Walker};
 
 static WALKER: OnceLock<Option<Walker>> = OnceLock::new();
 
@@ -36,11 +36,12 @@ impl OwnWork {
 
     /// The callers of the function that took `registers`.
     #[inline(always)]
-    pub(super) fn capture(&self, registers: &Registers) -> Captured {
+    pub(super) fn capture(&self, registers: &Registers, purpose: Purpose) -> Captured {
         let intern = |text: &str| {
             runtime::enter().map_or_else(Default::default, |mut it| it.intern(text.as_bytes()))
         };
-        let capture = |walker: &Walker| MEMORY.with(|it| walker.capture(registers, it, intern));
+        let capture =
+            |walker: &Walker| MEMORY.with(|it| walker.capture(registers, purpose, it, intern));
         walker().map(capture).unwrap_or_default()
     }
 
@@ -88,7 +89,7 @@ pub fn origin_here() -> Origin {
         return Origin::default();
     };
     work.check_loader();
-    let Captured { stack, task } = work.capture(&registers);
+    let Captured { stack, task } = work.capture(&registers, Purpose::Reported);
     let scope = (task != 0).then(|| hooks::task_origin(task));
     Origin {
         stack,

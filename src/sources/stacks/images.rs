@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::model::stack_text::file_stamp;
+use crate::os::host;
 use crate::os::image::{for_each_image, headers};
 use crate::os::memory::try_push;
 
@@ -114,6 +115,23 @@ impl Images {
     pub fn at(&mut self, address: usize) -> Option<&LoadedImage> {
         self.find(address).map(|place| self.get(place))
     }
+}
+
+/// Where the dynamic loader's code is, if there is one.
+pub fn loader_code() -> Range<usize> {
+    let inside = host::global_symbol(c"__tls_get_addr").map_or(0, |it| it.addr());
+    let mut found = 0..0;
+    for_each_image(&mut |image| {
+        let loaded = (headers(image).iter()).filter(|it| it.p_type == libc::PT_LOAD);
+        for segment in loaded {
+            let start = image.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
+            if inside.wrapping_sub(start) < segment.p_memsz as usize {
+                found = start..start + segment.p_memsz as usize;
+            }
+        }
+        ControlFlow::Continue(())
+    });
+    found
 }
 
 /// How many images the process has ever loaded, and unloaded.

@@ -12,6 +12,7 @@ mod rule;
 mod steps;
 mod symbol_table;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use gimli::UnwindContext;
@@ -23,6 +24,7 @@ use crate::os::lock::{Guard, Lock};
 use crate::os::memory::has_headroom;
 use checked::{KnownPages, KnownStack};
 use images::Images;
+pub use images::loader_code;
 use memo::Memo;
 pub use memo::lasting_words;
 pub use native::Registers;
@@ -38,6 +40,28 @@ pub fn has_room() -> bool {
 }
 
 type StackIds = Memo<{ 1 << 17 }>;
+
+/// What a stack is wanted for. The commoner kinds leave room in the table for the rarer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A block from a library's constructors. libtorch's alone could fill the table.
+    Loading,
+    Heap,
+    /// A tensor, a device's block, or one that a hook reports.
+    Reported,
+}
+
+impl Purpose {
+    /// How many frames of each kind a new stack may keep, if not all, once there are `known`.
+    fn most_frames(self, known: usize) -> Option<usize> {
+        let (whole, few, short) = match self {
+            Self::Loading => (4 << 10, 3, 16 << 10),
+            Self::Heap => (44 << 10, 6, 56 << 10),
+            Self::Reported => (61 << 10, 6, StackIds::CAPACITY - 1024),
+        };
+        (known >= whole).then_some(if known < short { few } else { 0 })
+    }
+}
 
 /// What a thread has learnt about its own memory.
 pub struct ThreadMemory {
@@ -68,6 +92,7 @@ pub struct Walker {
     rules: Memo<{ 1 << 15 }>,
     info_tables: Memo<{ 1 << 15 }>,
     ids: StackIds,
+    loader: Range<usize>,
     gc_lock: green_thread::GcLock,
     /// Set by the first walk of a Haskell stack that succeeds.
     is_recognised: AtomicBool,
@@ -90,6 +115,7 @@ impl Walker {
             rules: Memo::new()?,
             info_tables: Memo::new()?,
             ids: Memo::new()?,
+            loader: loader_code(),
             gc_lock: green_thread::GcLock::new(),
             is_recognised: AtomicBool::new(false),
             learning: Lock::new(Learning {
@@ -145,6 +171,7 @@ impl Walker {
     pub fn capture(
         &self,
         start: &Registers,
+        purpose: Purpose,
         thread: &ThreadMemory,
         intern: impl FnOnce(&str) -> TextId,
     ) -> Captured {
@@ -155,7 +182,8 @@ impl Walker {
             steps.push(UnwindStep::Native(caller.ip - 1));
             steps.push(UnwindStep::Missing(Shortfall::UnknownRuntime));
         }
-        let stack = (self.known_id(&steps)).or_else(|| self.new_id(&steps, thread, intern));
+        let stack =
+            (self.known_id(&steps)).or_else(|| self.new_id(&steps, purpose, thread, intern));
         Captured {
             stack: stack.unwrap_or_default(),
             task: steps.task,
@@ -174,14 +202,15 @@ impl Walker {
     fn new_id(
         &self,
         steps: &Steps,
+        purpose: Purpose,
         thread: &ThreadMemory,
         intern: impl FnOnce(&str) -> TextId,
     ) -> Option<TextId> {
-        let short = match StackIds::CAPACITY - self.ids.len() {
-            0..1024 => Some(steps.abbreviated(0)),
-            1024..16384 => Some(steps.abbreviated(6)),
-            _ => None,
+        let purpose = match purpose {
+            Purpose::Heap if steps.has_native_in(&self.loader) => Purpose::Loading,
+            other => other,
         };
+        let short = (purpose.most_frames(self.ids.len())).map(|most| steps.abbreviated(most));
         let steps = short.as_ref().unwrap_or(steps);
         self.known_id(steps).or_else(|| {
             let Learning { images, text, .. } = &mut *self.lock()?;

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use super::checked::KnownPages;
 use super::green_thread;
@@ -109,6 +110,11 @@ impl Steps {
 
     pub fn leave_out_the_rest(&mut self) {
         self.push_unless_repeated(UnwindStep::Missing(Shortfall::Depth));
+    }
+
+    pub fn has_native_in(&self, code: &Range<usize>) -> bool {
+        let mut steps = self.words().iter().map(|&word| UnwindStep::unpack(word));
+        steps.any(|step| matches!(step, UnwindStep::Native(address) if code.contains(&address)))
     }
 
     /// Keeps the first few steps of each kind, so that far fewer stacks differ.

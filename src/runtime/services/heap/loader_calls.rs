@@ -4,31 +4,17 @@
 //! that allocation came back to the replacement, the two would call each other without end. It does
 //! come here in a program that is not position-independent and takes the address of `malloc`.
 
-use std::ops::ControlFlow;
-
 use portable_atomic::{AtomicUsize, Ordering};
 
-use crate::os::host;
-use crate::os::image::{for_each_image, headers};
+use crate::sources::stacks::loader_code;
 
 /// The start and length of the loader's code.
 pub(super) static LOADER_CODE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 pub(super) fn find_loader() {
-    let inside = host::global_symbol(c"__tls_get_addr").map_or(0, |it| it.addr() as u64);
-    for_each_image(&mut |image| {
-        let offset = inside.wrapping_sub(image.dlpi_addr);
-        let mut segments = headers(image).iter();
-        let Some(code) = segments
-            .find(|it| it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz)
-        else {
-            return ControlFlow::Continue(());
-        };
-        let start = image.dlpi_addr.wrapping_add(code.p_vaddr);
-        LOADER_CODE[0].store(start as usize, Ordering::Relaxed);
-        LOADER_CODE[1].store(code.p_memsz as usize, Ordering::Relaxed);
-        ControlFlow::Break(())
-    });
+    let code = loader_code();
+    LOADER_CODE[0].store(code.start, Ordering::Relaxed);
+    LOADER_CODE[1].store(code.len(), Ordering::Relaxed);
 }
 
 /// The address of code that jumps to the original if its caller is the loader, and otherwise to the

@@ -9,7 +9,7 @@ use crate::model::Anomaly;
 use crate::runtime::boundary::caught;
 use crate::runtime::note_unseen;
 use crate::sources::heap::byte_sampler::ByteSampler;
-use crate::sources::stacks::Registers;
+use crate::sources::stacks::{Purpose, Registers};
 
 thread_local! {
     static SAMPLER: ByteSampler = const { ByteSampler::new() };
@@ -113,7 +113,8 @@ fn follow(registers: &Registers, block: *mut c_void, bytes: usize) {
             // It was freed where we could not see, as the dynamic loader does.
             heap.report_free(&work, block.addr());
         }
-        heap.report_alloc(&work, block.addr(), bytes, work.capture(registers));
+        let from = work.capture(registers, Purpose::Heap);
+        heap.report_alloc(&work, block.addr(), bytes, from);
         Some(())
     });
 }

@@ -16,7 +16,7 @@ use crate::os::memory::page_size;
 use crate::runtime::boundary::guarded;
 use crate::runtime::note_unseen;
 use crate::sources::heap::mappings::{Mappings, is_in_haskell_heap, remains};
-use crate::sources::stacks::{Captured, Registers, has_room};
+use crate::sources::stacks::{Captured, Purpose, Registers, has_room};
 
 type Followed = Mappings<Captured>;
 
@@ -81,7 +81,7 @@ fn pages(start: *mut c_void, bytes: usize) -> Range<usize> {
 fn mapped(registers: &Registers, range: Range<usize>, is_memory: bool) {
     guarded(|| {
         // The walker's lock is taken first everywhere else too.
-        let holder = is_memory.then(|| Some(OwnWork::begin()?.capture(registers)));
+        let holder = is_memory.then(|| Some(OwnWork::begin()?.capture(registers, Purpose::Heap)));
         let mut change = MappingChange::begin()?;
         change.remove(range.clone());
         change.add(range, holder??);

@@ -19,7 +19,7 @@ use crate::runtime::MONITOR;
 use crate::runtime::monitor::arguments::InTask;
 use crate::runtime::monitor::hooks;
 use crate::sources::heap::followed::{FollowedBlocks, Sieve};
-use crate::sources::stacks::{Captured, Registers};
+use crate::sources::stacks::{Captured, Purpose, Registers};
 
 const C_LIBRARY: &CStr = c"libc.so.6";
 
@@ -134,7 +134,7 @@ pub fn on_hook_alloc(block: *const c_void, bytes: i64) -> TextId {
         return TextId::NONE;
     }
     work.check_loader();
-    work.capture(&registers).stack
+    work.capture(&registers, Purpose::Reported).stack
 }
 
 /// Defines replacements for the C library's functions, and `install`. In each body, the function's

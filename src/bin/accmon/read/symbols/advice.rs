@@ -3,7 +3,7 @@
 use accmon::internal::model::stack_text::Shortfall;
 
 use super::frame::GHCS_RUNTIME;
-use super::{Frame, Language, Stack};
+use super::{Frame, LEFT_OUT, Language, Stack};
 
 /// To follow "No allocation was reported".
 pub const NOTHING_REPORTED: &str = "To follow the C heap of a program as it is, use `accmon run \
@@ -15,6 +15,8 @@ pub const NOTHING_IN_THE_HEAP: &str = "The C heap was followed, and the program 
 
 const LOST: &str = "Some frames have no names, because a file has been rebuilt or removed since the \
     run. `accmon run` stores the names in the recording.";
+const TOO_MANY: &str = "Some blocks have no frames, because there were too many distinct stacks. \
+    Sampling (--heap) meets fewer.";
 const UNKNOWN_RUNTIME: &str = "Some stacks have only their C frames: the caller has no unwinding \
     table, and is not Haskell code on a GHC runtime that this version recognises.";
 const MOVING: &str = "Some safe foreign calls show only their nearest Haskell frame, since the \
@@ -46,6 +48,7 @@ fn advice_on(stack: &Stack) -> Option<&'static str> {
     let mut haskell = stack.frames.iter().filter(is_haskell).peekable();
     match stack.shortfall {
         _ if stack.has_lost_image => Some(LOST),
+        _ if stack.frames == [LEFT_OUT] => Some(TOO_MANY),
         Some(Shortfall::UnknownRuntime) => Some(UNKNOWN_RUNTIME),
         Some(Shortfall::MovingStack) => Some(MOVING),
         _ if stack.is_profiled || stack.label() == Some(GHCS_RUNTIME) => None,

@@ -214,7 +214,7 @@ impl ImageFile {
     }
 
     fn author_of_native(&self, function: Option<&str>, file: Option<&str>) -> Author {
-        let function = function.unwrap_or_default().trim_start_matches('<');
+        let function = without_result_type(function.unwrap_or_default()).trim_start_matches('<');
         let is_header = file.is_some_and(|file| file.starts_with("/usr/include/"));
         if self.author == Author::Monitor
             || function.starts_with("accmon_")
@@ -339,6 +339,21 @@ impl ImageFile {
     }
 }
 
+/// A C++ template's name begins with the type of its result.
+fn without_result_type(function: &str) -> &str {
+    let (mut depth, mut start) = (0, 0);
+    for (at, letter) in function.char_indices() {
+        match letter {
+            '<' => depth += 1,
+            '>' => depth -= 1,
+            '(' if depth == 0 => break,
+            ' ' if depth == 0 && !function[..at].ends_with("operator") => start = at + 1,
+            _ => {}
+        }
+    }
+    &function[start..]
+}
+
 /// Debugging information that is kept apart: a distribution's, or `objcopy`'s beside the file.
 fn debug_file(
     path: &Path,
@@ -366,4 +381,21 @@ fn packages_around(path: &Path) -> Vec<String> {
     (entries.flatten())
         .filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".cabal")?.to_owned()))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_templates_result_is_not_its_name() {
+        for (result, name) in [
+            ("void ", "std::vector<a, b>::grow<char const&>(char const&)"),
+            ("std::map<a, b> ", "shop::index<unsigned int>(long, int)"),
+            ("", "operator new(unsigned long)"),
+            ("", "<alloc::string::String as Clone>::clone"),
+        ] {
+            assert_eq!(without_result_type(&format!("{result}{name}")), name);
+        }
+    }
 }
