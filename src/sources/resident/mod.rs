@@ -20,6 +20,7 @@ pub struct Split {
 /// What the C library's allocator says of itself, in bytes of address space.
 #[derive(Clone, Copy)]
 struct CHeap {
+    arenas: u64,
     in_arenas: u64,
     mapped_apart: u64,
 }
@@ -47,6 +48,7 @@ fn c_heap() -> Result<CHeap, &'static str> {
         return Err("the C library's allocator is not in use");
     }
     Ok(CHeap {
+        arenas: info.arena as u64,
         in_arenas: info.uordblks as u64,
         mapped_apart: info.hblkhd as u64,
     })
@@ -59,6 +61,9 @@ fn split(
     c_heap: Result<CHeap, &'static str>,
     latest: Option<GhcHeap>,
 ) -> Split {
+    // Any large mapping may happen to be aligned as an arena is.
+    let strays = c_heap.map_or(0, |heap| pages.arenas.saturating_sub(heap.arenas));
+    (pages.arenas, pages.unnamed) = (pages.arenas - strays, pages.unnamed + strays);
     let mut from_unnamed = |wanted: u64| {
         let taken = wanted.min(pages.unnamed);
         pages.unnamed -= taken;
@@ -117,6 +122,7 @@ mod tests {
 
     fn bytes(in_arenas: u64, mapped_apart: u64, latest: Option<GhcHeap>) -> [Option<u64>; 6] {
         let heap = CHeap {
+            arenas: 9999,
             in_arenas,
             mapped_apart,
         };
@@ -130,6 +136,17 @@ mod tests {
         assert_eq!(bytes(100, 20, Some(GHC_HEAP)), touched.map(Some));
         let untouched = [250, 150, 450, 0, 100, 50];
         assert_eq!(bytes(5000, 5000, Some(GHC_HEAP)), untouched.map(Some));
+    }
+
+    #[test]
+    fn a_mapping_that_only_looks_like_an_arena_is_not_the_allocators_slack() {
+        let heap = CHeap {
+            arenas: 110,
+            in_arenas: 100,
+            mapped_apart: 0,
+        };
+        let parts = split(PAGES, Ok(heap), Some(GHC_HEAP)).parts;
+        assert_eq!(parts[ResidentPart::CSlack as usize], Some(Ok(10)));
     }
 
     #[test]
