@@ -83,14 +83,18 @@ empty_library() {
     printf 'void %s(void) {}\n' "${@:2}" | cc -shared -xc - -Wl,-soname,"$(basename "$1")" -o "$1"
 }
 
+commit_folder() {
+    git -C "$1" init -q
+    git -C "$1" add .
+    git -C "$1" -c user.name=test -c user.email=test@localhost commit -qm "Everything"
+}
+
 # commit_working_tree FOLDER: makes a repository whose one commit holds the files as they are now.
 commit_working_tree() {
     mkdir "$1"
     git -C "$ROOT" ls-files -z --cached --others --exclude-standard |
         tar -C "$ROOT" --null --ignore-failed-read -T - -c | tar -C "$1" -x
-    git -C "$1" init -q
-    git -C "$1" add .
-    git -C "$1" -c user.name=test -c user.email=test@localhost commit -qm "The working tree"
+    commit_folder "$1"
 }
 
 # build_variant CARGO_ARGUMENT...: makes $VARIANT, a development build of the archive with other

@@ -5,30 +5,18 @@
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=scripts/haskell-lib.sh
 source "$ROOT/scripts/haskell-lib.sh"
+# shellcheck source=scripts/project-lib.sh
+source "$ROOT/scripts/project-lib.sh"
 
 if [[ ! ${ACCMON:-} ]]; then
     (cd "$ROOT" && cargo build --release --locked --target-dir target)
     share_archive
     ACCMON=$ROOT/target/release/accmon
 fi
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 : "${CABAL_STORE:=$work/store}"
 stand_ins=$ROOT/haskell/test/stand-ins
-log=$work/log
 
-build() { offline_cabal build "$@" >"$log" 2>&1 || die "$(cat "$log")"; }
-program() { find dist-newstyle -type f -name "$1"; }
 line() { grep -n -- "-- $1\$" Main.hs | cut -d: -f1; }
-logged() { grep -qF -- "$1" "$log" || die "'$1' is not in: $(cat "$log")"; }
-
-# project NAME: enters a copy of the user's package, whose cabal.project continues with standard input.
-project() {
-    echo "-- $1"
-    mkdir "$work/$1" && cd "$work/$1"
-    cp -r "$stand_ins"/user/. .
-    { echo "packages: ." && cat; } >cabal.project
-}
 
 # record PROGRAM ARGUMENT...: leaves the report in report.json, and what was printed in the log.
 record() {
@@ -84,7 +72,7 @@ running_out() {
 }
 
 local_package() {
-    project local <<<$'packages: vendor/*\noptimization: 2'
+    project "$stand_ins/user" local <<<$'packages: vendor/*\noptimization: 2'
     mkdir vendor && cp -r "$stand_ins"/{accelerate,native,ptx} vendor
     # What was built before must be built again.
     build plain
@@ -99,22 +87,15 @@ local_package() {
     [[ $(grep -c "gc: 8,000 bytes allocated locally" "$log") == 1 ]] || die "$(cat "$log")"
 
     sed -i 's/\bevictLRU\b/makeRoom/' vendor/accelerate/src/Data/Array/Accelerate/Array/Remote/LRU.hs
-    if offline_cabal build plain >"$log" 2>&1; then die "an unknown Accelerate was built"; fi
-    logged "it has no function \`evictLRU\`"
+    refuses "it has no function \`evictLRU\`" offline_cabal build plain
 }
 
 # cabal puts these in its store.
 git_dependency() {
     cp -r "$stand_ins" "$work/repository"
-    git -C "$work/repository" init -q
-    git -C "$work/repository" add .
-    git -C "$work/repository" -c user.name=test -c user.email=test@localhost commit -qm "The stand-ins"
-    project git <<EOF
-source-repository-package
-  type: git
-  location: file://$work/repository
-  tag: $(git -C "$work/repository" rev-parse HEAD)
-  subdir: accelerate native ptx
+    commit_folder "$work/repository"
+    project "$stand_ins/user" git <<EOF
+$(git_stanza "$work/repository" accelerate native ptx)
 package accelerate
   flags: +debug +tracy
   optimization: False

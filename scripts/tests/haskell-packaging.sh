@@ -4,48 +4,20 @@
 source "$(dirname "$0")/../lib.sh"
 # shellcheck source=scripts/haskell-lib.sh
 source "$ROOT/scripts/haskell-lib.sh"
+# shellcheck source=scripts/project-lib.sh
+source "$ROOT/scripts/project-lib.sh"
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 CABAL_STORE=$work/store
 build_package
 prebuilt=$ACCMON_ARCHIVE
 unset ACCMON_ARCHIVE LD_LIBRARY_PATH
-log=$work/log
+consumer=$ROOT/haskell/test/packaging
 
-# says TEXT COMMAND...: the command succeeds and prints TEXT.
-says() {
-    "${@:2}" >"$log" 2>&1 || die "${*:2} failed: $(cat "$log")"
-    grep -qF -- "$1" "$log" || die "${*:2} did not print '$1': $(cat "$log")"
-}
-
-# refuses TEXT COMMAND...: the command fails and prints TEXT.
-refuses() {
-    if "${@:2}" >"$log" 2>&1; then die "${*:2} did not fail"; fi
-    grep -qF -- "$1" "$log" || die "${*:2} did not print '$1': $(cat "$log")"
-}
-
-# project NAME: enters a new copy of the consumer, whose cabal.project continues with standard input.
-project() {
-    echo "-- $1"
-    mkdir -p "$work/$1" && cd "$work/$1"
-    cp "$ROOT"/haskell/test/packaging/* .
-    { echo "packages: ." && cat; } >cabal.project
-}
-
-build() { offline_cabal build "$@" >"$log" 2>&1 || die "$(cat "$log")"; }
-program() { find dist-newstyle -type f -name "$1"; }
 run() { ACCMON_STATS=1 "$(program "$1")"; }
 
 from_git() {
     commit_working_tree "$work/repository"
-    project git <<EOF
-source-repository-package
-  type: git
-  location: file://$work/repository
-  tag: $(git -C "$work/repository" rev-parse HEAD)
-  subdir: haskell
-EOF
+    project "$consumer" git < <(git_stanza "$work/repository" haskell)
     build static threaded dynamic splice raw raw-dynamic
     for name in static threaded dynamic raw raw-dynamic; do
         says "gc: 8,000 bytes allocated locally" run $name
@@ -71,13 +43,13 @@ without_cargo() {
 make_sdist() { (cd "$ROOT/haskell" && offline_cabal sdist -v0 --builddir "$work/sdist-build" -o "$work"); }
 
 add_to_rust() {
-    sed -i /accmon_added/d package/rust/src/lib.rs
-    echo "#[unsafe(no_mangle)] extern \"C\" fn accmon_added() -> i32 { $1 }" >>package/rust/src/lib.rs
+    sed -i /accmon_added/d package/.rust/src/lib.rs
+    echo "#[unsafe(no_mangle)] extern \"C\" fn accmon_added() -> i32 { $1 }" >>package/.rust/src/lib.rs
 }
 
 from_sdist() {
     make_sdist
-    project sdist <<<$'packages: package\npackage accelerate-monitor\n  tests: True'
+    project "$consumer" sdist <<<$'packages: package\npackage accelerate-monitor\n  tests: True'
     mkdir package && tar -C package --strip-components=1 -xf "$work"/accelerate-monitor-*.tar.gz
     refuses "cargo is not on the PATH. Install Rust" without_cargo offline_cabal build added
     ACCMON_ARCHIVE=/no/such.a refuses "there is no file /no/such.a" offline_cabal build added
@@ -92,7 +64,7 @@ from_sdist() {
 
 with_hooks_off() {
     make_sdist
-    project off <<EOF
+    project "$consumer" off <<EOF
 packages: $(echo "$work"/accelerate-monitor-*.tar.gz)
 constraints: accelerate-monitor -hooks
 EOF
@@ -103,7 +75,7 @@ EOF
 }
 
 beside_others() {
-    project beside </dev/null
+    project "$consumer" beside </dev/null
     local options
     for options in "-C panic=unwind" "-C panic=unwind -C lto" "-C panic=abort -C lto"; do
         # shellcheck disable=SC2086

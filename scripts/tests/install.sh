@@ -2,18 +2,12 @@
 # Each documented way to install, used from outside the checkout.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=scripts/project-lib.sh
+source "$ROOT/scripts/project-lib.sh"
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 cd "$work"
 programs=$ROOT/tests/c/install
 unset LD_LIBRARY_PATH CARGO_TARGET_DIR
-
-# says TEXT COMMAND...: the command succeeds and prints TEXT.
-says() {
-    "${@:2}" >log 2>&1 || die "${*:2} failed: $(cat log)"
-    grep -qF -- "$1" log || die "${*:2} did not print '$1': $(cat log)"
-}
 
 # link PROGRAM CC_ARGUMENT...: pkg-config quotes its flags for a shell, and xargs reads them as one would.
 link() { pkg-config --cflags --libs "${@:2}" accmon | xargs cc -Wall -Werror "$programs/$1.c" -o "$1"; }
@@ -42,8 +36,8 @@ into_a_prefix() {
     rustc --edition 2024 --crate-type staticlib -O -C lto "$ROOT/haskell/test/packaging/other.rs"
     for archive in "$prefix/lib/libaccmon.a" "$ROOT/target/release/libaccmon.a"; do
         local beside=(cc -I"$ROOT/include" "$programs/beside.c" "$archive" libother.a -lstdc++ -lm -o beside)
-        if "${beside[@]}" 2>log; then die "a function of Tracy's links from $archive"; fi
-        grep -q "undefined.*___tracy_emit_plot" log || die "$(cat log)"
+        refuses "___tracy_emit_plot" "${beside[@]}"
+        logged undefined
         "${beside[@]}" -DOWN_TRACY
         says "the other client has 42" ./beside
         ACCMON_STATS=1 says "gc: 8,000 bytes allocated locally" ./beside
