@@ -1,3 +1,4 @@
+{-# LANGUAGE CPP #-}
 {-# LANGUAGE FlexibleInstances #-}
 {-# LANGUAGE ScopedTypeVariables #-}
 {-# LANGUAGE TemplateHaskellQuotes #-}
@@ -21,6 +22,8 @@ import Data.Array.Accelerate.Trafo.Sharing
 import Data.Array.Accelerate.Type (float)
 import Language.Haskell.TH (ExpQ, appE)
 import System.IO.Unsafe (unsafePerformIO)
+
+type Target = PTX
 
 defaultTarget :: PTX
 defaultTarget = unsafePerformIO (createTarget 0 "Stand-in" 10000)
@@ -53,44 +56,4 @@ runNAsync = start defaultTarget
 runQ'_ :: ExpQ -> (ExpQ -> ExpQ) -> Int -> ExpQ
 runQ'_ runner evaluator count = runner `appE` evaluator [|from [] count|]
 
-runWith :: Arrays a => PTX -> Acc a -> a
-runWith target = unsafePerformIO . execute target
-
-runAsyncWith :: Arrays a => PTX -> Acc a -> IO (Async a)
-runAsyncWith target = async . execute target
-
-runNWith :: forall f. Afunction f => PTX -> f -> AfunctionR f
-runNWith target = applying (unsafePerformIO . execute target) (afunctionRepr @f)
-
-class RunAsync r where
-  type Program r
-  start :: PTX -> Program r -> r
-
-instance RunAsync (IO (Async a)) where
-  type Program (IO (Async a)) = Acc a
-  start target = async . execute target
-
-instance RunAsync r => RunAsync (a -> r) where
-  type Program (a -> r) = Acc a -> Program r
-  start target function = start target . function . use
-
-runNAsyncWith :: RunAsync r => PTX -> Program r -> r
-runNAsyncWith = start
-
-run1 :: Arrays b => (Acc a -> Acc b) -> a -> b
-run1 = run1With defaultTarget
-
-run1With :: Arrays b => PTX -> (Acc a -> Acc b) -> a -> b
-run1With = runNWith
-
-run1Async :: Arrays b => (Acc a -> Acc b) -> a -> IO (Async b)
-run1Async = run1AsyncWith defaultTarget
-
-run1AsyncWith :: Arrays b => PTX -> (Acc a -> Acc b) -> a -> IO (Async b)
-run1AsyncWith = runNAsyncWith
-
-stream :: Arrays b => (Acc a -> Acc b) -> [a] -> [b]
-stream = streamWith defaultTarget
-
-streamWith :: Arrays b => PTX -> (Acc a -> Acc b) -> [a] -> [b]
-streamWith target = map . run1With target
+#include "runs.inc"
