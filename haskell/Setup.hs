@@ -89,14 +89,14 @@ runCargo features target = do
       -- An sdist does not keep the wrapper executable, and `merge` does its job.
       noWrapper = ("RUSTC_WORKSPACE_WRAPPER", "") : filter ((/= "RUSTC_WORKSPACE_WRAPPER") . fst) environment
   -- cargo reads .cargo/config.toml from the directory that it runs in.
-  run (proc cargo arguments) {cwd = Just "rust", env = Just noWrapper} "cargo failed; it needs Rust 1.88 or later and a C++ compiler"
+  run (proc cargo arguments) {cwd = Just ".rust", env = Just noWrapper} "cargo failed; it needs Rust 1.88 or later and a C++ compiler"
   pure (target </> host </> "release" </> "libaccmon.a")
 
 -- | Leaves only the C ABI global.
 merge :: FilePath -> FilePath -> IO ()
 merge archive object = do
   mapM_ (`needProgram` "Install GNU binutils.") ["ld", "objcopy", "readelf"]
-  run (proc "sh" ["rust/build/merge.sh", archive, object]) ("cannot merge " ++ archive)
+  run (proc "sh" [".rust/build/merge.sh", archive, object]) ("cannot merge " ++ archive)
 
 run :: CreateProcess -> String -> IO ()
 run command failure = do

@@ -233,14 +233,14 @@ fn the_package_has_every_source_of_the_library() {
         .map(|line| line.split_once('/').unwrap().1)
         .collect();
     let package = root().join("haskell");
-    for file in ["src", "cbits", "rust"]
+    for file in ["src", "cbits", ".rust"]
         .iter()
         .flat_map(|folder| files_under(&package.join(folder)))
     {
         let name = file.strip_prefix(&package).unwrap().to_str().unwrap();
         assert_eq!(
             packed.contains(name),
-            !name.starts_with("rust/src/bin/"),
+            !name.starts_with(".rust/src/bin/"),
             "{name}"
         );
     }

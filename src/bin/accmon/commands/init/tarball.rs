@@ -22,17 +22,17 @@ static FILES: [(&str, &str); 5] = [
     ),
     ("Setup.hs", embedded!("haskell/Setup.hs")),
     ("LICENSE", embedded!("LICENSE")),
-    ("rust/Cargo.lock", embedded!("Cargo.lock")),
-    ("rust/.cargo/config.toml", embedded!(".cargo/config.toml")),
+    (".rust/Cargo.lock", embedded!("Cargo.lock")),
+    (".rust/.cargo/config.toml", embedded!(".cargo/config.toml")),
 ];
 
 static FOLDERS: [(&str, Dir); 6] = [
     ("src", include_dir!("$CARGO_MANIFEST_DIR/haskell/src")),
     ("cbits", include_dir!("$CARGO_MANIFEST_DIR/haskell/cbits")),
-    ("rust/build", include_dir!("$CARGO_MANIFEST_DIR/build")),
-    ("rust/cbits", include_dir!("$CARGO_MANIFEST_DIR/cbits")),
-    ("rust/include", include_dir!("$CARGO_MANIFEST_DIR/include")),
-    ("rust/src", include_dir!("$CARGO_MANIFEST_DIR/src")),
+    (".rust/build", include_dir!("$CARGO_MANIFEST_DIR/build")),
+    (".rust/cbits", include_dir!("$CARGO_MANIFEST_DIR/cbits")),
+    (".rust/include", include_dir!("$CARGO_MANIFEST_DIR/include")),
+    (".rust/src", include_dir!("$CARGO_MANIFEST_DIR/src")),
 ];
 
 pub struct Tarball {
@@ -60,7 +60,7 @@ pub fn make() -> Result<Tarball> {
     }
     add_file(
         &mut builder,
-        Path::new("rust/Cargo.toml"),
+        Path::new(".rust/Cargo.toml"),
         manifest.as_bytes(),
     )?;
     for (path, folder) in &FOLDERS {
