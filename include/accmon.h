@@ -672,7 +672,7 @@ void accmon_accelerate_drop_table(uint32_t table);
 void accmon_accelerate_insert(uint32_t table, uint64_t key, uint64_t origin, int64_t bytes);
 
 /**
- * For `accmon init`: an array gives up its block, if it has one.
+ * For `accmon init`: an array is about to give its block, if it has one, to the nursery.
  */
 void accmon_accelerate_remove(uint32_t table, uint64_t key, bool is_eviction);
 

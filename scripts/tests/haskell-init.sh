@@ -56,10 +56,11 @@ devices() {
     holds ".pools[] | select(.name == \"cuda0\") | .peak_bytes == 8000
         and ([.thrash[].site.line] | sort) == [$(line weights), $(line moments), $(line input)]"
     named cuda1 weights weights 4000
-    holds '[.pools[] | select(.name | startswith("cuda1")) | [.name, .live_bytes]] | sort == [["cuda1", 4400], ["cuda1/nursery", 2000]]'
+    named cuda1 'Float[25]' stalled 100
+    holds '[.pools[] | select(.name | startswith("cuda1")) | [.name, .live_bytes]] | sort == [["cuda1", 4500], ["cuda1/nursery", 2000]]'
     # Each of the nine evictions follows a collection, and so does the dropping of six empty arrays.
     holds '.counters | .num_evictions == 9 and .total_bytes_evicted_from_remote == 36000 and .total_bytes_copied_from_remote == 36000
-        and .total_bytes_allocated_remote == 50400 and .total_bytes_copied_to_remote == 23 and .num_remote_gcs == 15'
+        and .total_bytes_allocated_remote == 50500 and .total_bytes_copied_to_remote == 24 and .num_remote_gcs == 15'
 }
 
 running_out() {

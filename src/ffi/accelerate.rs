@@ -115,7 +115,7 @@ pub extern "C" fn accmon_accelerate_insert(table: u32, key: u64, origin: u64, by
     with_tables(|tables| tables.insert(table, key, unpack(origin), bytes));
 }
 
-/// For `accmon init`: an array gives up its block, if it has one.
+/// For `accmon init`: an array is about to give its block, if it has one, to the nursery.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_remove(table: u32, key: u64, is_eviction: bool) {
     with_tables(|tables| tables.remove(table, key, is_eviction));

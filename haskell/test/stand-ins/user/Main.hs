@@ -8,6 +8,7 @@ import Control.Concurrent
 import Control.Exception (evaluate)
 import Control.Monad (forM_, replicateM_, void)
 import Data.Array.Accelerate.Array.Data (onHost)
+import Data.Array.Accelerate.Array.Remote.Table (seize)
 import Data.Array.Accelerate.Array.Unique (adopt)
 import Data.Array.Accelerate.Async (async, wait)
 import Data.Array.Accelerate.Debug.Internal (tracyAlloc)
@@ -15,14 +16,18 @@ import qualified Data.Array.Accelerate.Interpreter as Interpreter
 import qualified Data.Array.Accelerate.LLVM.Native as Native
 import qualified Data.Array.Accelerate.LLVM.PTX as PTX
 import Data.Array.Accelerate.LLVM.PTX.State (createTarget)
+import Data.Array.Accelerate.LLVM.PTX.Target (table)
 import Data.Array.Accelerate.Sugar.Array
 import Data.Array.Accelerate.Trafo.Sharing
-import Foreign (mallocForeignPtrArray, newStablePtr, nullPtr)
+import Foreign (freeStablePtr, mallocForeignPtrArray, newStablePtr, nullPtr)
 import Foreign.C (withCString)
 import System.Environment (getArgs)
 import System.IO.Unsafe (unsafePerformIO)
 import System.Mem (performGC)
 import System.Timeout (timeout)
+
+touch :: a -> IO ()
+touch value = freeStablePtr =<< newStablePtr value
 
 keep :: a -> IO a
 keep value = evaluate value >>= \kept -> kept <$ newStablePtr kept
@@ -69,6 +74,11 @@ devices = do
     withLabel "reader" (keep (PTX.runN (\used -> from [used] 0) array))
   outside <- keep . Array 100 =<< adopt =<< mallocForeignPtrArray 100
   _ <- evaluate (PTX.runWith second (from [use outside, use weights] 500)) -- second
+  settle
+  -- The program ends while a finalizer is moving a block to the nursery.
+  stalled <- evaluate (PTX.runWith second (from [] 25)) -- stalled
+  seize (table second)
+  touch stalled
   settle
   withCString "traced" (tracyAlloc nullPtr 123 0)
 

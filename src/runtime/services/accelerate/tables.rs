@@ -21,6 +21,13 @@ struct DevicePools {
     back_end_name: Option<u32>,
 }
 
+/// An array whose block is on its way to the nursery.
+struct Leaver {
+    key: u64,
+    bytes: i64,
+    is_eviction: bool,
+}
+
 #[derive(Default)]
 struct MemoryTable {
     /// Chosen at the first block, by when the back end has named its device if it ever does.
@@ -31,6 +38,7 @@ struct MemoryTable {
     wanted: i64,
     /// The size of each array on the device, by key.
     arrays: FxHashMap<u64, i64>,
+    leavers: Vec<Leaver>,
     /// The numbers of the nursery's blocks, by size.
     cached: FxHashMap<i64, Vec<u64>>,
     blocks_ever_cached: u64,
@@ -167,21 +175,30 @@ impl MemoryTables {
         Some(())
     }
 
-    /// Accelerate also frees arrays that have left the device already.
+    /// Its block stays in use until it enters the nursery, since a finalizer may be stopped for good
+    /// between the two. Accelerate also frees arrays that have left the device already.
     pub fn remove(&mut self, number: u32, key: u64, is_eviction: bool) -> Option<()> {
         let table = self.tables.get_mut(&number)?;
-        let (bytes, pool) = (table.arrays.remove(&key)?, table.pools?.in_use);
-        match is_eviction {
-            // The back end counts the copy, if there is one.
-            true => hooks::evict(pool, address(number, key), bytes, false),
-            false => hooks::free(pool, address(number, key)),
-        }
+        is_kept(table.leavers.try_reserve(1)).then_some(())?;
+        table.leavers.push(Leaver {
+            key,
+            bytes: table.arrays.remove(&key)?,
+            is_eviction,
+        });
         Some(())
     }
 
     /// A block has entered the nursery.
     pub fn cached(&mut self, number: u32, bytes: i64) -> Option<()> {
         let (table, pools) = self.with_pools(number)?;
+        if let Some(at) = table.leavers.iter().rposition(|it| it.bytes == bytes) {
+            let leaver = table.leavers.remove(at);
+            match leaver.is_eviction {
+                // The back end counts the copy, if there is one.
+                true => hooks::evict(pools.in_use, address(number, leaver.key), bytes, false),
+                false => hooks::free(pools.in_use, address(number, leaver.key)),
+            }
+        }
         let blocks =
             is_kept(table.cached.try_reserve(1)).then(|| table.cached.entry(bytes).or_default())?;
         table.blocks_ever_cached += 1;
@@ -225,7 +242,8 @@ impl MemoryTables {
     pub fn dropped(&mut self, number: u32) -> Option<()> {
         self.purged(number);
         let table = self.tables.remove(&number)?;
-        for key in table.arrays.into_keys() {
+        let leavers = table.leavers.iter().map(|leaver| leaver.key);
+        for key in table.arrays.into_keys().chain(leavers) {
             hooks::free(table.pools?.in_use, address(number, key));
         }
         Some(())

@@ -10,6 +10,7 @@ module Data.Array.Accelerate.Array.Remote.Table
   , stable
   , new
   , residents
+  , seize
   , malloc
   , freeStable
   ) where
@@ -17,6 +18,7 @@ module Data.Array.Accelerate.Array.Remote.Table
 import Control.Applicative ((<|>))
 import Control.Concurrent.MVar
 import Control.Concurrent.Unique (Unique)
+import Control.Monad (void)
 import Control.Monad.IO.Class (MonadIO, liftIO)
 import Data.Array.Accelerate.Array.Data (ArrayData)
 import Data.Array.Accelerate.Array.Remote.Nursery (Nursery (..))
@@ -45,6 +47,10 @@ new release = (\arrays nursery -> MemoryTable arrays () nursery ()) <$> newMVar 
 
 residents :: MemoryTable block -> IO [(StableArray, Int)]
 residents (MemoryTable arrays _ _ _) = map (fmap fst) <$> readMVar arrays
+
+-- Stalls every finalizer that needs the table.
+seize :: MemoryTable block -> IO ()
+seize (MemoryTable arrays _ _ _) = void (takeMVar arrays)
 
 malloc :: RemoteMemory m => MemoryTable (RemotePtr m) -> SingleType e -> ArrayData e -> Int -> m Bool
 malloc table@(MemoryTable _ _ nursery@(Nursery spare release) _) element array bytes = do
