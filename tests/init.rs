@@ -310,6 +310,12 @@ fn an_accelerate_that_differs_is_refused_by_name() {
             "after `copyIfNecessary`",
         ),
         (
+            "Array/Unique",
+            "newUnique",
+            "fresh",
+            "does not use `newUnique`",
+        ),
+        (
             "Array/Data",
             "local_memory_alloc",
             "note",

@@ -9,7 +9,7 @@ import Control.Exception (evaluate)
 import Control.Monad (forM_, replicateM_, void)
 import Data.Array.Accelerate.Array.Data (onHost)
 import Data.Array.Accelerate.Array.Remote.Table (seize)
-import Data.Array.Accelerate.Array.Unique (adopt)
+import Data.Array.Accelerate.Array.Unique (newUniqueArray)
 import Data.Array.Accelerate.Async (async, wait)
 import Data.Array.Accelerate.Debug.Internal (tracyAlloc)
 import qualified Data.Array.Accelerate.Interpreter as Interpreter
@@ -72,7 +72,7 @@ devices = do
   input <- keep (fromList (1000 :: Int) [1]) -- input
   forM_ (concat (replicate 3 [input, weights, moments])) $ \array ->
     withLabel "reader" (keep (PTX.runN (\used -> from [used] 0) array))
-  outside <- keep . Array 100 =<< adopt =<< mallocForeignPtrArray 100
+  outside <- keep . Array 100 =<< newUniqueArray =<< mallocForeignPtrArray 100
   _ <- evaluate (PTX.runWith second (from [use outside, use weights] 500)) -- second
   settle
   -- The program ends while a finalizer is moving a block to the nursery.

@@ -202,6 +202,19 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
+    /// Replaces every use of an imported name.
+    pub fn rename(&mut self, name: &str, replacement: &str) -> Result<()> {
+        let uses: Vec<_> = (self.declarations())
+            .filter(|declaration| declaration[0].text != "import")
+            .flatten()
+            .filter(|token| token.text == name)
+            .map(|token| (token.start..token.end(), replacement.into()))
+            .collect();
+        ensure!(!uses.is_empty(), "it does not use `{name}`");
+        self.edits.extend(uses);
+        Ok(())
+    }
+
     pub fn add_superclass(&mut self, class: &str, superclass: &str) -> Result<()> {
         let found = self
             .declarations()

@@ -20,6 +20,7 @@ const COMPANIONS: [(&str, &[&str]); 3] = [
         "Array.Data",
         &[
             "Debug.Internal.Profile",
+            "Array.Unique",
             "Array.Remote.Nursery",
             "Array.Remote.Table",
             "Array.Remote.LRU",
@@ -61,6 +62,7 @@ pub fn rewrite(file: &str, source: &str) -> Result<String> {
     let edit = match module {
         "Debug.Internal.Profile" => return profile(file, &editor),
         "Debug.Internal.Tracy" => tracy,
+        "Array.Unique" => identities,
         "Array.Data" => host_arrays,
         "Sugar.Array" => constructors,
         "Array.Remote.Nursery" => nursery,
@@ -135,15 +137,26 @@ fn tracy(editor: &mut Editor) -> Result<()> {
     editor.add("import qualified Language.Haskell.TH.Syntax as Accmon\n\n")
 }
 
+fn identities(editor: &mut Editor) -> Result<()> {
+    editor.rename("Unique", "AccmonTag")?;
+    editor.rename("newUnique", "accmonNewTag")?;
+    editor.add(wrappers("Unique.hs.in"))
+}
+
 fn host_arrays(editor: &mut Editor) -> Result<()> {
     editor.expect_use("newArrayData", "allocateArray")?;
     editor.expect_use("allocateArray", "local_memory_alloc")?;
+    editor.expect_use("allocateArray", "newUniqueArray")?;
     let allocate = [(
         "allocateArray",
         "forall x. Accmon.Storable x => Int -> IO (UniqueArray x)",
     )];
     editor.wrap_shadowing("newArrayData", "TupR Int IO", &allocate)?;
     let hooks = [
+        (
+            "newUniqueArray",
+            "forall p. Accmon.ForeignPtr p -> IO (UniqueArray p)",
+        ),
         ("local_memory_free", "forall p. Accmon.Ptr p -> IO ()"),
         (
             "local_memory_alloc",
@@ -187,6 +200,7 @@ fn table(editor: &mut Editor) -> Result<()> {
     editor.wrap("insert", "MemoryTable SingleType ArrayData RemotePtr Int _")?;
     editor.wrap("freeStable", "MemoryTable StableArray IO")?;
     editor.expect_first_variable("freeStable", "m")?;
+    editor.rename("Unique", "AccmonTag")?;
     editor.add_exports("accmonEvict, accmonTableIn");
     editor.add(wrappers("Table.hs.in"))
 }

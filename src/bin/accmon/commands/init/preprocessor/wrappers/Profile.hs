@@ -1,4 +1,4 @@
-{-# LANGUAGE GADTs, MagicHash, RankNTypes, TemplateHaskell, TupleSections, UnboxedTuples, UnliftedFFITypes #-}
+{-# LANGUAGE GADTs, MagicHash, TemplateHaskell, TupleSections, UnboxedTuples, UnliftedFFITypes #-}
 {-# OPTIONS_GHC -fobject-code -w #-}
 
 -- Takes the place of Accelerate's module, and so of its monitoring.c. It also holds what the
@@ -11,9 +11,9 @@ module Data.Array.Accelerate.Debug.Internal.Profile
 
   , AccmonLine, accmonCaller, accmonLineAt
   , AccmonScope, accmonScope, accmonEnter, accmonSwitch
-  , accmonDuring, accmonLazily, accmonOnGpu, accmonSplice, AccmonAsync (..)
+  , accmonDuring, accmonLazily, accmonRunning, accmonOnGpu, accmonSplice, AccmonAsync (..)
 
-  , accmonAllocate
+  , AccmonTag, accmonNewTag, accmonNamedTag, accmonForced, accmonDied
 
   , AccmonTable, accmonNewTable, accmonNameTable, accmonTableOf, accmonExclusively
   , accmonInserted, accmonRemoved, accmonEvicted, accmonExhausted
@@ -21,25 +21,19 @@ module Data.Array.Accelerate.Debug.Internal.Profile
   ) where
 
 import Control.Concurrent
-import Control.Concurrent.Unique (Unique)
 import Control.Exception
-import Control.Monad
-import Data.Array.Accelerate.Array.Unique (UniqueArray (..))
-import Data.Array.Accelerate.Lifetime (addFinalizer)
 import Data.Array.Accelerate.Type
   (FloatingType (..), IntegralType (..), NumType (..), ScalarType (..), SingleType (..), VectorType (..))
-import Data.Hashable (hash)
+import Data.Hashable (Hashable (..))
 import Data.IORef
-import qualified Data.IntMap.Strict as IntMap
-import Data.Maybe (fromMaybe, isJust)
+import Data.Maybe (isJust)
 import Data.Word (Word32, Word64)
 import Foreign.C (CString)
-import GHC.Exts (Ptr (..), ThreadId#, myThreadId#)
+import GHC.Exts (MutableByteArray#, Ptr (..), RealWorld, ThreadId#, myThreadId#, newByteArray#)
 import qualified GHC.Foreign as Foreign
 import GHC.IO (IO (..), unIO, unsafeDupablePerformIO, unsafeInterleaveIO, unsafePerformIO)
 import GHC.IO.Encoding.Failure (CodingFailureMode (TransliterateCodingFailure))
 import GHC.IO.Encoding.UTF8 (mkUTF8)
-import GHC.IORef (atomicSwapIORef)
 import GHC.Stack (CallStack, SrcLoc (..), getCallStack)
 import qualified Language.Haskell.TH.Syntax as TH
 import Prelude
@@ -109,15 +103,21 @@ accmonSwitch scope = withThread (c_switch scope)
 -- An exception is passed on by throwTo, which suspends the evaluation instead of becoming its value.
 -- So an array that a timeout interrupted can still be forced again.
 evaluateIn :: IO AccmonScope -> a -> IO a
-evaluateIn open value = either suspend pure =<< mask (\restore -> do
-  outer <- open
-  try (restore (evaluate value)) <* accmonSwitch outer)
+evaluateIn open value = attempt
   where
-    suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> evaluateIn open value
+    attempt = either suspend pure =<< mask (\restore -> do
+      outer <- open
+      try (restore (evaluate value)) <* accmonSwitch outer)
+    suspend failure = myThreadId >>= (`throwTo` (failure :: SomeException)) >> attempt
+{-# INLINE evaluateIn #-}
 
-accmonLazily :: IO AccmonScope -> a -> a
-accmonLazily open value = unsafePerformIO (evaluateIn open value)
+accmonLazily :: AccmonScope -> a -> a
+accmonLazily scope value = unsafePerformIO (evaluateIn (accmonSwitch scope) value)
 {-# NOINLINE accmonLazily #-}
+
+accmonRunning :: AccmonLine -> a -> a
+accmonRunning line value = unsafePerformIO (evaluateIn (accmonEnter line) value)
+{-# NOINLINE accmonRunning #-}
 
 -- As a value, which can be suspended, since the caller may be in unsafePerformIO.
 accmonDuring :: IO AccmonScope -> IO a -> IO a
@@ -155,57 +155,42 @@ foreign import ccall unsafe "accmon_link_thread_label" c_threadLabel :: Word64 -
 
 -- Arrays.
 
--- An array's identity, its key and its origin. Live arrays often share the hash of their Unique.
-data Name = Name !Unique !Word64 !Word64
+-- Takes the place of an array's Unique, so that the array carries its own name: its key, and
+-- profile.c's `struct tag`.
+data AccmonTag = AccmonTag !Int Tag#
 
-data Names = End | More !Name !Names
+type Tag# = MutableByteArray# RealWorld
 
-names :: IORef (IntMap.IntMap Names)
-names = unsafePerformIO (newIORef IntMap.empty)
-{-# NOINLINE names #-}
+instance Eq AccmonTag where
+  AccmonTag one _ == AccmonTag other _ = one == other
 
-newName :: Maybe (ScalarType t) -> Int -> IO (Word64, Word64)
-newName element count = (,) <$> c_key <*> withThread (c_name text width count)
+instance Hashable AccmonTag where
+  hash (AccmonTag key _) = key
+  hashWithSalt salt = hashWithSalt salt . hash
+
+-- An array whose memory came from outside Accelerate has no name until it goes to a device.
+accmonNewTag :: IO AccmonTag
+accmonNewTag = IO $ \before -> case newByteArray# 24# before of
+  (# after, tag #) -> unIO ((`AccmonTag` tag) <$> c_newTag tag) after
+{-# INLINE accmonNewTag #-}
+
+accmonNamedTag :: Maybe (ScalarType t) -> Int -> IO AccmonTag
+accmonNamedTag element count = do
+  named@(AccmonTag _ tag) <- accmonNewTag
+  named <$ withThread (c_name tag text width count)
   where
     (text, width) = case element of
       Just (SingleScalarType single) -> (elementName single, 0)
       Just (VectorScalarType (VectorType lanes single)) -> (elementName single, lanes)
       Nothing -> (Ptr "Array"#, 0)
-{-# INLINE newName #-}
+{-# INLINE accmonNamedTag #-}
 
-findName :: Unique -> IO (Maybe Name)
-findName unique = search . IntMap.findWithDefault End (hash unique) <$> readIORef names
-  where
-    search End = Nothing
-    search (More name@(Name other _ _) rest) = if other == unique then Just name else search rest
+-- Host memory is reported if and when it is forced, which may even be after its array has died.
+accmonForced :: AccmonTag -> Int -> IO ()
+accmonForced (AccmonTag _ tag) = c_forced tag
 
--- Until the array dies. Its finalizers run newest first, so those of memory tables still find the name.
-remember :: UniqueArray e -> Word64 -> Word64 -> IO () -> IO ()
-remember (UniqueArray unique lifetime) key origin release = do
-  change (IntMap.alter (Just . More (Name unique key origin) . fromMaybe End) (hash unique))
-  addFinalizer lifetime (release >> change (IntMap.update (nonEmpty . without) (hash unique)))
-  where
-    change edit = atomicModifyIORef' names (\known -> (edit known, ()))
-    without End = End
-    without (More name@(Name _ other _) rest) = if other == key then rest else More name (without rest)
-    nonEmpty End = Nothing
-    nonEmpty rest = Just rest
-
-data Payload = Unforced | Forced | Dead deriving (Eq)
-
--- Names an array now. Its host memory is reported if and when it is forced. The finalizer holds
--- neither the array nor that memory, so nothing lives longer for being watched.
-accmonAllocate
-  :: Maybe (ScalarType t)
-  -> ((forall p. Ptr p -> IO ()) -> (forall p. Ptr p -> Int -> IO ()) -> Int -> IO (UniqueArray e))
-  -> Int
-  -> IO (UniqueArray e)
-accmonAllocate element allocate count = do
-  (key, origin) <- newName element count
-  payload <- newIORef Unforced
-  let become new rival = atomicSwapIORef payload new >>= \old -> when (old == rival) (c_hostFree key)
-  array <- allocate (\_ -> pure ()) (\_ bytes -> c_hostAlloc key origin bytes >> become Forced Dead) count
-  array <$ remember array key origin (become Dead Forced)
+accmonDied :: AccmonTag -> IO ()
+accmonDied (AccmonTag _ tag) = c_died tag
 
 elementName :: SingleType t -> CString
 elementName (NumSingleType (FloatingNumType floating)) = case floating of
@@ -226,10 +211,10 @@ elementName (NumSingleType (IntegralNumType integral)) = case integral of
   TypeWord64 -> Ptr "Word64"#
   _ -> Ptr "Integral"#
 
-foreign import ccall unsafe "accmon_link_key" c_key :: IO Word64
-foreign import ccall unsafe "accmon_link_name" c_name :: CString -> Int -> Int -> ThreadId# -> IO Word64
-foreign import ccall unsafe "accmon_link_host_alloc" c_hostAlloc :: Word64 -> Word64 -> Int -> IO ()
-foreign import ccall unsafe "accmon_link_host_free" c_hostFree :: Word64 -> IO ()
+foreign import ccall unsafe "accmon_link_new_tag" c_newTag :: Tag# -> IO Int
+foreign import ccall unsafe "accmon_link_name" c_name :: Tag# -> CString -> Int -> Int -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_forced" c_forced :: Tag# -> Int -> IO ()
+foreign import ccall unsafe "accmon_link_died" c_died :: Tag# -> IO ()
 
 -- Memory tables, which are known by the MVar of their nursery.
 
@@ -271,31 +256,13 @@ accmonExclusively nursery action = do
   table@(AccmonTable _ lock) <- accmonTableOf nursery
   withMVarMasked lock (\() -> action table)
 
--- An array whose memory came from outside Accelerate has no name until it goes to a device.
-accmonInserted :: SingleType t -> UniqueArray e -> Int -> AccmonTable -> IO ()
-accmonInserted element array bytes table@(AccmonTable number _) = do
-  known <- findName (uniqueArrayId array)
-  case known of
-    Just (Name _ key origin) -> c_insert number key origin bytes
-    Nothing -> do
-      withMVar adopting $ \() -> do
-        isNamed <- isJust <$> findName (uniqueArrayId array)
-        unless isNamed $ do
-          (key, origin) <- newName (Just (SingleScalarType element)) (-1)
-          remember array key origin (pure ())
-      accmonInserted element array bytes table
+accmonInserted :: SingleType t -> AccmonTag -> Int -> AccmonTable -> IO ()
+accmonInserted element (AccmonTag _ tag) bytes (AccmonTable number _) =
+  withThread (c_insert number tag (elementName element) bytes)
 
-adopting :: MVar ()
-adopting = unsafePerformIO (newMVar ())
-{-# NOINLINE adopting #-}
-
-accmonRemoved, accmonEvicted :: Unique -> AccmonTable -> IO ()
-accmonRemoved = leave False
-accmonEvicted = leave True
-
-leave :: Bool -> Unique -> AccmonTable -> IO ()
-leave isEviction unique (AccmonTable number _) =
-  findName unique >>= mapM_ (\(Name _ key _) -> c_remove number key isEviction)
+accmonRemoved, accmonEvicted :: AccmonTag -> AccmonTable -> IO ()
+accmonRemoved (AccmonTag key _) (AccmonTable number _) = c_remove number key False
+accmonEvicted (AccmonTag key _) (AccmonTable number _) = c_remove number key True
 
 accmonCached :: Int -> AccmonTable -> IO ()
 accmonCached bytes (AccmonTable number _) = c_cached number bytes
@@ -310,8 +277,8 @@ accmonExhausted (AccmonTable number _) = c_exhausted number
 foreign import ccall unsafe "accmon_link_new_table" c_newTable :: ThreadId# -> IO Word32
 foreign import ccall unsafe "accmon_link_name_table" c_nameTable :: CString -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_link_drop_table" c_dropTable :: Word32 -> IO ()
-foreign import ccall unsafe "accmon_link_insert" c_insert :: Word32 -> Word64 -> Word64 -> Int -> IO ()
-foreign import ccall unsafe "accmon_link_remove" c_remove :: Word32 -> Word64 -> Bool -> IO ()
+foreign import ccall unsafe "accmon_link_insert" c_insert :: Word32 -> Tag# -> CString -> Int -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_remove" c_remove :: Word32 -> Int -> Bool -> IO ()
 foreign import ccall unsafe "accmon_link_cached" c_cached :: Word32 -> Int -> IO ()
 foreign import ccall unsafe "accmon_link_sought" c_sought :: Word32 -> Int -> Bool -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_link_purged" c_purged :: Word32 -> IO ()

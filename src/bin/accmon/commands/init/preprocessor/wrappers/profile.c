@@ -102,16 +102,35 @@ uint64_t accmon_link_label_of(uint64_t scope) {
   return accmon_accelerate_label_of ? accmon_accelerate_label_of(scope) : 0;
 }
 
-uint64_t accmon_link_name(const char *element, int64_t lanes, int64_t count, const StgTSO *thread) {
-  return accmon_accelerate_name ? accmon_accelerate_name(element, lanes, count, thread->id) : 0;
+/* What every array carries, in 24 bytes of GHC's heap. */
+struct tag {
+  uint64_t key;
+  /* 0 until it is named. */
+  uint64_t origin;
+  enum { UNFORCED, FORCED, DEAD } payload;
+};
+_Static_assert(sizeof(struct tag) <= 24, "Profile.hs allocates it");
+
+uint64_t accmon_link_new_tag(struct tag *tag) {
+  static uint64_t last;
+  *tag = (struct tag){.key = __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED)};
+  return tag->key;
 }
 
-void accmon_link_host_alloc(uint64_t key, uint64_t origin, int64_t bytes) {
-  if (accmon_accelerate_host_alloc) accmon_accelerate_host_alloc(key, origin, bytes);
+/* The first name stays. */
+void accmon_link_name(struct tag *tag, const char *element, int64_t lanes, int64_t count, const StgTSO *thread) {
+  if (accmon_accelerate_name && !__atomic_load_n(&tag->origin, __ATOMIC_RELAXED))
+    __sync_val_compare_and_swap(&tag->origin, 0, accmon_accelerate_name(element, lanes, count, thread->id));
 }
 
-void accmon_link_host_free(uint64_t key) {
-  if (accmon_accelerate_host_free) accmon_accelerate_host_free(key);
+void accmon_link_forced(struct tag *tag, int64_t bytes) {
+  if (!accmon_accelerate_host_alloc) return;
+  accmon_accelerate_host_alloc(tag->key, tag->origin, bytes);
+  if (__atomic_exchange_n(&tag->payload, FORCED, __ATOMIC_ACQ_REL) == DEAD) accmon_accelerate_host_free(tag->key);
+}
+
+void accmon_link_died(struct tag *tag) {
+  if (__atomic_exchange_n(&tag->payload, DEAD, __ATOMIC_ACQ_REL) == FORCED) accmon_accelerate_host_free(tag->key);
 }
 
 uint32_t accmon_link_new_table(const StgTSO *thread) {
@@ -128,8 +147,9 @@ void accmon_link_drop_table(uint32_t table) {
   if (accmon_accelerate_drop_table) accmon_accelerate_drop_table(table);
 }
 
-void accmon_link_insert(uint32_t table, uint64_t key, uint64_t origin, int64_t bytes) {
-  if (accmon_accelerate_insert) accmon_accelerate_insert(table, key, origin, bytes);
+void accmon_link_insert(uint32_t table, struct tag *tag, const char *element, int64_t bytes, const StgTSO *thread) {
+  accmon_link_name(tag, element, 0, -1, thread);
+  if (accmon_accelerate_insert) accmon_accelerate_insert(table, tag->key, tag->origin, bytes);
 }
 
 void accmon_link_remove(uint32_t table, uint64_t key, bool is_eviction) {
@@ -150,9 +170,4 @@ void accmon_link_purged(uint32_t table) {
 
 void accmon_link_exhausted(uint32_t table) {
   if (accmon_accelerate_exhausted) accmon_accelerate_exhausted(table);
-}
-
-uint64_t accmon_link_key(void) {
-  static uint64_t last;
-  return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED);
 }

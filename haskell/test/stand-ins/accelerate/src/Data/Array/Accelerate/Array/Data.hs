@@ -28,7 +28,7 @@ allocateArray
   => Int -- ^ Comments in a signature, and a block that opens on the first line, must survive.
   -> IO (UniqueArray e)
 allocateArray count = do memory <- unsafeInterleaveIO (report undefined =<< mallocForeignPtrArray count)
-                         adopt memory
+                         newUniqueArray memory
   where
     report element memory = withForeignPtr memory $ \start ->
       memory <$ local_memory_alloc start (count * sizeOf (element `asPointedBy` start))

@@ -1,4 +1,4 @@
-module Data.Array.Accelerate.Array.Unique (UniqueArray (..), adopt) where
+module Data.Array.Accelerate.Array.Unique (UniqueArray (..), newUniqueArray) where
 
 import Control.Concurrent.Unique (Unique, newUnique)
 import Data.Array.Accelerate.Lifetime (Lifetime, newLifetime)
@@ -6,7 +6,7 @@ import Foreign (ForeignPtr)
 
 data UniqueArray e = UniqueArray {uniqueArrayId :: Unique, payload :: Lifetime (ForeignPtr e)}
 
-adopt :: ForeignPtr e -> IO (UniqueArray e)
-adopt memory = do
+newUniqueArray :: ForeignPtr e -> IO (UniqueArray e)
+newUniqueArray memory = do
   identity <- newUnique
   UniqueArray identity <$> newLifetime memory
