@@ -178,6 +178,26 @@ fn two_runs_differ_at_their_peaks_and_at_exit() {
 }
 
 #[test]
+fn the_block_that_makes_a_drivers_peak_is_accounted_for_once_a_hook_reports_it() {
+    let mut forge = Forge::new();
+    let [driver, device] = ["cuda0/driver", "cuda0"].map(|name| {
+        let pool = forge.pool(name);
+        forge.holder(pool, "", SiteId::NONE)
+    });
+    forge.alloc(driver, 7);
+    forge.alloc(driver, 400);
+    forge.alloc(device, 400);
+    let report = Folder::holding(&forge.exit()).report();
+    assert_eq!(
+        columns(
+            &report["device_memory"],
+            &["at_peak_of", "unaccounted_bytes"]
+        ),
+        json!([["cuda0/driver", 7], ["cuda0", 7], [null, 7]])
+    );
+}
+
+#[test]
 fn in_use_cached_and_unaccounted_are_shown_apart() {
     let folder = Folder::with("driver_and_nursery");
     assert_has(

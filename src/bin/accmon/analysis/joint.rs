@@ -57,6 +57,8 @@ pub struct JointPools {
     numbers: Vec<Vec<usize>>,
     has_ended: Vec<bool>,
     has_driver: bool,
+    /// A driver's pool and the size of the block that made its peak, until a hook reports that block.
+    unclaimed: Option<(usize, i64)>,
 }
 
 impl JointPools {
@@ -115,6 +117,9 @@ impl JointPools {
     ) {
         let level = self.levels[number].saturating_add(bytes);
         self.levels[number] = level;
+        if let Some((driver, _)) = self.unclaimed.filter(|&(_, size)| size == bytes) {
+            self.claim(driver, number);
+        }
         let joint = &mut self.list[number];
         joint.highest_possible = joint
             .highest_possible
@@ -137,6 +142,22 @@ impl JointPools {
             && !processes[by.0].is_in_gap
         {
             joint.levels_at_highest.extend(&self.levels);
+            if matches!(PoolRole::of(&joint.name), PoolRole::Driver(_)) {
+                self.unclaimed = Some((number, bytes));
+            }
+        }
+    }
+
+    /// A hook reports a block only after the driver has, and it should not read as unaccounted.
+    #[cold]
+    fn claim(&mut self, driver: usize, claimant: usize) {
+        if PoolRole::of(&self.list[claimant].name) != PoolRole::Device {
+            return;
+        }
+        self.unclaimed = None;
+        let peak = &mut self.list[driver];
+        if self.levels[driver] == peak.highest && !peak.levels_at_highest.is_empty() {
+            peak.levels_at_highest.clone_from(&self.levels);
         }
     }
 
