@@ -12,6 +12,7 @@ import Data.Maybe (mapMaybe)
 import Distribution.Simple
 import Distribution.Simple.BuildPaths (autogenPackageModulesDir)
 import Distribution.Simple.LocalBuildInfo
+import Distribution.Simple.Program (ghcProgram, lookupProgram, programOverrideArgs)
 import Distribution.Types.Flag (unFlagAssignment, unFlagName)
 import System.Directory
 import System.Environment (getEnvironment, lookupEnv)
@@ -40,6 +41,7 @@ generatedDirectory = autogenPackageModulesDir
 prepare :: LocalBuildInfo -> IO ()
 prepare info = do
   unless (os == "linux") $ stop "only Linux is supported"
+  expectOwnOptions info
   directory <- makeAbsolute (generatedDirectory info)
   createDirectoryIfMissing True directory
   tracy <- tracyFeatures info
@@ -60,10 +62,24 @@ holds file text = do
   exists <- doesFileExist file
   if exists then (== text) <$> readFile' file else pure False
 
+flagsOn :: LocalBuildInfo -> [String]
+flagsOn info = [unFlagName flag | (flag, True) <- unFlagAssignment (flagAssignment info)]
+
+-- | @accmon init@ gives this package a flag and a GHC option. If only the flag arrives, then
+-- Accelerate has lost its preprocessor too, and would build but report nothing.
+expectOwnOptions :: LocalBuildInfo -> IO ()
+expectOwnOptions info =
+  when ("accmon-init" `elem` flagsOn info && "-optP-DACCMON_INIT" `notElem` options) . stop $
+    "cabal has dropped the GHC options that `accmon init` set. Before version 3.8 it does so when there are "
+      ++ "ghc-options on its command line, under `program-options` or in its own configuration. Move those "
+      ++ "under `package *` or `package NAME` in cabal.project, or use a later cabal."
+  where
+    options = foldMap programOverrideArgs (lookupProgram ghcProgram (withPrograms info))
+
 -- | The flags that choose a version of Tracy have the names of cargo's features.
 tracyFeatures :: LocalBuildInfo -> IO [String]
 tracyFeatures info = do
-  let chosen = filter ("tracy-" `isPrefixOf`) [unFlagName flag | (flag, True) <- unFlagAssignment (flagAssignment info)]
+  let chosen = filter ("tracy-" `isPrefixOf`) (flagsOn info)
   when (length chosen > 1) $ stop ("only one of these flags may be on: " ++ unwords chosen)
   pure chosen
 

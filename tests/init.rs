@@ -197,7 +197,7 @@ fn the_tracy_version_stays_until_another_is_chosen() {
         assert_eq!(
             project
                 .read("cabal.project")
-                .contains("flags: +tracy-0-12\n"),
+                .contains(" +tracy-0-12\n"),
             is_old
         );
     }

@@ -89,6 +89,10 @@ local_package() {
 
     sed -i 's/\bevictLRU\b/makeRoom/' vendor/accelerate/src/Data/Array/Accelerate/Array/Remote/LRU.hs
     refuses "it has no function \`evictLRU\`" offline_cabal build plain
+
+    # As an old cabal does with every package's options.
+    sed -i '/-DACCMON_/d' cabal.project
+    refuses "cabal has dropped the GHC options" offline_cabal build plain
 }
 
 # cabal puts these in its store.

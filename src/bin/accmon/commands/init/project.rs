@@ -44,8 +44,14 @@ impl Stanzas {
                 format!("  ghc-options: {}", self.ghc_options),
             ]);
         }
-        if let Some(flag) = &self.tracy_flag {
-            lines.extend([format!("package {MONITOR}"), format!("  flags: +{flag}")]);
+        // The package's Setup.hs tells by these two whether cabal passes options on.
+        lines.extend([
+            format!("package {MONITOR}"),
+            "  ghc-options: -optP-DACCMON_INIT".into(),
+            "  flags: +accmon-init".into(),
+        ]);
+        if let (Some(flags), Some(flag)) = (lines.last_mut(), &self.tracy_flag) {
+            *flags += &format!(" +{flag}");
         }
         lines.push(END.into());
         lines
@@ -67,8 +73,8 @@ fn block(text: &str) -> Result<Option<Range<usize>>> {
 /// The Tracy flag that an earlier run chose.
 pub fn tracy_flag(text: &str) -> Result<Option<String>> {
     let ours = block(text)?.map_or("", |block| &text[block]);
-    let flag = fields::named(ours, "flags").pop();
-    Ok(flag.map(|flag| flag.value.trim_start_matches('+').into()))
+    let flag = (ours.split_whitespace()).find(|word| word.starts_with("+tracy-"));
+    Ok(flag.map(|flag| flag[1..].into()))
 }
 
 pub fn with_block(text: &str, stanzas: &Stanzas) -> Result<String> {
