@@ -55,6 +55,7 @@ devices() {
     named cuda0 'Float[1000]' moments 4000
     holds ".pools[] | select(.name == \"cuda0\") | .peak_bytes == 8000
         and ([.thrash[].site.line] | sort) == [$(line weights), $(line moments), $(line input)]"
+    [[ $(grep ^copied "$log" | sort -u) == "copied under reader" ]] || die "$(cat "$log")"
     named cuda1 weights weights 4000
     named cuda1 'Float[25]' stalled 100
     holds '[.pools[] | select(.name | startswith("cuda1")) | [.name, .live_bytes]] | sort == [["cuda1", 4500], ["cuda1/nursery", 2000]]'

@@ -16,11 +16,12 @@ import qualified Data.Array.Accelerate.Interpreter as Interpreter
 import qualified Data.Array.Accelerate.LLVM.Native as Native
 import qualified Data.Array.Accelerate.LLVM.PTX as PTX
 import Data.Array.Accelerate.LLVM.PTX.State (createTarget)
-import Data.Array.Accelerate.LLVM.PTX.Target (table)
+import Data.Array.Accelerate.LLVM.PTX.Target (onCopy, table)
 import Data.Array.Accelerate.Sugar.Array
 import Data.Array.Accelerate.Trafo.Sharing
-import Foreign (freeStablePtr, mallocForeignPtrArray, newStablePtr, nullPtr)
-import Foreign.C (withCString)
+import Data.IORef (writeIORef)
+import Foreign (Word32, Word64, freeStablePtr, mallocForeignPtrArray, newStablePtr, nullPtr, shiftR)
+import Foreign.C (CString, withCString)
 import System.Environment (getArgs)
 import System.IO.Unsafe (unsafePerformIO)
 import System.Mem (performGC)
@@ -63,6 +64,18 @@ interrupted = do
   putMVar gate 90
   void (keep slow)
 
+foreign import ccall unsafe "accmon_label" labelOf :: CString -> IO Word32
+
+foreign import ccall unsafe "accmon_thread_label" swapThreadLabel :: Word32 -> Word32 -> IO Word64
+
+-- Says whether a tracer would give this label to a copy that is made now.
+sayIfUnder :: String -> IO ()
+sayIfUnder label = do
+  current <- swapThreadLabel 0 0
+  _ <- swapThreadLabel (fromIntegral current) (fromIntegral (current `shiftR` 32))
+  wanted <- withCString label labelOf
+  putStrLn (if fromIntegral current == wanted then "copied under " ++ label else "copied elsewhere")
+
 devices :: IO ()
 devices = do
   second <- keep =<< createTarget 1 "Stand-in" 10000
@@ -70,6 +83,7 @@ devices = do
   weights <- onAnotherThread (withLabel "weights" (keep (PTX.run (from [] 1000)))) -- weights
   moments <- keep =<< wait =<< PTX.runAsync (from [] 1000) -- moments
   input <- keep (fromList (1000 :: Int) [1]) -- input
+  writeIORef (onCopy PTX.defaultTarget) (sayIfUnder "reader")
   forM_ (concat (replicate 3 [input, weights, moments])) $ \array ->
     withLabel "reader" (keep (PTX.runN (\used -> from [used] 0) array))
   outside <- keep . Array 100 =<< newUniqueArray =<< mallocForeignPtrArray 100

@@ -74,6 +74,8 @@ pub fn rewrite(file: &str, source: &str) -> Result<String> {
         "LLVM.Native.Execute.Scheduler" => workers,
         "LLVM.PTX" => ptx,
         "LLVM.PTX.Context" => context,
+        "LLVM.PTX.Execute.Marshal" => arguments,
+        "LLVM.PTX.Array.Remote" => copies,
         "LLVM.PTX.State" => device_names,
         _ => return Ok(editor.finish()),
     };
@@ -276,6 +278,18 @@ fn workers(editor: &mut Editor) -> Result<()> {
 fn context(editor: &mut Editor) -> Result<()> {
     editor.wrap("withContext", "Context IO IO")?;
     editor.add(wrappers("Context.hs.in"))
+}
+
+fn arguments(editor: &mut Editor) -> Result<()> {
+    const BRINGS: &str = "getCudaDevicePtr";
+    editor.wrap_shadowing(BRINGS, "_ _ _", &[("accmonRun", "AccmonScope")])?;
+    editor.redirect(BRINGS, BRINGS, "withDevicePtr", "accmonBring accmonRun")?;
+    editor.add(wrappers("Marshal.hs.in"))
+}
+
+fn copies(editor: &mut Editor) -> Result<()> {
+    editor.wrap("blocking", "( _")?;
+    editor.add(wrappers("Remote.hs.in"))
 }
 
 fn device_names(editor: &mut Editor) -> Result<()> {

@@ -9,4 +9,4 @@ createTarget :: Int -> String -> Int -> IO PTX
 createTarget ordinal model bytes = do
   name <- newCString ("[" ++ show ordinal ++ "] " ++ model)
   left <- newIORef bytes
-  PTX name left <$> new (\block -> atomicModifyIORef' left (\before -> (before + block, ())))
+  PTX name left <$> newIORef (pure ()) <*> new (\block -> atomicModifyIORef' left (\before -> (before + block, ())))

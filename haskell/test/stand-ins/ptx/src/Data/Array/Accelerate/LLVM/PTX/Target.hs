@@ -11,7 +11,7 @@ import Foreign (nullPtr)
 import Foreign.C (CString)
 
 -- A block is just its size.
-data PTX = PTX {ptxDeviceName :: CString, freeBytes :: IORef Int, table :: MemoryTable Int}
+data PTX = PTX {ptxDeviceName :: CString, freeBytes :: IORef Int, onCopy :: IORef (IO ()), table :: MemoryTable Int}
 
 newtype OnDevice a = OnDevice {onDevice :: PTX -> IO a}
 
