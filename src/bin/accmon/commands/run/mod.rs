@@ -115,19 +115,29 @@ fn summarise(options: &RunOptions, files: &[PathBuf]) -> anyhow::Result<()> {
         !files.is_empty(),
         "nothing was recorded: it seems that {cause}"
     );
-    for file in files {
-        if let Err(error) = stored_names::store(file) {
+    let analyse = || {
+        let inputs = Inputs::open(files)?;
+        inputs.analyse().map(|analysis| (inputs, analysis))
+    };
+    let analysed = (!options.quiet || options.html.is_some()).then(analyse);
+    let recordings = match &analysed {
+        Some(Ok((_, analysis))) if analysis.recordings.len() == files.len() => {
+            &*analysis.recordings
+        }
+        _ => &[],
+    };
+    for (index, file) in files.iter().enumerate() {
+        let known = recordings.get(index).map(|it| &it.outcome);
+        if let Err(error) = stored_names::store(file, known) {
             say(format_args!(
                 "cannot store names in {}: {error:#}",
                 quoted(file)
             ));
         }
     }
-    if options.quiet && options.html.is_none() {
+    let Some((inputs, analysis)) = analysed.transpose()? else {
         return Ok(());
-    }
-    let inputs = Inputs::open(files)?;
-    let analysis = inputs.analyse()?;
+    };
     if !options.quiet {
         let out = &mut std::io::stderr().lock();
         writeln!(out)?;

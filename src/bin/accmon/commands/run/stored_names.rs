@@ -6,11 +6,22 @@ use accmon::internal::model::{Event, TextId};
 use anyhow::Result;
 
 use crate::commands::inputs::Input;
-use crate::read::{self, Ending};
+use crate::read::{self, Ending, Outcome};
 
-pub fn store(path: &Path) -> Result<()> {
+/// `known` is from an analysis of the file, which names each holder and so saves a reading.
+pub fn store(path: &Path, known: Option<&Outcome>) -> Result<()> {
+    let Some(outcome) = known else {
+        return store(path, Some(&learn(path)?));
+    };
+    match outcome.names.symbols.to_stored()? {
+        Some(names) if outcome.ending != Ending::StillRunning => read::append(path, &names),
+        _ => Ok(()),
+    }
+}
+
+fn learn(path: &Path) -> Result<Outcome> {
     let input = Input::open(path)?;
-    let outcome = input.reader()?.read_all(|names, _, event| {
+    input.reader()?.read_all(|names, _, event| {
         match event {
             Event::Holder { stack, .. } if stack != TextId::NONE => {
                 names.symbols.learn(names.text(stack));
@@ -20,9 +31,5 @@ pub fn store(path: &Path) -> Result<()> {
             _ => {}
         }
         Ok(())
-    })?;
-    match outcome.names.symbols.to_stored()? {
-        Some(names) if outcome.ending != Ending::StillRunning => read::append(path, &names),
-        _ => Ok(()),
-    }
+    })
 }
