@@ -148,7 +148,8 @@ impl RecordingFile {
         }
     }
 
-    /// Maps `place`, from the start of its first page. Taking all the faults at once is cheaper.
+    /// Maps `place`, from the start of its first page. Taking all the faults at once is cheaper,
+    /// except at the start of the file, most of which a short run never reaches.
     pub fn map(&self, place: Range<u64>) -> io::Result<Pages<u8>> {
         let offset = place.start - place.start % page_size() as u64;
         let pages = Pages::of_file(
@@ -156,7 +157,9 @@ impl RecordingFile {
             offset,
             (place.end - offset) as usize,
         )?;
-        pages.prefault();
+        if offset > 0 {
+            pages.prefault();
+        }
         Ok(pages)
     }
 
