@@ -327,3 +327,38 @@ fn a_haskell_programs_holders_may_give_way() {
     let text = Folder::holding(&forge.exit()).text();
     assert!(text.contains("The lists leave out"), "{text}");
 }
+
+#[test]
+fn a_callers_garbage_is_no_more_than_there_was_at_once() {
+    let mut forge = Forge::new();
+    forge.put(Event::FinalizersRan {});
+    let pool = forge.pool("gpu0");
+    for stack in ["missing depth\n", "missing depth\nmissing depth\n"] {
+        let holder = forge.holder_with_stack(pool, "step", SiteId::NONE, stack);
+        let (blocks, bytes) = ((1..=40).map(Address), 1 << 20);
+        for address in blocks.clone() {
+            forge.put(Event::Alloc {
+                holder,
+                address,
+                bytes,
+                key: 0,
+                counted: None,
+            });
+        }
+        forge.put(Event::MajorGc {
+            live_bytes: 0,
+            duration: 1,
+        });
+        blocks.for_each(|address| {
+            forge.put(Event::Free {
+                holder,
+                address,
+                bytes,
+            })
+        });
+        forge.put(Event::FinalizersRan {});
+    }
+    let text = Folder::holding(&forge.exit()).text();
+    let (_, rows) = text.split_once("performGC).").expect(&text);
+    assert!(rows.trim_start().starts_with("40.0 MiB  step"), "{text}");
+}

@@ -38,6 +38,8 @@ pub struct Explanation {
     pub text: String,
     /// Bytes, and whose they are, largest first.
     pub rows: Vec<(i64, Subject)>,
+    /// The holders' rows are of different moments, so a sum of some may exceed this.
+    pub most_at_once: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -118,6 +120,7 @@ fn survivors(pool: PoolName, whole: &Lifetimes, holders: &Holders) -> Option<Exp
              that keeps it: force the result, or release it explicitly."
         ),
         rows,
+        most_at_once: size.0,
     })
 }
 
@@ -142,6 +145,7 @@ fn garbage(pool: PoolName, whole: &Lifetimes, holders: &Holders) -> Option<Expla
              nothing referred to it when a collection came. {COLLECT_OR_RELEASE}"
         ),
         rows,
+        most_at_once: size.0,
     })
 }
 
@@ -160,6 +164,7 @@ fn uncollected(pool: PoolName, holders: &Holders) -> Option<Explanation> {
              {COLLECT_OR_RELEASE}"
         ),
         rows,
+        most_at_once: size.0,
     })
 }
 
@@ -179,6 +184,7 @@ fn growth(first: &Breakdown, peak: &Breakdown) -> Option<Explanation> {
     let [from, to] = [first, peak].map(|point| Size(saturated(point.total)));
     (total >= NOTABLE_BYTES).then(|| Explanation {
         topic: Topic::Resident,
+        most_at_once: i64::MAX,
         text: format!(
             "Resident memory grew from {from} to {to} in {}, most of all in {} By part, estimated:",
             Elapsed(peak.time),

@@ -88,7 +88,11 @@ impl Analysis {
                         }
                     }
                 }
-                let (topic, text, holders) = (explanation.topic, explanation.text, merged(holders));
+                let (topic, text, mut holders) =
+                    (explanation.topic, explanation.text, merged(holders));
+                for share in &mut holders {
+                    share.bytes = share.bytes.min(explanation.most_at_once);
+                }
                 accounts.push(SurvivalAccount {
                     topic,
                     text,
