@@ -74,7 +74,10 @@ impl RecordingFile {
                 Err(_) => Ok(Err(Occupant::DeadProcess)),
             };
         }
-        file.set_len(0)?;
+        // ext4 writes a file out as it is closed if it was ever truncated, even from nothing.
+        if file.metadata()?.len() > 0 {
+            file.set_len(0)?;
+        }
         Ok(Ok(Self {
             file: ManuallyDrop::new(file),
             identity,
