@@ -3,10 +3,12 @@
 //! A collection's *wake* lasts until its finalizers have had their turn. A block that goes in the
 //! wake of the first major collection that it meets was garbage; one that outlasts a wake survived.
 
+use std::num::NonZeroU32;
+
 use accmon::internal::model::{Address, Event, HolderId, PoolId};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::replay::Amount;
+use crate::analysis::replay::{Amount, slot};
 use crate::read::Names;
 
 /// One collection is too few: the newest block of a healthy loop is in use during it.
@@ -54,6 +56,10 @@ struct Clock {
 }
 
 impl Clock {
+    fn generation(self) -> NonZeroU32 {
+        NonZeroU32::MIN.saturating_add(self.major_gcs.try_into().unwrap_or(u32::MAX))
+    }
+
     fn wakes_ended(self) -> u64 {
         self.major_gcs - u64::from(self.phase == Phase::Wake)
     }
@@ -138,8 +144,9 @@ impl Lifetimes {
 struct AgedBlock {
     holder: HolderId,
     bytes: i64,
-    /// The major collections before it; `None` once it is known to be unreachable.
-    born: Option<u64>,
+    /// Counts from 1 the major collections before it; `None` once it is known to be unreachable.
+    /// It is narrow because a C heap has millions of these.
+    born: Option<NonZeroU32>,
 }
 
 #[derive(Default)]
@@ -147,9 +154,33 @@ pub struct Survival {
     is_haskell: bool,
     is_exiting: bool,
     clock: Clock,
-    blocks: FxHashMap<(PoolId, Address), AgedBlock>,
-    holders: FxHashMap<HolderId, Lifetimes>,
-    pools: FxHashMap<PoolId, Lifetimes>,
+    /// By pool.
+    blocks: Vec<FxHashMap<Address, AgedBlock>>,
+    holders: Histories,
+    pools: Histories,
+}
+
+/// By id.
+#[derive(Default)]
+struct Histories(Vec<Option<Lifetimes>>);
+
+impl Histories {
+    fn get(&self, index: usize) -> Option<&Lifetimes> {
+        self.0.get(index)?.as_ref()
+    }
+
+    #[inline(always)]
+    fn as_of(&mut self, index: usize, now: Clock) -> &mut Lifetimes {
+        let history = slot(&mut self.0, index).get_or_insert_default();
+        if history.clock != now {
+            history.catch_up(now);
+        }
+        history
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.0.get_mut(index).map(Option::take);
+    }
 }
 
 impl Survival {
@@ -189,7 +220,7 @@ impl Survival {
                 ..
             } if holder != HolderId::NONE => {
                 let pool = names.holder(holder).pool;
-                match self.blocks.remove(&(pool, address)) {
+                match slot(&mut self.blocks, pool.index()).remove(&address) {
                     Some(block) => self.release(pool, block),
                     // From a gap, or from before a fork: its age is unknown.
                     None if self.clock.phase == Phase::Finalizing => {
@@ -209,8 +240,8 @@ impl Survival {
             Event::Unreachable { pool, address } => self.condemn(pool, address),
             Event::Clear { pool } => self.forget(|it| it == pool),
             Event::Gap { .. } => self.forget(|_| true),
-            Event::Holder { id, .. } => _ = self.holders.remove(&id),
-            Event::Pool { id, .. } => _ = self.pools.remove(&id),
+            Event::Holder { id, .. } => self.holders.remove(id.index()),
+            Event::Pool { id, .. } => self.pools.remove(id.index()),
             _ => {}
         }
     }
@@ -228,24 +259,21 @@ impl Survival {
         }
     }
 
+    #[inline(always)]
     fn histories(&mut self, pool: PoolId, holder: HolderId) -> [&mut Lifetimes; 2] {
-        let both = [
-            self.pools.entry(pool).or_default(),
-            self.holders.entry(holder).or_default(),
-        ];
-        both.map(|history| {
-            history.catch_up(self.clock);
-            history
-        })
+        [
+            self.pools.as_of(pool.index(), self.clock),
+            self.holders.as_of(holder.index(), self.clock),
+        ]
     }
 
     fn admit(&mut self, pool: PoolId, address: Address, holder: HolderId, bytes: i64) {
         let block = AgedBlock {
             holder,
             bytes,
-            born: Some(self.clock.major_gcs),
+            born: Some(self.clock.generation()),
         };
-        self.blocks.insert((pool, address), block);
+        slot(&mut self.blocks, pool.index()).insert(address, block);
         for history in self.histories(pool, holder) {
             add(&mut history.young, Amount { bytes, blocks: 1 }, 1);
         }
@@ -263,7 +291,10 @@ impl Survival {
         let amount = Amount { bytes, blocks: 1 };
         for history in self.histories(pool, holder) {
             match born {
-                Some(born) => history.lose(amount, history.clock.major_gcs - born),
+                Some(born) => history.lose(
+                    amount,
+                    (history.clock.generation().get() - born.get()).into(),
+                ),
                 None => add(&mut history.at_exit.still_live, amount, -1),
             }
         }
@@ -271,9 +302,8 @@ impl Survival {
 
     /// The block is judged now, and is still live until its Haskell finalizer frees it.
     fn condemn(&mut self, pool: PoolId, address: Address) {
-        let Some(known) = self
-            .blocks
-            .get_mut(&(pool, address))
+        let Some(known) = slot(&mut self.blocks, pool.index())
+            .get_mut(&address)
             .filter(|it| it.born.is_some())
         else {
             return;
@@ -295,13 +325,14 @@ impl Survival {
 
     /// Their blocks have gone, or may have, for no reason that a collection gave.
     fn forget(&mut self, is_affected: impl Fn(PoolId) -> bool) {
-        let gone: Vec<_> = self
-            .blocks
-            .extract_if(|&(pool, _), _| is_affected(pool))
-            .collect();
-        for ((pool, _), block) in gone {
-            for history in self.histories(pool, block.holder) {
-                (history.old, history.young, history.at_exit.still_live) = Default::default();
+        for pool in (0..self.blocks.len())
+            .map(PoolId::at)
+            .filter(|&it| is_affected(it))
+        {
+            for block in std::mem::take(&mut self.blocks[pool.index()]).into_values() {
+                for history in self.histories(pool, block.holder) {
+                    (history.old, history.young, history.at_exit.still_live) = Default::default();
+                }
             }
         }
     }
@@ -312,16 +343,17 @@ impl Survival {
     }
 
     pub(super) fn holders(&self) -> impl Iterator<Item = (HolderId, Lifetimes)> {
-        (self.holders.iter()).map(|(&id, &history)| (id, self.finished(history)))
+        let all = self.holders.0.iter().enumerate();
+        all.filter_map(|(index, &history)| Some((HolderId::at(index), self.finished(history?))))
     }
 
     pub(super) fn pool(&self, pool: PoolId) -> Lifetimes {
-        self.finished(self.pools.get(&pool).copied().unwrap_or_default())
+        self.finished(self.pools.get(pool.index()).copied().unwrap_or_default())
     }
 
     /// Whether a finding or a gate may yet name this holder, though it holds nothing.
     pub fn needs(&self, holder: HolderId) -> bool {
-        self.holders.get(&holder).is_some_and(|history| {
+        self.holders.get(holder.index()).is_some_and(|history| {
             let most = history
                 .most_survived
                 .bytes

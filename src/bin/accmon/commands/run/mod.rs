@@ -9,7 +9,7 @@ mod shared_library;
 mod stored_names;
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -139,9 +139,10 @@ fn summarise(options: &RunOptions, files: &[PathBuf]) -> anyhow::Result<()> {
         return Ok(());
     };
     if !options.quiet {
-        let out = &mut std::io::stderr().lock();
+        let out = &mut BufWriter::new(std::io::stderr());
         writeln!(out)?;
         text::write_findings(out, &analysis.summary())?;
+        out.flush()?;
         let names: Vec<_> = files.iter().map(|file| quoted(file)).collect();
         say(format_args!(
             "for the full report: accmon report {}",

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use accmon::internal::model::stack_text::file_stamp;
 use addr2line::Loader;
-use object::{
-    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind,
-};
+use object::elf::{STT_FUNC, STT_NOTYPE, STT_OBJECT};
+use object::read::elf::Sym;
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex};
 
 use super::Found;
 use super::frame::{Author, Language};
@@ -85,6 +86,33 @@ fn map(path: &Path) -> Option<object::File<'static>> {
     object::File::parse(&**Box::leak(Box::new(bytes))).ok()
 }
 
+/// Read as ELF, since the interface for all formats is several times slower. GHC marks its code as
+/// data, because info tables lie in it, so only the place tells.
+fn symbols_in<'a>(
+    file: &'a object::File,
+    is_dynamic: bool,
+    code: &'a [Range<u64>],
+) -> impl Iterator<Item = Symbol> + 'a {
+    let entries = match (file, is_dynamic) {
+        (object::File::Elf64(elf), true) => elf.elf_dynamic_symbol_table().symbols(),
+        (object::File::Elf64(elf), false) => elf.elf_symbol_table().symbols(),
+        _ => &[],
+    };
+    let order = file.endianness();
+    (entries.iter().zip(0..)).filter_map(move |(entry, index)| {
+        let (start, size) = (entry.st_value(order), entry.st_size(order));
+        let is_code = matches!(entry.st_type(), STT_FUNC | STT_OBJECT | STT_NOTYPE)
+            && !entry.is_undefined(order)
+            && code.iter().any(|it| it.contains(&start));
+        (is_code && size > 0).then_some(Symbol {
+            start,
+            size,
+            index,
+            is_dynamic,
+        })
+    })
+}
+
 pub fn author_of_image(path: &str, is_program: bool) -> Author {
     let name = path.rsplit('/').next().unwrap_or(path);
     if is_program {
@@ -115,20 +143,9 @@ impl ImageFile {
             .filter(|section| section.kind() == SectionKind::Text)
             .map(|section| section.address()..section.address() + section.size())
             .collect();
-        let all = (full.symbols().map(|symbol| (symbol, false)))
-            .chain(object.dynamic_symbols().map(|symbol| (symbol, true)));
-        let mut symbols: Vec<_> = all
-            // GHC marks its code as data, since info tables lie in it, so only the place tells.
-            .filter(|(symbol, _)| code.iter().any(|it| it.contains(&symbol.address())))
-            .filter(|(symbol, _)| symbol.is_definition() && symbol.size() > 0)
-            .filter(|(symbol, _)| symbol.kind() != SymbolKind::Tls)
-            .map(|(symbol, is_dynamic)| Symbol {
-                start: symbol.address(),
-                size: symbol.size(),
-                index: symbol.index().0 as u32,
-                is_dynamic,
-            })
-            .collect();
+        let all = symbols_in(full, false, &code).chain(symbols_in(&object, true, &code));
+        let mut symbols = Vec::with_capacity(all.size_hint().1.unwrap_or(0));
+        symbols.extend(all);
         symbols.sort_unstable_by_key(|symbol| symbol.start);
         // The C library's lines take longer to unpack than a short program runs, and help nobody.
         let has_lines = author != Author::System && full.section_by_name(".debug_line").is_some();
