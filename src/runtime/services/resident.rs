@@ -22,7 +22,9 @@ const DEFAULT_INTERVAL: Duration = Duration::from_millis(100);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 /// A sample walks the page tables. This many times its cost passes before the next.
 const REST_PER_COST: u64 = 200;
-/// The same for a program that mostly waits, and has no sampling thread.
+/// The same, of its own processor time, for a program that has no sampling thread and must pause.
+const WORK_PER_COST: u64 = 400;
+/// Or else this, if it mostly waits.
 const IDLE_REST_PER_COST: u64 = 500;
 /// Two of GHC's time slices, in which a thread of Haskell finalizers gets its turn.
 const FINALIZERS_TURN_NS: u64 = 40_000_000;
@@ -169,7 +171,7 @@ fn sample() -> bool {
     let age = now - STARTED_AT.load(Relaxed);
     let wait = interval.min(age / 16).max(cost * REST_PER_COST);
     DUE_AT.store(now.saturating_add(wait), Relaxed);
-    EARNED_AT.store(resident::process_time() + cost * REST_PER_COST, Relaxed);
+    EARNED_AT.store(resident::process_time() + cost * WORK_PER_COST, Relaxed);
     OVERDUE_AT.store(now + cost * IDLE_REST_PER_COST, Relaxed);
     IS_SAMPLING.store(false, Ordering::Release);
     true
