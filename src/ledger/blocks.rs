@@ -156,6 +156,11 @@ impl Blocks {
         self.table_mut(self.table_number(region(address)))
     }
 
+    #[inline(always)]
+    pub fn prefetch(&mut self, Address(address): Address) {
+        self.table_for(address).prefetch(address);
+    }
+
     /// [`Self::table_for`], which also prefetches if the pool is large.
     #[inline(always)]
     fn approach(&mut self, address: u64, direction: Direction) -> &mut BlockTable {

@@ -237,6 +237,14 @@ impl Ledger {
         Ok(Admission { replaced, alarm })
     }
 
+    /// Starts fetching what an admission at `address` will need.
+    #[inline(always)]
+    pub fn expect(&mut self, pool: PoolId, address: Address) {
+        if let Some(pool) = self.pools.used(pool.0) {
+            pool.value.blocks.prefetch(address);
+        }
+    }
+
     /// The usual case of [`Self::admit`], with nothing that can fail or panic. False,
     /// with nothing changed, in any other case.
     #[inline(always)]

@@ -16,5 +16,5 @@ pub const LABELLED_TASKS: usize = 200_000;
 pub const KERNELS: usize = 4096;
 /// Device gauges, and things reported unavailable.
 pub const GAUGES: usize = 4096;
-/// A sampled C heap reports one block in about this many bytes that are allocated.
-pub const HEAP_SAMPLE_BYTES: usize = 128 << 10;
+/// A sampled C heap reports one block in this many bytes, and every block that is as large.
+pub const HEAP_SAMPLE_BYTES: usize = 512 << 10;

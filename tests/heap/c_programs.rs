@@ -105,11 +105,32 @@ fn samples_add_up_and_are_marked_as_estimates() {
     let summary = record(&folder, "--heap", &unlinked(), &["sizes"]).ok();
     assert_has(&summary.stderr, "estimate");
     let folded = Folded::at_end(&folder);
-    // Seven standard deviations.
-    assert!((75_000_000..125_000_000).contains(&folded.under(&["small_blocks"])));
+    assert_is_about(folded.under(&["small_blocks"]), 100_000_000, 2);
     folded.assert_holds(&[("large_block", 50 << 20), ("churn", 0), ("malloc", 0)]);
     assert!(folded.under(&["malloc (estimate)"]) > 0);
     assert_no_anomaly(&folder.report());
+}
+
+/// A run of one caller's blocks can be wrong by a sample at each end.
+#[track_caller]
+fn assert_is_about(estimate: i64, truth: i64, samples: i64) {
+    assert!((estimate - truth).abs() < samples << 19, "{estimate}");
+}
+
+#[test]
+fn each_thread_is_sampled_whenever_the_monitor_was_loaded() {
+    let library = support::library_dir().join("libaccmon.so");
+    let (preloaded, opened) = (Folder::new(), Folder::new());
+    record(&preloaded, "--heap", &unlinked(), &["sampled_threads"]).ok();
+    let mut command = opened.command(unlinked().to_str().unwrap(), &["sampled_threads"]);
+    let settings = [("ACCMON_HEAP", "sampled"), ("ACCMON_RECORD", "run.rec")];
+    support::run(command.envs(settings).env("LIBRARY_TO_OPEN", library)).ok();
+    for folder in [preloaded, opened] {
+        let folded = Folded::at_end(&folder);
+        assert_is_about(folded.under(&["small_blocks"]), 300_000_000, 6);
+        folded.assert_holds(&[("churn", 0)]);
+        assert_no_anomaly(&folder.report());
+    }
 }
 
 #[test]

@@ -87,7 +87,6 @@ fn a_stripped_program_keeps_its_c_frames_and_is_told_why() {
 fn the_holder_of_sqlites_statements_is_named() {
     let folder = Folder::new();
     let program = build(&folder, "Statements", &[]);
-    // The sampled figure is allowed six standard deviations.
     for (flag, count, percent) in [("--heap=exact", "50", 2), ("--heap", "600", 15)] {
         let finished = record(&folder, flag, &program, &[count]).ok();
         let truth: i64 = finished.stdout.trim().parse().unwrap();

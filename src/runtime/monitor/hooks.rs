@@ -113,6 +113,14 @@ pub fn alloc<'a>(
     }
 }
 
+/// For a caller with other work to do before [`alloc`], which can hide that call's cache miss.
+#[inline(always)]
+pub fn expect_alloc(pool: PoolId, ptr: *const c_void) {
+    if let Some(mut monitor) = runtime::enter_quickly() {
+        monitor.ledger.expect(pool, Address(ptr.addr() as u64));
+    }
+}
+
 #[inline(never)]
 fn announce_alloc(
     monitor: &mut Monitor,

@@ -1,6 +1,6 @@
 //! The addresses of the blocks that were reported, so that `free` can tell them in a few instructions.
 
-use portable_atomic::{AtomicU8, AtomicU64, Ordering};
+use portable_atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering, Ordering::Relaxed};
 
 use crate::sources::stacks::lasting_words;
 
@@ -32,18 +32,33 @@ impl FollowedBlocks {
     }
 
     #[inline(always)]
+    fn has_bit(&self, address: usize) -> bool {
+        (self.bit(address)).is_some_and(|(word, bit)| word.load(Relaxed) >> bit & 1 != 0)
+    }
+
+    #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
-        self.sieve.is_none_or(|sieve| sieve.may_have(address))
-            && (self.bit(address))
-                .is_some_and(|(word, bit)| word.load(Ordering::Relaxed) >> bit & 1 != 0)
+        match self.sieve {
+            Some(it) => it.may_have(address) && (it.is_seated(address) || self.has_bit(address)),
+            None => self.has_bit(address),
+        }
     }
 
     /// Whether it was there already. `None` if there is no memory to note it in.
     #[inline(always)]
     pub fn insert(&self, address: usize) -> Option<bool> {
-        let (word, bit) = self.bit(address).or_else(|| self.add_region(address))?;
-        let was_there = word.bit_set(bit, Ordering::Relaxed);
-        if let (Some(sieve), false) = (self.sieve, was_there) {
+        let set_bit = || {
+            let (word, bit) = self.bit(address).or_else(|| self.add_region(address))?;
+            Some(word.bit_set(bit, Relaxed))
+        };
+        let Some(sieve) = self.sieve else {
+            return set_bit();
+        };
+        let was_there = self.contains(address);
+        if !was_there {
+            if !sieve.replace_seated(address, 0, address) {
+                set_bit()?;
+            }
             sieve.change(address, 1);
         }
         Some(was_there)
@@ -52,9 +67,14 @@ impl FollowedBlocks {
     /// Whether it was there.
     #[inline(always)]
     pub fn remove(&self, address: usize) -> bool {
-        let clear = |(word, bit): (&AtomicU64, u32)| word.bit_clear(bit, Ordering::Relaxed);
-        let was_there = address.is_multiple_of(GRAIN) && self.bit(address).is_some_and(clear);
-        if let (Some(sieve), true) = (self.sieve, was_there) {
+        let clear = |(word, bit): (&AtomicU64, u32)| word.bit_clear(bit, Relaxed);
+        let clear_bit = || address.is_multiple_of(GRAIN) && self.bit(address).is_some_and(clear);
+        let Some(sieve) = self.sieve else {
+            return clear_bit();
+        };
+        let was_there =
+            sieve.is_seated(address) && sieve.replace_seated(address, address, 0) || clear_bit();
+        if was_there {
             sieve.change(address, -1);
         }
         was_there
@@ -65,35 +85,64 @@ impl FollowedBlocks {
     fn add_region(&self, address: usize) -> Option<(&AtomicU64, u32)> {
         let region = self.regions.get(address / REGION)?;
         let words = lasting_words(WORDS_IN_REGION)?.as_ptr() as u64;
-        _ = region.compare_exchange(0, words, Ordering::Release, Ordering::Relaxed);
+        _ = region.compare_exchange(0, words, Ordering::Release, Relaxed);
         self.bit(address)
     }
 }
 
 /// Tells most addresses from those of a few sampled blocks. It is small enough to stay in the
 /// processor's cache, which [`FollowedBlocks`] is not.
-pub struct Sieve([AtomicU8; 1 << 14]);
+#[repr(C)]
+pub struct Sieve {
+    counts: [AtomicU8; Sieve::COUNTS],
+    /// A block whose seat was vacant is noted here, since its bit would have a page to itself.
+    seats: [AtomicUsize; 1 << 12],
+}
 
 impl Sieve {
+    pub const COUNTS: usize = 1 << 14;
+    /// So many of an address's low bits do not choose its count.
+    pub const SHIFT: u32 = 9;
+
     pub const fn new() -> Self {
-        Self([const { AtomicU8::new(0) }; _])
+        Self {
+            counts: [const { AtomicU8::new(0) }; _],
+            seats: [const { AtomicUsize::new(0) }; _],
+        }
     }
 
-    /// How many blocks begin in this address's kibibyte, or in one that shares its count. At its
+    #[inline(always)]
+    fn seat(&self, address: usize) -> &AtomicUsize {
+        &self.seats[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % self.seats.len()]
+    }
+
+    #[inline(always)]
+    fn is_seated(&self, address: usize) -> bool {
+        address != 0 && self.seat(address).load(Relaxed) == address
+    }
+
+    fn replace_seated(&self, address: usize, old: usize, new: usize) -> bool {
+        (self
+            .seat(address)
+            .compare_exchange(old, new, Relaxed, Relaxed))
+        .is_ok()
+    }
+
+    /// How many blocks begin near this address, or near another that shares its count. At its
     /// limit it sticks. Blocks that are freed together are often neighbours, so there is no hash.
     #[inline(always)]
     fn count(&self, address: usize) -> &AtomicU8 {
-        &self.0[(address >> 10) % self.0.len()]
+        &self.counts[(address >> Self::SHIFT) % Self::COUNTS]
     }
 
     #[inline(always)]
     fn may_have(&self, address: usize) -> bool {
-        self.count(address).load(Ordering::Relaxed) != 0
+        self.count(address).load(Relaxed) != 0
     }
 
     fn change(&self, address: usize, by: i8) {
         let changed = |count: u8| (count != u8::MAX).then(|| count.wrapping_add_signed(by));
-        _ = (self.count(address)).fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
+        _ = (self.count(address)).fetch_update(Relaxed, Relaxed, changed);
     }
 }
 
@@ -103,15 +152,32 @@ mod tests {
 
     #[test]
     fn only_the_very_address_is_followed() {
-        let blocks = FollowedBlocks::new(None).unwrap();
-        let address = 0x7f00_2000_0000 - 16;
-        assert_eq!(blocks.insert(address), Some(false));
-        assert_eq!(blocks.insert(address), Some(true));
-        for other in [0, address - 16, address + 16, address + REGION, usize::MAX] {
-            assert!(!blocks.contains(other) && !blocks.remove(other));
+        static SIEVE: Sieve = Sieve::new();
+        for sieve in [None, Some(&SIEVE)] {
+            let blocks = FollowedBlocks::new(sieve).unwrap();
+            let address = 0x7f00_2000_0000 - 16;
+            assert_eq!(blocks.insert(address), Some(false));
+            assert_eq!(blocks.insert(address), Some(true));
+            for other in [0, address - 16, address + 16, address + REGION, usize::MAX] {
+                assert!(!blocks.contains(other) && !blocks.remove(other));
+            }
+            assert!(!blocks.remove(address + 8));
+            assert!(blocks.remove(address) && !blocks.contains(address));
         }
-        assert!(!blocks.remove(address + 8));
-        assert!(blocks.remove(address) && !blocks.contains(address));
+    }
+
+    #[test]
+    fn blocks_that_share_a_seat_are_each_followed_once() {
+        static SIEVE: Sieve = Sieve::new();
+        let blocks = FollowedBlocks::new(Some(&SIEVE)).unwrap();
+        let mut others = (2..).map(|it| it * GRAIN);
+        let twin = others
+            .find(|&it| std::ptr::eq(SIEVE.seat(it), SIEVE.seat(GRAIN)))
+            .unwrap();
+        assert_eq!([GRAIN, twin].map(|it| blocks.insert(it)), [Some(false); 2]);
+        assert!(blocks.remove(GRAIN));
+        assert_eq!(blocks.insert(twin), Some(true));
+        assert!(blocks.remove(twin) && !blocks.contains(twin) && !blocks.remove(twin));
     }
 
     #[test]

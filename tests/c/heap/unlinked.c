@@ -80,6 +80,19 @@ CASE(sizes) {
   large_block();
 }
 
+static void *keep_and_churn(void *unused) {
+  small_blocks();
+  churn();
+  return unused;
+}
+
+CASE(sampled_threads) {
+  if (getenv("LIBRARY_TO_OPEN")) CHECK(dlopen(getenv("LIBRARY_TO_OPEN"), RTLD_NOW));
+  pthread_t threads[3];
+  for (int i = 0; i < 3; i++) CHECK(pthread_create(&threads[i], NULL, keep_and_churn, NULL) == 0);
+  for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+}
+
 CASE(killed) {
   by_malloc();
   raise(SIGKILL);

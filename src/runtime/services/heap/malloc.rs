@@ -7,12 +7,13 @@ use super::{FollowedHeap, HEAP, OwnWork, replacements};
 use crate::config::HeapMode;
 use crate::model::Anomaly;
 use crate::runtime::boundary::caught;
+use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
 use crate::sources::heap::byte_sampler::ByteSampler;
 use crate::sources::stacks::{Purpose, Registers};
 
 thread_local! {
-    static SAMPLER: ByteSampler = const { ByteSampler::new() };
+    pub(super) static SAMPLER: ByteSampler = const { ByteSampler::new() };
     /// Counts the blocks that are followed, and wraps.
     static FOLLOWED: Cell<u8> = const { Cell::new(0) };
     static WAS_REACHED: Cell<bool> = const { Cell::new(false) };
@@ -113,6 +114,7 @@ fn follow(registers: &Registers, block: *mut c_void, bytes: usize) {
             // It was freed where we could not see, as the dynamic loader does.
             heap.report_free(&work, block.addr());
         }
+        hooks::expect_alloc(heap.pool, block);
         let from = work.capture(registers, Purpose::Heap);
         heap.report_alloc(&work, block.addr(), bytes, from);
         Some(())

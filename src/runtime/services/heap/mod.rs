@@ -3,6 +3,8 @@
 mod loader_calls;
 mod malloc;
 mod mmap;
+#[cfg(target_arch = "x86_64")]
+mod shortcuts;
 
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
@@ -28,6 +30,7 @@ pub static WATCHES_HOOKS: AtomicBool = AtomicBool::new(false);
 static STACKS_ON_HOOKS: AtomicBool = AtomicBool::new(false);
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 static HEAP: OnceLock<FollowedHeap> = OnceLock::new();
+static SIEVE: Sieve = Sieve::new();
 
 struct FollowedHeap {
     mode: HeapMode,
@@ -68,13 +71,19 @@ fn start(mode: HeapMode) -> Result<(), &'static str> {
     const NO_MEMORY: &str = "there is no memory for it";
     const REFUSED: &str = "the program is statically linked, does not use glibc, or forbids \
         changes to its tables of functions";
-    static SIEVE: Sieve = Sieve::new();
     let blocks =
         FollowedBlocks::new((mode == HeapMode::Sampled).then_some(&SIEVE)).ok_or(NO_MEMORY)?;
     loader_calls::find_loader();
-    malloc::install().then_some(()).ok_or(REFUSED)?;
+    let entrance = |name: &CStr, entry| match mode {
+        #[cfg(target_arch = "x86_64")]
+        HeapMode::Sampled => shortcuts::ahead_of(name, entry),
+        _ => entry,
+    };
+    malloc::install(entrance).then_some(()).ok_or(REFUSED)?;
     (malloc::is_in_use().then_some(())).ok_or("the program has its own allocator")?;
-    mmap::install().then_some(()).ok_or(REFUSED)?;
+    mmap::install(|_, entry| entry)
+        .then_some(())
+        .ok_or(REFUSED)?;
     mmap::keep_whole_across_fork();
     // Sets up the walker now, and not inside some `malloc` that holds a lock which that needs.
     OwnWork::begin().ok_or(NO_MEMORY)?.check_loader();
@@ -142,7 +151,7 @@ pub fn on_hook_alloc(block: *const c_void, bytes: i64) -> TextId {
 macro_rules! replacements {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
         #[allow(non_upper_case_globals)]
-        mod original {
+        pub(super) mod original {
             $(pub static $name: portable_atomic::AtomicUsize = portable_atomic::AtomicUsize::new(0);)*
         }
 
@@ -154,15 +163,16 @@ macro_rules! replacements {
             $body
         })*
 
-        pub(super) fn install() -> bool {
+        /// `entrance` may put other code ahead of a function's replacement.
+        pub(super) fn install(entrance: impl Fn(&std::ffi::CStr, usize) -> usize) -> bool {
             let name = |name: &'static str| {
                 std::ffi::CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default()
             };
-            crate::sources::heap::redirect::redirect(super::C_LIBRARY, &[$((
-                name(concat!(stringify!($name), "\0")),
-                super::loader_calls::entry!($name, original::$name),
-                &original::$name,
-            )),*])
+            crate::sources::heap::redirect::redirect(super::C_LIBRARY, &[$({
+                let name = name(concat!(stringify!($name), "\0"));
+                let entry = super::loader_calls::entry!($name, original::$name);
+                (name, entrance(name, entry), &original::$name)
+            }),*])
         }
     };
 }
