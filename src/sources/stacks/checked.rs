@@ -53,6 +53,20 @@ impl KnownPages {
         Some(self.read::<u64>(base.wrapping_add(offset))? as usize)
     }
 
+    /// How many of the words at these addresses are `word`, up to the first that is not.
+    #[inline(always)]
+    pub fn run_of(&self, word: usize, addresses: impl Iterator<Item = usize>) -> usize {
+        let mut page = usize::MAX;
+        let is_same = |&address: &usize| {
+            let is_new = std::mem::replace(&mut page, address / PAGE) != page;
+            // SAFETY: the page is mapped, or the run would have ended, and the word is aligned.
+            address.is_multiple_of(WORD)
+                && (!is_new || self.has(address))
+                && unsafe { (address as *const usize).read_volatile() } == word
+        };
+        addresses.take_while(is_same).count()
+    }
+
     /// The bytes of a C string, as far as they can be read.
     pub fn text(&self, start: usize) -> impl Iterator<Item = u8> {
         (start..).map_while(|address| self.read::<u8>(address).filter(|&byte| byte != 0))
@@ -120,6 +134,7 @@ mod tests {
         let (known, stack) = (KnownPages::new(), KnownStack::new());
         assert_eq!(known.text(guard - 2).collect::<Vec<_>>(), b"ok");
         assert_eq!([known.word(guard, 0), known.word(0, 8)], [None, None]);
+        assert_eq!(known.run_of(0, (guard - 64..).step_by(16)), 4);
         stack.start_at(guard - 64);
         assert_eq!([stack.word(guard - 16), stack.word(guard)], [Some(0), None]);
     }

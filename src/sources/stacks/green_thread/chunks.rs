@@ -153,12 +153,21 @@ impl Walker {
         steps: &mut Steps,
     ) -> Option<()> {
         let full = steps.len() + steps::HASKELL;
-        for _ in 0..MOST_FRAMES {
+        let (mut left, mut previous) = (MOST_FRAMES, 0);
+        while left > 0 {
+            left -= 1;
             let code = chunk.word(at, pages)?;
             let table = self.info_table(code)?;
             let next = at + WORD * table.words as usize;
             at = match table.kind {
                 RET_SMALL | RET_BIG if steps.len() == full => break,
+                // `mapM` and its like leave long runs of one frame.
+                RET_SMALL | RET_BIG if code == previous => {
+                    let places = (next..chunk.end).step_by(next - at).take(left);
+                    let more = pages.run_of(code, places);
+                    left -= more;
+                    next + more * (next - at)
+                }
                 RET_SMALL | RET_BIG => {
                     steps.push_unless_repeated(UnwindStep::Haskell(code));
                     next
@@ -177,6 +186,7 @@ impl Walker {
                 RET_BCO => break,
                 _ => return None,
             };
+            previous = code;
         }
         steps.leave_out_the_rest();
         Some(())
