@@ -79,8 +79,8 @@ impl Resident {
             found.extend(survivors(name, &whole, holders));
             found.extend(garbage(name, &whole, holders).or_else(|| uncollected(name, holders)));
         }
-        let ends = self.parts.first().zip(self.parts.peak());
-        found.extend(ends.and_then(|(first, peak)| growth(&first, &peak)));
+        let points = self.parts.points();
+        found.extend(self.parts.peak().and_then(|peak| growth(&points, &peak)));
         found
     }
 }
@@ -168,7 +168,8 @@ fn uncollected(pool: PoolName, holders: &Holders) -> Option<Explanation> {
     })
 }
 
-fn growth(first: &Breakdown, peak: &Breakdown) -> Option<Explanation> {
+fn growth(points: &[Breakdown], peak: &Breakdown) -> Option<Explanation> {
+    let first = points.first()?;
     let rise = |from: u64, to: u64| saturated(to) - saturated(from);
     let part_rise = |part: ResidentPart| {
         let [from, to] = [first, peak].map(|point| point.bytes[part as usize].unwrap_or(0));
@@ -188,13 +189,19 @@ fn growth(first: &Breakdown, peak: &Breakdown) -> Option<Explanation> {
         text: format!(
             "Resident memory grew from {from} to {to} in {}, most of all in {} By part, estimated:",
             Elapsed(peak.time),
-            advice(parts[0], peak)
+            advice(parts[0], points, peak)
         ),
         rows: rows.collect(),
     })
 }
 
-fn advice(part: ResidentPart, peak: &Breakdown) -> &'static str {
+/// A program that frees everything as it ends is at its peak still, but fragmentation was not the cause.
+fn is_slack_only_at_the_end(points: &[Breakdown], peak: &Breakdown) -> bool {
+    let slack = |point: &Breakdown| point.bytes[ResidentPart::CSlack as usize].unwrap_or(0);
+    matches!(points, [.., before, last] if last == peak && slack(before) < slack(last) / 2)
+}
+
+fn advice(part: ResidentPart, points: &[Breakdown], peak: &Breakdown) -> &'static str {
     let live = peak.bytes[ResidentPart::GhcLive as usize].unwrap_or(0);
     match part {
         ResidentPart::GhcLive if peak.unmoved > live / 2 => {
@@ -207,6 +214,10 @@ fn advice(part: ResidentPart, peak: &Breakdown) -> &'static str {
              smaller +RTS -A or -F, or -c; freed pages still count without --disable-delayed-os-memory-return."
         }
         ResidentPart::CInUse => "C blocks in use. The pool malloc (accmon run --heap) says whose.",
+        ResidentPart::CSlack if is_slack_only_at_the_end(points, peak) => {
+            "C blocks that were freed only at the end, and so show as slack. The pool malloc \
+             (accmon run --heap) says whose they were."
+        }
         ResidentPart::CSlack => {
             "the C allocator's slack: memory that was freed and not given back. Try malloc_trim(0), \
              or MALLOC_ARENA_MAX=2."
@@ -218,5 +229,33 @@ fn advice(part: ResidentPart, peak: &Breakdown) -> &'static str {
             "neither GHC's heap nor malloc's, as far as they can be told: look at stacks, other \
              allocators and anonymous mappings."
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn said_of(in_use_and_slack: &[(u64, u64)]) -> String {
+        let point = |(&(in_use, slack), time): (&(u64, u64), u64)| {
+            let mut point = Breakdown {
+                time,
+                total: (in_use + slack) << 20,
+                ..Breakdown::default()
+            };
+            point.bytes[ResidentPart::CInUse as usize] = Some(in_use << 20);
+            point.bytes[ResidentPart::CSlack as usize] = Some(slack << 20);
+            point
+        };
+        let points: Vec<_> = in_use_and_slack.iter().zip(0..).map(point).collect();
+        growth(&points, points.last().unwrap()).unwrap().text
+    }
+
+    #[test]
+    fn what_is_freed_at_the_end_is_not_blamed_on_the_allocator() {
+        let tidy = said_of(&[(1, 0), (80, 1), (2, 98)]);
+        assert!(tidy.contains("freed only at the end"), "{tidy}");
+        let fragmented = said_of(&[(1, 0), (2, 80), (2, 98)]);
+        assert!(fragmented.contains("malloc_trim"), "{fragmented}");
     }
 }

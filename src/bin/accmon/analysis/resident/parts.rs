@@ -103,10 +103,6 @@ impl Parts {
         points
     }
 
-    pub fn first(&self) -> Option<Breakdown> {
-        self.first
-    }
-
     pub fn peak(&self) -> Option<Breakdown> {
         self.highest.iter().copied().reduce(higher)
     }
