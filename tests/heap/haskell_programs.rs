@@ -158,7 +158,13 @@ fn a_green_threads_label_wins_and_a_hook_carries_its_haskell_caller() {
         ("ACCMON_RECORD", "run.rec"),
     ];
     support::run(folder.command("./program", &[]).envs(settings)).ok();
-    assert_eq!(largest_at_peak(&folder)["label"], "index");
+    // Later versions of GHC's runtime hold more than this themselves.
+    let report = folder.report();
+    let holders = support::pool(&report, "malloc")["at_peak"]
+        .as_array()
+        .unwrap();
+    let index = holders.iter().find(|it| it["label"] == "index");
+    assert!(index.unwrap()["bytes"].as_i64() >= Some(300_000));
     Folded::at_end(&folder).assert_holds(&[("index", 300_000), ("Labelled.allocate", 300_000)]);
     let hooked = Folded::of(&folder, &["run.rec", "--pool", "local"]);
     assert_eq!(hooked.0[0].0.last().unwrap(), "Labelled.main");
