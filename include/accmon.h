@@ -642,6 +642,11 @@ uint64_t accmon_accelerate_label_of(uint64_t scope);
 uint64_t accmon_accelerate_name(const char *element, int64_t lanes, int64_t count, uint64_t task);
 
 /**
+ * For `accmon init`: an array is about to ask a table for a block.
+ */
+void accmon_accelerate_want(uint32_t table, uint64_t origin);
+
+/**
  * For `accmon init`: an array has been given host memory.
  */
 void accmon_accelerate_host_alloc(uint64_t key, uint64_t origin, int64_t bytes);

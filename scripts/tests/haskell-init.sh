@@ -68,6 +68,10 @@ running_out() {
     record "$1" full
     logged "out of memory in cuda0: 4.7 KiB (4,800 bytes) wanted"
     logged "Float[1500] at Main.hs:$(line full)"
+    local refusal
+    refusal="no room in cuda0 for Float[1200] at Main.hs:$(line full)"
+    logged "accmon: $refusal"
+    holds "[.marks[].name] == [\"$refusal\"]"
     record "$1" heap +RTS -M40m
     logged "out of memory in local"
     logged "Float[1000000] at Main.hs:$(line heap)"

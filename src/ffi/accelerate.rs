@@ -2,6 +2,7 @@
 //! `task` is a green thread; a line, scope, origin or table is what another call here returned.
 
 use std::ffi::{CString, c_char, c_void};
+use std::io::Write;
 
 use super::hooks::{
     accmon_out_of_memory, accmon_remote_memory_alloc_by, accmon_remote_memory_evict,
@@ -9,9 +10,10 @@ use super::hooks::{
 };
 use super::labels::origin;
 use crate::ledger::Origin;
-use crate::model::limits;
+use crate::model::{Event, limits};
 use crate::os::c_text::CText;
-use crate::runtime::boundary::with_monitor;
+use crate::os::output::{REPORT_PATIENCE, to_stderr};
+use crate::runtime::boundary::{guarded, with_monitor};
 use crate::runtime::services::accelerate::naming::RunScope;
 use crate::runtime::services::accelerate::{self, with_naming, with_tables};
 
@@ -78,6 +80,12 @@ pub unsafe extern "C" fn accmon_accelerate_name(
     }))
 }
 
+/// For `accmon init`: an array is about to ask a table for a block.
+#[unsafe(no_mangle)]
+pub extern "C" fn accmon_accelerate_want(table: u32, origin: u64) {
+    with_tables(|tables| tables.want(table, unpack(origin)));
+}
+
 /// For `accmon init`: an array has been given host memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_host_alloc(key: u64, origin: u64, bytes: i64) {
@@ -142,7 +150,11 @@ pub extern "C" fn accmon_accelerate_purged(table: u32) {
 /// For `accmon init`: `accmon_out_of_memory` for a table that has nothing left to evict.
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_exhausted(table: u32) {
-    if let Some((pool, bytes)) = with_tables(|tables| tables.exhausted(table)) {
+    if let Some((pool, bytes, array)) = with_tables(|tables| tables.exhausted(table)) {
+        if let Some(text) = accelerate::refusal(&mut [0; 1024], pool, array) {
+            with_monitor(|monitor| monitor.emit_with_counters(Event::Mark { name: text }));
+            guarded(|| to_stderr(REPORT_PATIENCE, |out| writeln!(out, "accmon: {text}")));
+        }
         let name = with_monitor(|monitor| CString::new(monitor.ledger.pool_name(pool)?).ok());
         // SAFETY: the name is a C string or null.
         unsafe {

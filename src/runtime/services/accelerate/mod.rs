@@ -7,9 +7,10 @@ pub mod tables;
 use std::ffi::c_void;
 
 use crate::ledger::Origin;
+use crate::model::text::{Printable, format_into};
 use crate::model::{Anomaly, Counter, PoolId};
 use crate::os::lock::Lock;
-use crate::runtime::boundary::caught;
+use crate::runtime::boundary::{caught, with_monitor};
 use crate::runtime::monitor::arguments::{InTask, Local};
 use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
@@ -77,7 +78,24 @@ pub fn host_free(key: u64) {
     hooks::free(Local, address(0, key));
 }
 
+/// Names the array that did not fit, which holds nothing and so is in no list of holders.
+pub fn refusal(buffer: &mut [u8], pool: PoolId, array: Origin) -> Option<&str> {
+    with_monitor(|monitor| {
+        let names = &monitor.ledger.names;
+        let pool = Printable(monitor.ledger.pool_name(pool)?);
+        let label = names.resolve_label(array.label).map(|id| names.peek(id));
+        let label = Printable(label.filter(|text| !text.is_empty())?);
+        let site = (names.resolve_site(array.site)).and_then(|id| names.call_site(id));
+        Some(match site {
+            Some(site) => format_into(
+                buffer,
+                format_args!("no room in {pool} for {label} at {site}"),
+            ),
+            None => format_into(buffer, format_args!("no room in {pool} for {label}")),
+        })
+    })
+}
+
 fn pool_named(name: &str) -> PoolId {
-    crate::runtime::boundary::with_monitor(|monitor| monitor.pool_named(name.as_bytes()))
-        .unwrap_or(PoolId::NONE)
+    with_monitor(|monitor| monitor.pool_named(name.as_bytes())).unwrap_or(PoolId::NONE)
 }

@@ -36,6 +36,8 @@ struct MemoryTable {
     /// The thread that has found nothing in the nursery, and so is asking the device.
     asking: Option<u64>,
     wanted: i64,
+    /// The array that last asked for a block.
+    wanted_for: Origin,
     /// The size of each array on the device, by key.
     arrays: FxHashMap<u64, i64>,
     leavers: Vec<Leaver>,
@@ -160,6 +162,11 @@ impl MemoryTables {
         Some((table, pools))
     }
 
+    pub fn want(&mut self, number: u32, origin: Origin) -> Option<()> {
+        self.tables.get_mut(&number)?.wanted_for = origin;
+        Some(())
+    }
+
     pub fn insert(&mut self, number: u32, key: u64, origin: Origin, bytes: i64) -> Option<()> {
         let (table, pools) = self.with_pools(number)?;
         table.asking = None;
@@ -249,10 +256,10 @@ impl MemoryTables {
         Some(())
     }
 
-    /// The pool that has nothing left to evict, and the bytes that it was asked for.
-    pub fn exhausted(&mut self, number: u32) -> Option<(PoolId, i64)> {
+    /// The pool that has nothing left to evict, the bytes that it was asked for, and for which array.
+    pub fn exhausted(&mut self, number: u32) -> Option<(PoolId, i64, Origin)> {
         let (table, pools) = self.with_pools(number)?;
         table.asking = None;
-        Some((pools.in_use, table.wanted))
+        Some((pools.in_use, table.wanted, table.wanted_for))
     }
 }

@@ -199,6 +199,7 @@ fn nursery(editor: &mut Editor) -> Result<()> {
 
 fn table(editor: &mut Editor) -> Result<()> {
     editor.expect_use("malloc", "insert")?;
+    editor.wrap("malloc", "MemoryTable SingleType ArrayData Int _")?;
     editor.wrap("insert", "MemoryTable SingleType ArrayData RemotePtr Int _")?;
     editor.wrap("freeStable", "MemoryTable StableArray IO")?;
     editor.expect_first_variable("freeStable", "m")?;

@@ -16,7 +16,7 @@ module Data.Array.Accelerate.Debug.Internal.Profile
   , AccmonTag, accmonNewTag, accmonNamedTag, accmonForced, accmonDied
 
   , AccmonTable, accmonNewTable, accmonNameTable, accmonTableOf, accmonExclusively
-  , accmonInserted, accmonRemoved, accmonEvicted, accmonExhausted
+  , accmonWanted, accmonInserted, accmonRemoved, accmonEvicted, accmonExhausted
   , accmonCached, accmonSought, accmonPurged
   ) where
 
@@ -256,9 +256,11 @@ accmonExclusively nursery action = do
   table@(AccmonTable _ lock) <- accmonTableOf nursery
   withMVarMasked lock (\() -> action table)
 
-accmonInserted :: SingleType t -> AccmonTag -> Int -> AccmonTable -> IO ()
-accmonInserted element (AccmonTag _ tag) bytes (AccmonTable number _) =
-  withThread (c_insert number tag (elementName element) bytes)
+accmonWanted :: SingleType t -> AccmonTag -> AccmonTable -> IO ()
+accmonWanted element (AccmonTag _ tag) (AccmonTable number _) = withThread (c_want number tag (elementName element))
+
+accmonInserted :: AccmonTag -> Int -> AccmonTable -> IO ()
+accmonInserted (AccmonTag _ tag) bytes (AccmonTable number _) = c_insert number tag bytes
 
 accmonRemoved, accmonEvicted :: AccmonTag -> AccmonTable -> IO ()
 accmonRemoved (AccmonTag key _) (AccmonTable number _) = c_remove number key False
@@ -277,7 +279,8 @@ accmonExhausted (AccmonTable number _) = c_exhausted number
 foreign import ccall unsafe "accmon_link_new_table" c_newTable :: ThreadId# -> IO Word32
 foreign import ccall unsafe "accmon_link_name_table" c_nameTable :: CString -> ThreadId# -> IO ()
 foreign import ccall unsafe "accmon_link_drop_table" c_dropTable :: Word32 -> IO ()
-foreign import ccall unsafe "accmon_link_insert" c_insert :: Word32 -> Tag# -> CString -> Int -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_want" c_want :: Word32 -> Tag# -> CString -> ThreadId# -> IO ()
+foreign import ccall unsafe "accmon_link_insert" c_insert :: Word32 -> Tag# -> Int -> IO ()
 foreign import ccall unsafe "accmon_link_remove" c_remove :: Word32 -> Int -> Bool -> IO ()
 foreign import ccall unsafe "accmon_link_cached" c_cached :: Word32 -> Int -> IO ()
 foreign import ccall unsafe "accmon_link_sought" c_sought :: Word32 -> Int -> Bool -> ThreadId# -> IO ()

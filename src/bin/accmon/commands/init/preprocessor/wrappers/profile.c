@@ -31,6 +31,7 @@ void accmon_accelerate_host_free(uint64_t key) OPTIONAL;
 uint32_t accmon_accelerate_new_table(uint64_t task) OPTIONAL;
 void accmon_accelerate_name_table(const char *name, uint64_t task) OPTIONAL;
 void accmon_accelerate_drop_table(uint32_t table) OPTIONAL;
+void accmon_accelerate_want(uint32_t table, uint64_t origin) OPTIONAL;
 void accmon_accelerate_insert(uint32_t table, uint64_t key, uint64_t origin, int64_t bytes) OPTIONAL;
 void accmon_accelerate_remove(uint32_t table, uint64_t key, bool is_eviction) OPTIONAL;
 void accmon_accelerate_cached(uint32_t table, int64_t bytes) OPTIONAL;
@@ -147,8 +148,12 @@ void accmon_link_drop_table(uint32_t table) {
   if (accmon_accelerate_drop_table) accmon_accelerate_drop_table(table);
 }
 
-void accmon_link_insert(uint32_t table, struct tag *tag, const char *element, int64_t bytes, const StgTSO *thread) {
+void accmon_link_want(uint32_t table, struct tag *tag, const char *element, const StgTSO *thread) {
   accmon_link_name(tag, element, 0, -1, thread);
+  if (accmon_accelerate_want) accmon_accelerate_want(table, tag->origin);
+}
+
+void accmon_link_insert(uint32_t table, const struct tag *tag, int64_t bytes) {
   if (accmon_accelerate_insert) accmon_accelerate_insert(table, tag->key, tag->origin, bytes);
 }
 
