@@ -139,12 +139,9 @@ impl<'a> Editor<'a> {
             head += &format!(" {parameter}");
             types += &format!("({its_type}) -> ");
         }
-        // Later lines move right as far as the first does, so that layout stays as it was.
-        for token in equations.iter().filter(|token| token.is_first_on_line) {
-            match token.is_at_margin {
-                true => self.insert(token.end(), &head),
-                false => self.insert(token.start, " ".repeat(head.len())),
-            }
+        for first in equations.iter().filter(|token| token.is_at_margin) {
+            self.insert(first.end(), &head);
+            self.indent_after(first, head.len());
         }
         let (context, rest) = signature.split_at(type_start(&signature));
         self.stock_signatures += &format!(
@@ -159,6 +156,21 @@ impl<'a> Editor<'a> {
             self.last_wrapped = Some(signature[0]);
         }
         Ok(())
+    }
+
+    /// Moves the later lines of the declaration that `first` begins, pragmas too, so that its layout
+    /// stays as it was when the first line grows.
+    fn indent_after(&mut self, first: &Token, columns: usize) {
+        let is_next = |token: &&Token| token.is_at_margin && token.start > first.start;
+        let end = (self.tokens.iter().find(is_next)).map_or(self.source.len(), |next| next.start);
+        let mut start = first.start;
+        for line in self.source[start..end].split_inclusive('\n') {
+            let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
+            if indent > 0 {
+                self.insert(start + indent, " ".repeat(columns));
+            }
+            start += line.len();
+        }
     }
 
     /// Gives a function that has constraints `HasCallStack` too, unless it has it.

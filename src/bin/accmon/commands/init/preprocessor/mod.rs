@@ -18,6 +18,7 @@ fn fingerprint() -> String {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(include_bytes!("editor.rs"));
     hasher.update(include_bytes!("modules.rs"));
+    hasher.update(include_bytes!("tokens.rs"));
     files.iter().for_each(|file| hasher.update(file.contents()));
     format!("{:08x}", hasher.finalize())
 }

@@ -6,7 +6,6 @@ pub struct Token<'a> {
     pub start: usize,
     /// In the user's file: it follows the C preprocessor's line markers.
     pub line: usize,
-    pub is_first_on_line: bool,
     /// In the first column, where top-level declarations begin.
     pub is_at_margin: bool,
 }
@@ -27,7 +26,7 @@ impl<'a> Token<'a> {
 
 /// Comments, pragmas and line markers are left out.
 pub fn tokens(source: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut start, mut line, mut is_first_on_line) = (Vec::new(), 0, 1, true);
+    let (mut tokens, mut start, mut line) = (Vec::new(), 0, 1);
     while let Some(first) = source[start..].chars().next() {
         let rest = &source[start..];
         let is_at_margin = start == 0 || source[..start].ends_with('\n');
@@ -49,16 +48,12 @@ pub fn tokens(source: &str) -> Vec<Token<'_>> {
                 text,
                 start,
                 line,
-                is_first_on_line,
                 is_at_margin,
             });
-            is_first_on_line = false;
         } else if let Some(next) = marked_line(text) {
             line = next.saturating_sub(1);
         }
-        let breaks = text.matches('\n').count();
-        is_first_on_line |= breaks > 0 && !is_token;
-        line += breaks;
+        line += text.matches('\n').count();
         start += length;
     }
     tokens

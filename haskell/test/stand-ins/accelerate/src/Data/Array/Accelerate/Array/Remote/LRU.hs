@@ -32,4 +32,5 @@ evictLRU inUse table = liftIO $ do
       copyIfNecessary bytes
       True <$ Basic.freeStable @m table oldest
   where
+    {-# INLINE copyIfNecessary #-}
     copyIfNecessary = memcpy_from_remote
