@@ -34,7 +34,7 @@ static int64_t __total_bytes_allocated_remote;
 #define FREE(at) accmon_remote_memory_free("gpu0", at)
 #endif
 
-enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400, BETWEEN_HOOKS_NS = 50 };
+enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400, BETWEEN_HOOKS_NS = 100 };
 enum way { COUNTER, TOTAL, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
 static const char *const way_names[WAYS] = {"counter",   "total",   "name",    "labelled", "scoped", "sizes",
                                             "scattered", "crossed", "growing", "flat",     "mutex"};

@@ -121,6 +121,10 @@ impl Ledger {
             return None;
         }
         changes.pools_used |= 1 << place;
+        let mut shard = target.shard.lock_soon()?;
+        shard.insert(address, block).then_some(())?;
+        blocks.fetch_next(&mut changes.strides[0], address, &shard);
+        // Shared lines come last here and first in a free, which may then find them still on this core.
         let mut after = 0;
         if shared.counting == Counting::WithCredit {
             let others = shared.grouping.accounts_of(target.at.cores_in_use) | 1 << FIRST_ACCOUNT;
@@ -131,12 +135,12 @@ impl Ledger {
                 &mut changes.borrowing,
                 block.bytes,
             );
-            changes.pools_dry |= u64::from(drawn.is_none()) << place;
+            if drawn.is_none() {
+                shard.remove(address, |_| true);
+                changes.pools_dry |= 1 << place;
+            }
             after = drawn?;
         }
-        let mut shard = target.shard.lock_soon()?;
-        shard.insert(address, block).then_some(())?;
-        blocks.fetch_next(&mut changes.strides[0], address, &shard);
         let change = &mut changes.pools[place];
         let mut time = views.time_after(after.max(shard.time));
         if shared.counting == Counting::WithOneTotal {
@@ -171,8 +175,6 @@ impl Ledger {
         let changes = &mut *target.at.changes;
         let mut shard = target.shard.lock_soon()?;
         let block = shard.remove(address, |holder| self.may_change(holder))?;
-        blocks.fetch_next(&mut changes.strides[1], address, &shard);
-        changes.pools_used |= 1 << place;
         let mut time = views.time_after(shard.time);
         if shared.counting == Counting::WithOneTotal {
             time = time.and(Some(shared.total.0.add(block.bytes.wrapping_neg(), time).1));
@@ -187,7 +189,9 @@ impl Ledger {
                 .0
                 .pay_in(block.bytes, time.unwrap_or(0));
         }
+        blocks.fetch_next(&mut changes.strides[1], address, &shard);
         drop(shard);
+        changes.pools_used |= 1 << place;
         let bytes = block.bytes.wrapping_neg();
         self.note(target, block.holder, bytes, u64::MAX);
         Some(block)
