@@ -1,13 +1,19 @@
 //! Follows arrays by their keys, so that one that comes back after an eviction keeps its name.
 
+use std::cmp::Reverse;
+
 use accmon::internal::model::{Address, Event, HolderId, TextId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::replay::slot;
 use crate::read::Names;
 
 /// Of one pool's arrays that have been evicted and are not live now.
 pub const MOST_DORMANT: usize = 200_000;
+
+/// Most are only ever added, and side by side they cost no miss to main memory.
+pub type Dormant<K, V> = IndexMap<K, V, FxBuildHasher>;
 
 struct Evicted {
     holder: HolderId,
@@ -18,7 +24,7 @@ struct Evicted {
 #[derive(Default)]
 struct PoolKeys {
     live: FxHashMap<Address, (u64, HolderId)>,
-    evicted: FxHashMap<u64, Evicted>,
+    evicted: Dormant<u64, Evicted>,
     /// Keys are often serial numbers, so this spares most new arrays a look at `evicted`.
     highest_evicted: u64,
 }
@@ -115,7 +121,7 @@ impl Arrays {
     ) {
         let keys = slot(&mut self.pools, names.holder(*holder).pool.index());
         if key <= keys.highest_evicted
-            && let Some(earlier) = keys.evicted.remove(&key)
+            && let Some(earlier) = keys.evicted.swap_remove(&key)
             && earlier.holder != *holder
         {
             let is_labelled = |id| names.holder(id).label != TextId::NONE;
@@ -150,9 +156,8 @@ impl Arrays {
         let evicted = &mut keys.evicted;
         evicted.insert(self.key, array);
         if evicted.len() > MOST_DORMANT {
-            let mut arrays: Vec<_> = evicted.drain().collect();
-            arrays.select_nth_unstable_by_key(MOST_DORMANT / 2, |(_, array)| array.time);
-            evicted.extend(arrays.drain(MOST_DORMANT / 2..));
+            evicted.sort_unstable_by_key(|_, array| Reverse(array.time));
+            evicted.truncate(MOST_DORMANT / 2);
         }
         self.named.insert(holder, || {
             self.pools.iter().flat_map(|keys| {

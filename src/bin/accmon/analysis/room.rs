@@ -22,9 +22,8 @@ impl Room {
     pub fn pass(&mut self, level: i64) -> u64 {
         let moment = self.moments;
         self.moments += 1;
-        self.falls.insert(moment, self.latest.saturating_sub(level));
+        self.settle(moment, self.latest.saturating_sub(level));
         self.latest = level;
-        self.settle(moment);
         if self.falls.len() > MOST_MOMENTS {
             self.drop_second();
         }
@@ -33,16 +32,14 @@ impl Room {
 
     /// The bytes were away from the moment `since` until now.
     pub fn add(&mut self, since: u64, bytes: i64) {
-        if let Some((&moment, fall)) = self.falls.range_mut(since..).next() {
-            *fall = fall.saturating_sub(bytes);
+        if let Some((&moment, &fall)) = self.falls.range(since..).next() {
             self.latest = self.latest.saturating_add(bytes);
-            self.settle(moment);
+            self.settle(moment, fall.saturating_sub(bytes));
         }
     }
 
-    /// Removes the moments that this one has caught up with.
-    fn settle(&mut self, moment: u64) {
-        let mut fall = self.falls[&moment];
+    /// Gives the moment its fall, and removes those that it has caught up with.
+    fn settle(&mut self, moment: u64, mut fall: i64) {
         while fall <= 0 {
             let Some((&before, &its_fall)) = self.falls.range(..moment).next_back() else {
                 self.highest = self.highest.saturating_sub(fall);

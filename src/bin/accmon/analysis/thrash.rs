@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use accmon::internal::model::{Address, Event, HolderId, TextId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::arrays::{HolderSet, MOST_DORMANT};
+use super::arrays::{Dormant, HolderSet, MOST_DORMANT};
 use super::replay::{Change, Replay};
 use super::room::Room;
 use crate::read::Names;
@@ -47,7 +47,7 @@ pub struct Return {
 
 #[derive(Default)]
 pub struct Evictions {
-    arrays: FxHashMap<Identity, Travels>,
+    arrays: Dormant<Identity, Travels>,
     /// Where blocks with no key were evicted from. A block that appears there may be the same one.
     vacated: FxHashMap<Address, Return>,
     /// The labels, and the sizes as powers of two, that have been seen to cover many blocks.
@@ -138,7 +138,7 @@ impl Evictions {
             .get(&identity)
             .is_some_and(|array| !array.thrashes)
         {
-            self.arrays.remove(&identity);
+            self.arrays.swap_remove(&identity);
         }
     }
 
@@ -177,7 +177,7 @@ impl Evictions {
                 self.crowds.insert(crowd);
             }
             if is_many || self.crowds.contains(&crowd) {
-                self.arrays.remove(&identity);
+                self.arrays.swap_remove(&identity);
                 return self.ambiguous += 1;
             }
         }
@@ -201,13 +201,10 @@ impl Evictions {
     /// Keeps the arrays that were evicted most and, among equals, latest.
     #[cold]
     fn forget_half(&mut self) {
-        let mut arrays: Vec<_> = self.arrays.drain().collect();
-        let kept = arrays.len() / 2;
-        arrays.select_nth_unstable_by_key(kept, |(_, array)| {
-            Reverse((array.evictions, array.evicted_at))
-        });
-        self.forgotten += (arrays.len() - kept) as u64;
-        self.arrays.extend(arrays.into_iter().take(kept));
+        let kept = self.arrays.len() / 2;
+        self.forgotten += (self.arrays.len() - kept) as u64;
+        (self.arrays).sort_unstable_by_key(|_, array| Reverse((array.evictions, array.evicted_at)));
+        self.arrays.truncate(kept);
     }
 
     pub fn needs(&self, holder: HolderId) -> bool {

@@ -86,13 +86,15 @@ impl History {
     #[inline(always)]
     pub fn add(&mut self, step: HistoryStep, now: impl Fn() -> WorkStamp) {
         let high = step.bytes_before.saturating_add(step.bytes);
-        let has_room = |open: &&mut Stretch| {
-            open.allocations < self.full.0
-                && open.bytes.max(step.bytes as u64 / OUTSIZE) < self.full.1
-                && !open.collapses_to(high)
-        };
-        let Some(open) = self.stretches.last_mut().filter(has_room) else {
-            return self.push(step, &now());
+        let open = match self.stretches.last_mut() {
+            Some(open)
+                if open.allocations < self.full.0
+                    && open.bytes.max(step.bytes as u64 / OUTSIZE) < self.full.1
+                    && !open.collapses_to(high) =>
+            {
+                open
+            }
+            _ => return self.push(step, &now()),
         };
         if step.bytes_before < open.low {
             (open.low, open.blocks_at_low) = (step.bytes_before, step.blocks_before);
