@@ -103,6 +103,25 @@ fn real_accelerate_leaks_its_state_and_nothing_else() {
 }
 
 #[test]
+fn scalars_that_are_collected_in_bursts_do_not_hide_a_leak() {
+    let mut forge = Forge::new();
+    let device = forge.pool("cuda0");
+    let [scalar, batch] = ["scalar", "batch"].map(|it| forge.holder(device, it, SiteId::NONE));
+    for step in 1..=20 {
+        forge.alloc(scalar, 4096);
+        forge.alloc(batch, 40 << 20);
+        if step % 7 == 0 {
+            (0..7).for_each(|_| forge.free(scalar, 4096));
+        }
+    }
+    let report = Folder::holding(&forge.exit()).report();
+    assert_eq!(
+        columns(&pool(&report, "cuda0")["growth"], &["label", "steps"]),
+        json!([["batch", 20]])
+    );
+}
+
+#[test]
 fn real_accelerate_thrashes_twelve_tiles_that_keep_their_labels() {
     let folder = real("ptx-tiles.rec");
     let report = folder.report();

@@ -271,9 +271,11 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
         .map(Stretch::blocks_gained)
         .sum();
     let earlier = stretches[..=first].iter().map(|stretch| stretch.low as f64);
-    let frees = freed(last).since(&freed(first)).blocks;
+    let frees = freed(last).since(&freed(first));
+    // A collector frees each step's scalars in bursts, too rarely to measure the climb by.
+    let are_crumbs = frees.blocks <= 4.0 * steps as f64 && frees.bytes < gained_bytes as f64 / 1e3;
     let is_climb = steps >= FEWEST_UNBROKEN
-        && frees < (steps as f64 / 2.0).min(8.0)
+        && (frees.blocks < (steps as f64 / 2.0).min(8.0) || are_crumbs)
         && gained_bytes as f64 > CLEARANCE * deepest_fall(earlier);
     is_climb.then_some(Climb {
         first,
