@@ -82,8 +82,8 @@ static const struct {
 } ways[] = {
     {"name", by_name},
 #ifndef RAW_TRACY
-    {"adds", adds},    {"handle", by_handle}, {"labelled", labelled}, {"malloc", heap},
-    {"locks", locks},  {"clocks", clocks},
+    {"adds", adds},    {"handle", by_handle}, {"labelled", labelled},
+    {"malloc", heap},  {"locks", locks},      {"clocks", clocks},
 #endif
 };
 
