@@ -200,7 +200,7 @@ pub fn findings(summary: &Summary, most_rows: usize) -> Vec<Finding> {
     findings.mistakes(summary);
     findings.whole_run(summary);
     if summary.snapshot.pools.iter().any(|pool| pool.is_estimated) {
-        let text = "Figures marked ~ are estimates from samples; --heap=exact follows every block.";
+        let text = "The C heap was sampled, so its figures (~) are estimates; --heap=exact follows every block.";
         findings.say(Kind::Advice, text.into());
     }
     for sentence in advice(std::mem::take(&mut findings.stacks)) {
