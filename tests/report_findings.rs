@@ -122,6 +122,20 @@ fn scalars_that_are_collected_in_bursts_do_not_hide_a_leak() {
 }
 
 #[test]
+fn a_start_up_and_then_one_huge_block_are_no_growth() {
+    let grows = |last: u64| {
+        let mut forge = Forge::new();
+        let heap = forge.pool("malloc");
+        let holder = forge.holder(heap, "buffers", SiteId::NONE);
+        (0..14).for_each(|_| forge.alloc(holder, 512 << 10));
+        forge.alloc(holder, last);
+        let text = Folder::holding(&forge.exit()).text();
+        text.contains("grows steadily")
+    };
+    assert!(grows(1 << 20) && !grows(48 << 20));
+}
+
+#[test]
 fn real_accelerate_thrashes_twelve_tiles_that_keep_their_labels() {
     let folder = real("ptx-tiles.rec");
     let report = folder.report();

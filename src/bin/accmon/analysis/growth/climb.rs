@@ -274,7 +274,10 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
     let frees = freed(last).since(&freed(first));
     // A collector frees each step's scalars in bursts, too rarely to measure the climb by.
     let are_crumbs = frees.blocks <= 4.0 * steps as f64 && frees.bytes < gained_bytes as f64 / 1e3;
+    let block = |stretch: &Stretch| (stretch.high - stretch.low) / stretch.blocks_gained() as i64;
+    let is_one_block = span.iter().any(|it| block(it) > gained_bytes / 4 * 3);
     let is_climb = steps >= FEWEST_UNBROKEN
+        && !is_one_block
         && (frees.blocks < (steps as f64 / 2.0).min(8.0) || are_crumbs)
         && gained_bytes as f64 > CLEARANCE * deepest_fall(earlier);
     is_climb.then_some(Climb {
