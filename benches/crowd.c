@@ -35,9 +35,9 @@ static int64_t __total_bytes_allocated_remote;
 #endif
 
 enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400, BETWEEN_HOOKS_NS = 100 };
-enum way { COUNTER, TOTAL, NAME, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
-static const char *const way_names[WAYS] = {"counter",   "total",   "name",    "labelled", "scoped", "sizes",
-                                            "scattered", "crossed", "growing", "flat",     "mutex"};
+enum way { COUNTER, TOTAL, NAME, ROOMY, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
+static const char *const way_names[WAYS] = {"counter", "total",     "name",    "roomy",   "labelled", "scoped",
+                                            "sizes",   "scattered", "crossed", "growing", "flat",     "mutex"};
 
 static enum way way;
 static uint64_t threads, pairs, rounds, live, work_steps;
@@ -160,6 +160,8 @@ int main(int argc, char **argv) {
   while (!___tracy_connected()) usleep(1000);
 #endif
 
+  /* An earlier peak that the rest stays far below. */
+  if (way == ROOMY) ALLOC((void *)8, INT64_C(1) << 40), FREE((void *)8);
   pthread_t workers[MOST_THREADS];
   pthread_barrier_init(&barrier, NULL, threads);
   for (uintptr_t i = 0; i < threads; i++) pthread_create(&workers[i], NULL, work, (void *)i);

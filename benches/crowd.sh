@@ -42,7 +42,7 @@ echo "The slowdown, and a pair's p99.9 in microseconds:"
 for threads in 1 4 8; do
     ((threads >= most)) || row "$threads threads" ./crowd name $threads 15000
 done
-for way in counter total name labelled scoped sizes scattered crossed growing; do
+for way in counter total name roomy labelled scoped sizes scattered crossed growing; do
     row "$most threads, $way" ./crowd $way $most 15000
 done
 for way in name crossed growing; do
