@@ -84,13 +84,7 @@ fn a_thrashing_array_is_remembered_through_a_flood_of_others() {
     let gpu = forge.pool("gpu0");
     let holder = forge.holder(gpu, "tile", SiteId::NONE);
     for key in [1, 1].into_iter().chain(2..210_000).chain([1]) {
-        forge.put(Event::Alloc {
-            holder,
-            address: Address(4096),
-            bytes: 8,
-            key,
-            counted: None,
-        });
+        forge.alloc_at(holder, Address(4096), 8, key);
         forge.evict(holder, 8);
     }
     let report = Folder::holding(&forge.exit()).report();

@@ -251,13 +251,7 @@ fn haskell(collections: u32, at_exit: fn(&mut Forge, PoolId, HolderId, Address))
     let gpu = forge.pool("gpu0");
     let holder = forge.holder(gpu, "tensor", SiteId::NONE);
     for address in (1..=10).map(Address) {
-        forge.put(Event::Alloc {
-            holder,
-            address,
-            bytes: 1 << 20,
-            key: 0,
-            counted: None,
-        });
+        forge.alloc_at(holder, address, 1 << 20, 0);
     }
     let collection = Event::MajorGc {
         live_bytes: 0,
@@ -275,13 +269,8 @@ fn haskell(collections: u32, at_exit: fn(&mut Forge, PoolId, HolderId, Address))
 
 #[test]
 fn what_ghc_finalizes_at_exit_is_judged_by_its_collections() {
-    let in_c: fn(&mut Forge, _, _, _) = |forge, _, holder, address| {
-        forge.put(Event::Free {
-            holder,
-            address,
-            bytes: 1 << 20,
-        })
-    };
+    let in_c: fn(&mut Forge, _, _, _) =
+        |forge, _, holder, address| forge.free_at(holder, address, 1 << 20);
     let in_haskell: fn(&mut Forge, _, _, _) =
         |forge, pool, _, address| forge.put(Event::Unreachable { pool, address });
     let budget = ["--max-leak", "0"];
@@ -311,18 +300,8 @@ fn a_haskell_programs_holders_may_give_way() {
             stack,
         });
         let (address, bytes) = (Address(16), 1);
-        forge.put(Event::Alloc {
-            holder,
-            address,
-            bytes,
-            key: 0,
-            counted: None,
-        });
-        forge.put(Event::Free {
-            holder,
-            address,
-            bytes,
-        });
+        forge.alloc_at(holder, address, bytes, 0);
+        forge.free_at(holder, address, bytes);
     }
     let text = Folder::holding(&forge.exit()).text();
     assert!(text.contains("The lists leave out"), "{text}");
@@ -337,25 +316,13 @@ fn a_callers_garbage_is_no_more_than_there_was_at_once() {
         let holder = forge.holder_with_stack(pool, "step", SiteId::NONE, stack);
         let (blocks, bytes) = ((1..=40).map(Address), 1 << 20);
         for address in blocks.clone() {
-            forge.put(Event::Alloc {
-                holder,
-                address,
-                bytes,
-                key: 0,
-                counted: None,
-            });
+            forge.alloc_at(holder, address, bytes, 0);
         }
         forge.put(Event::MajorGc {
             live_bytes: 0,
             duration: 1,
         });
-        blocks.for_each(|address| {
-            forge.put(Event::Free {
-                holder,
-                address,
-                bytes,
-            })
-        });
+        blocks.for_each(|address| forge.free_at(holder, address, bytes));
         forge.put(Event::FinalizersRan {});
     }
     let text = Folder::holding(&forge.exit()).text();

@@ -158,10 +158,25 @@ impl Forge {
         });
     }
 
+    /// Moves no counter. A `key` of 0 is none.
+    pub fn alloc_at(&mut self, holder: HolderId, address: Address, bytes: u64, key: u64) {
+        self.put(Event::Alloc {
+            holder,
+            address,
+            bytes,
+            key,
+            counted: None,
+        });
+    }
+
     pub fn free(&mut self, holder: HolderId, bytes: u64) {
+        self.free_at(holder, Address(4096), bytes);
+    }
+
+    pub fn free_at(&mut self, holder: HolderId, address: Address, bytes: u64) {
         self.put(Event::Free {
             holder,
-            address: Address(4096),
+            address,
             bytes,
         });
     }

@@ -109,13 +109,7 @@ impl Program {
             .or_insert_with(|| self.forge.holder(pool, label, SiteId::NONE));
         self.blocks += 1;
         let (address, key) = (Address(self.blocks << 8), self.blocks * u64::from(is_keyed));
-        self.forge.put(Event::Alloc {
-            holder,
-            address,
-            bytes,
-            key,
-            counted: None,
-        });
+        self.forge.alloc_at(holder, address, bytes, key);
         Block {
             holder,
             address,
@@ -144,11 +138,7 @@ impl Program {
         } in blocks
         {
             self.tick();
-            self.forge.put(Event::Free {
-                holder,
-                address,
-                bytes,
-            });
+            self.forge.free_at(holder, address, bytes);
         }
     }
 
