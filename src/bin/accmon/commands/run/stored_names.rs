@@ -10,8 +10,9 @@ use crate::read::{self, Ending, Outcome};
 
 /// `known` is from an analysis of the file, which names each holder and so saves a reading.
 pub fn store(path: &Path, known: Option<&Outcome>) -> Result<()> {
-    let Some(outcome) = known else {
-        return store(path, Some(&learn(path)?));
+    let outcome = match known {
+        Some(outcome) => outcome,
+        None => &learn(path)?,
     };
     match outcome.names.symbols.to_stored()? {
         Some(names) if outcome.ending != Ending::StillRunning => read::append(path, &names),
