@@ -2,7 +2,6 @@
 //! `task` is a green thread; a line, scope, origin or table is what another call here returned.
 
 use std::ffi::{CString, c_char, c_void};
-use std::io::Write;
 
 use super::hooks::{
     accmon_out_of_memory, accmon_remote_memory_alloc_by, accmon_remote_memory_evict,
@@ -10,10 +9,9 @@ use super::hooks::{
 };
 use super::labels::origin;
 use crate::ledger::Origin;
-use crate::model::{Event, limits};
+use crate::model::limits;
 use crate::os::c_text::CText;
-use crate::os::output::{REPORT_PATIENCE, to_stderr};
-use crate::runtime::boundary::{guarded, with_monitor};
+use crate::runtime::boundary::with_monitor;
 use crate::runtime::services::accelerate::naming::RunScope;
 use crate::runtime::services::accelerate::{self, with_naming, with_tables};
 
@@ -151,10 +149,7 @@ pub extern "C" fn accmon_accelerate_purged(table: u32) {
 #[unsafe(no_mangle)]
 pub extern "C" fn accmon_accelerate_exhausted(table: u32) {
     if let Some((pool, bytes, array)) = with_tables(|tables| tables.exhausted(table)) {
-        if let Some(text) = accelerate::refusal(&mut [0; 1024], pool, array) {
-            with_monitor(|monitor| monitor.emit_with_counters(Event::Mark { name: text }));
-            guarded(|| to_stderr(REPORT_PATIENCE, |out| writeln!(out, "accmon: {text}")));
-        }
+        accelerate::report_refusal(pool, array);
         let name = with_monitor(|monitor| CString::new(monitor.ledger.pool_name(pool)?).ok());
         // SAFETY: the name is a C string or null.
         unsafe {

@@ -5,12 +5,14 @@ pub mod naming;
 pub mod tables;
 
 use std::ffi::c_void;
+use std::io::Write;
 
 use crate::ledger::Origin;
 use crate::model::text::{Printable, format_into};
-use crate::model::{Anomaly, Counter, PoolId};
+use crate::model::{Anomaly, Counter, Event, PoolId};
 use crate::os::lock::Lock;
-use crate::runtime::boundary::{caught, with_monitor};
+use crate::os::output::{REPORT_PATIENCE, to_stderr};
+use crate::runtime::boundary::{caught, guarded, with_monitor};
 use crate::runtime::monitor::arguments::{InTask, Local};
 use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
@@ -79,7 +81,14 @@ pub fn host_free(key: u64) {
 }
 
 /// Names the array that did not fit, which holds nothing and so is in no list of holders.
-pub fn refusal(buffer: &mut [u8], pool: PoolId, array: Origin) -> Option<&str> {
+pub fn report_refusal(pool: PoolId, array: Origin) {
+    if let Some(text) = refusal(&mut [0; 1024], pool, array) {
+        with_monitor(|monitor| monitor.emit_with_counters(Event::Mark { name: text }));
+        guarded(|| to_stderr(REPORT_PATIENCE, |out| writeln!(out, "accmon: {text}")));
+    }
+}
+
+fn refusal(buffer: &mut [u8], pool: PoolId, array: Origin) -> Option<&str> {
     with_monitor(|monitor| {
         let names = &monitor.ledger.names;
         let pool = Printable(monitor.ledger.pool_name(pool)?);
