@@ -195,7 +195,9 @@ fn the_tracy_version_stays_until_another_is_chosen() {
     ] {
         project.init(arguments).ok();
         assert_eq!(
-            project.read("cabal.project").contains(" +tracy-0-12\n"),
+            project
+                .read("cabal.project")
+                .contains("flags: +accmon-init +tracy-0-12\n"),
             is_old
         );
     }

@@ -37,7 +37,7 @@ into_a_prefix() {
     for archive in "$prefix/lib/libaccmon.a" "$ROOT/target/release/libaccmon.a"; do
         local beside=(cc -I"$ROOT/include" "$programs/beside.c" "$archive" libother.a -lstdc++ -lm -o beside)
         refuses "___tracy_emit_plot" "${beside[@]}"
-        logged undefined
+        grep -q "undefined.*___tracy_emit_plot" "$log" || die "$(cat "$log")"
         "${beside[@]}" -DOWN_TRACY
         says "the other client has 42" ./beside
         ACCMON_STATS=1 says "gc: 8,000 bytes allocated locally" ./beside
