@@ -96,18 +96,19 @@ impl FollowedBlocks {
 pub struct Sieve {
     counts: [AtomicU8; Sieve::COUNTS],
     /// A block whose seat was vacant is noted here, since its bit would have a page to itself.
-    seats: [AtomicUsize; 1 << 12],
+    seats: [AtomicUsize; Sieve::SEATS],
 }
 
 impl Sieve {
     pub const COUNTS: usize = 1 << 14;
+    const SEATS: usize = 1 << 12;
     /// So many of an address's low bits do not choose its count.
     pub const SHIFT: u32 = 9;
 
     pub const fn new() -> Self {
         Self {
-            counts: [const { AtomicU8::new(0) }; _],
-            seats: [const { AtomicUsize::new(0) }; _],
+            counts: [const { AtomicU8::new(0) }; Self::COUNTS],
+            seats: [const { AtomicUsize::new(0) }; Self::SEATS],
         }
     }
 
