@@ -165,6 +165,11 @@ impl Analysis {
         event: Event,
     ) -> Result<()> {
         let process = &mut self.processes[index];
+        // Threads that work in parallel change places at nearly every event.
+        if let (Event::Thread { id }, Some(_)) = (event, &process.inheritance) {
+            process.zones.thread = id;
+            return Ok(());
+        }
         let event = &process.arrays.rename(names, time, event);
         let Some(change) = process.apply(names, time, event)? else {
             self.note(index, names, origin, time, &{ *event });

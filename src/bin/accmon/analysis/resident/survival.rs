@@ -149,13 +149,25 @@ struct AgedBlock {
     born: Option<NonZeroU32>,
 }
 
+/// One pool's. Blocks that come or go together are mostly neighbours, so neighbours share a map,
+/// which then stays in the processor's cache.
+#[derive(Default)]
+struct AgedBlocks(Vec<FxHashMap<Address, AgedBlock>>);
+
+impl AgedBlocks {
+    #[inline(always)]
+    fn near(&mut self, address: Address) -> &mut FxHashMap<Address, AgedBlock> {
+        slot(&mut self.0, (address.0 >> 19) as usize % 128)
+    }
+}
+
 #[derive(Default)]
 pub struct Survival {
     is_haskell: bool,
     is_exiting: bool,
     clock: Clock,
     /// By pool.
-    blocks: Vec<FxHashMap<Address, AgedBlock>>,
+    blocks: Vec<AgedBlocks>,
     holders: Histories,
     pools: Histories,
 }
@@ -220,7 +232,10 @@ impl Survival {
                 ..
             } if holder != HolderId::NONE => {
                 let pool = names.holder(holder).pool;
-                match slot(&mut self.blocks, pool.index()).remove(&address) {
+                match slot(&mut self.blocks, pool.index())
+                    .near(address)
+                    .remove(&address)
+                {
                     Some(block) => self.release(pool, block),
                     // From a gap, or from before a fork: its age is unknown.
                     None if self.clock.phase == Phase::Finalizing => {
@@ -273,7 +288,9 @@ impl Survival {
             bytes,
             born: Some(self.clock.generation()),
         };
-        slot(&mut self.blocks, pool.index()).insert(address, block);
+        slot(&mut self.blocks, pool.index())
+            .near(address)
+            .insert(address, block);
         for history in self.histories(pool, holder) {
             add(&mut history.young, Amount { bytes, blocks: 1 }, 1);
         }
@@ -303,6 +320,7 @@ impl Survival {
     /// The block is judged now, and is still live until its Haskell finalizer frees it.
     fn condemn(&mut self, pool: PoolId, address: Address) {
         let Some(known) = slot(&mut self.blocks, pool.index())
+            .near(address)
             .get_mut(&address)
             .filter(|it| it.born.is_some())
         else {
@@ -329,7 +347,8 @@ impl Survival {
             .map(PoolId::at)
             .filter(|&it| is_affected(it))
         {
-            for block in std::mem::take(&mut self.blocks[pool.index()]).into_values() {
+            let maps = std::mem::take(&mut self.blocks[pool.index()]).0;
+            for block in maps.into_iter().flat_map(FxHashMap::into_values) {
                 for history in self.histories(pool, block.holder) {
                     (history.old, history.young, history.at_exit.still_live) = Default::default();
                 }
