@@ -9,19 +9,20 @@ use crate::os::c_text::CText;
 
 /// Remembers which id a key, such as a string's address, led to last time. Keys collide and callers
 /// reuse buffers, so a hit is a guess that must be checked; but checking is cheaper than searching.
-struct GuessTable([u32; 256]);
+struct GuessTable<const SIZE: usize = 256>([u32; SIZE]);
 
-impl GuessTable {
+impl<const SIZE: usize> GuessTable<SIZE> {
     #[inline(always)]
     fn of(&mut self, key: u64) -> &mut u32 {
-        &mut self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize]
+        &mut self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SIZE.ilog2())) as usize]
     }
 }
 
 pub struct Guesses {
     pools: GuessTable,
     texts: GuessTable,
-    holders: GuessTable,
+    /// Each stack makes a holder.
+    holders: GuessTable<2048>,
 }
 
 impl Guesses {
@@ -29,7 +30,7 @@ impl Guesses {
         Self {
             pools: GuessTable([0; 256]),
             texts: GuessTable([0; 256]),
-            holders: GuessTable([0; 256]),
+            holders: GuessTable([0; 2048]),
         }
     }
 }

@@ -18,22 +18,41 @@ pub mod thread;
 
 /// Held around system calls, so that the host does not notice them. It restores `errno` when dropped,
 /// since a hook may sit between the host's failed call and its check; and it puts off cancellation.
-pub struct SavedErrno(libc::c_int, #[allow(dead_code)] cancellation::Uncancellable);
+#[expect(dead_code)]
+pub struct SavedErrno(ErrnoAlone, cancellation::Uncancellable);
 
 impl SavedErrno {
     #[must_use]
     pub fn save() -> Self {
-        // SAFETY: libc returns a valid pointer to this thread's errno.
-        Self(
-            unsafe { *libc::__errno_location() },
-            cancellation::Uncancellable::begin(),
-        )
+        Self(ErrnoAlone::save(), cancellation::Uncancellable::begin())
     }
 }
 
-impl Drop for SavedErrno {
-    fn drop(&mut self) {
+/// For paths that are too hot to put off cancellation. Their rare cancellation points must.
+pub struct ErrnoAlone {
+    place: *mut libc::c_int,
+    value: libc::c_int,
+}
+
+impl ErrnoAlone {
+    #[inline(always)]
+    #[must_use]
+    pub fn save() -> Self {
         // SAFETY: libc returns a valid pointer to this thread's errno.
-        unsafe { *libc::__errno_location() = self.0 }
+        unsafe {
+            let place = libc::__errno_location();
+            Self {
+                place,
+                value: *place,
+            }
+        }
+    }
+}
+
+impl Drop for ErrnoAlone {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the pointer keeps this on the thread whose errno it is.
+        unsafe { *self.place = self.value }
     }
 }

@@ -5,7 +5,8 @@ use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
 use crate::ledger::Origin;
-use crate::os::SavedErrno;
+use crate::os::ErrnoAlone;
+use crate::os::cancellation::Uncancellable;
 use crate::os::lock::Guard;
 use crate::runtime;
 use crate::runtime::monitor::hooks;
@@ -22,7 +23,7 @@ thread_local! {
 
 /// While this exists, what the thread allocates is the monitor's own, and is not followed.
 pub(super) struct OwnWork {
-    _errno: SavedErrno,
+    _errno: ErrnoAlone,
 }
 
 impl OwnWork {
@@ -30,7 +31,7 @@ impl OwnWork {
     #[inline(always)]
     pub(super) fn begin() -> Option<Self> {
         (!hooks::is_inside() && !IS_BUSY.replace(true)).then(|| Self {
-            _errno: SavedErrno::save(),
+            _errno: ErrnoAlone::save(),
         })
     }
 
@@ -48,6 +49,7 @@ impl OwnWork {
     /// To be called between the unloading of a library and the next capture.
     pub(super) fn check_loader(&self) {
         if walker().is_some_and(Walker::check_loader) {
+            let _uncancellable = Uncancellable::begin();
             super::libtorch::images_changed();
         }
     }

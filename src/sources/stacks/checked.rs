@@ -24,33 +24,89 @@ pub fn is_readable(address: usize) -> bool {
         }
 }
 
+/// The words that one walk read, in order.
+pub struct ReadLog {
+    words: [Cell<(usize, usize)>; Self::ROOM],
+    /// Above the room if there were more.
+    count: Cell<usize>,
+}
+
+impl ReadLog {
+    const ROOM: usize = 128;
+
+    pub fn new() -> Self {
+        Self {
+            words: [const { Cell::new((0, 0)) }; Self::ROOM],
+            count: Cell::new(0),
+        }
+    }
+
+    /// # Safety
+    /// The same walk would now begin with the same read. Each further one is then made only if the
+    /// walk would make it too.
+    #[inline(always)]
+    pub unsafe fn are_unchanged(&self) -> bool {
+        // SAFETY: the word is aligned, and its page was found readable, as in `KnownPages::word`.
+        let holds = |(address, word)| unsafe { (address as *const usize).read_volatile() } == word;
+        let words = self.words.get(..self.count.get());
+        words.is_some_and(|words| words.iter().map(Cell::get).all(holds))
+    }
+}
+
 /// Pages that this thread has found readable. They may be unmapped later, so this is for following
 /// the pointers in a live structure; a mere guess is first put to [`is_readable`].
-pub struct KnownPages([Cell<usize>; 64]);
+pub struct KnownPages {
+    pages: [Cell<usize>; 64],
+    log: Cell<Option<&'static ReadLog>>,
+}
 
 impl KnownPages {
     pub const fn new() -> Self {
-        Self([const { Cell::new(usize::MAX) }; 64])
+        Self {
+            pages: [const { Cell::new(usize::MAX) }; 64],
+            log: Cell::new(None),
+        }
+    }
+
+    #[inline(always)]
+    pub fn logging_to<T>(&self, log: &'static ReadLog, walk: impl FnOnce() -> T) -> T {
+        log.count.set(0);
+        self.log.set(Some(log));
+        let result = walk();
+        self.log.set(None);
+        result
+    }
+
+    /// # Safety
+    /// The address is aligned, and its page is mapped.
+    #[inline(always)]
+    unsafe fn load(&self, address: usize) -> usize {
+        // SAFETY: the caller vouches for it.
+        let word = unsafe { (address as *const usize).read_volatile() };
+        if let Some(log) = self.log.get() {
+            let place = log.words.get(log.count.replace(log.count.get() + 1));
+            place.inspect(|place| place.set((address, word)));
+        }
+        word
     }
 
     #[inline(always)]
     fn has(&self, address: usize) -> bool {
         let page = address / PAGE;
-        let known = &self.0[(page ^ page >> 8) % 64];
+        let known = &self.pages[(page ^ page >> 8) % 64];
         known.get() == page || is_readable(address) && (known.set(page), true).1
-    }
-
-    /// `T` is an integer.
-    #[inline(always)]
-    pub fn read<T: Copy + Into<u64>>(&self, address: usize) -> Option<T> {
-        // SAFETY: the page is mapped, and an aligned integer lies within one page.
-        (address.is_multiple_of(size_of::<T>()) && self.has(address))
-            .then(|| unsafe { (address as *const T).read_volatile() })
     }
 
     #[inline(always)]
     pub fn word(&self, base: usize, offset: usize) -> Option<usize> {
-        Some(self.read::<u64>(base.wrapping_add(offset))? as usize)
+        let address = base.wrapping_add(offset);
+        // SAFETY: that is just what has been checked.
+        (address.is_multiple_of(WORD) && self.has(address)).then(|| unsafe { self.load(address) })
+    }
+
+    #[inline(always)]
+    pub fn byte(&self, address: usize) -> Option<u8> {
+        Some(self.word(address / WORD * WORD, 0)?.to_ne_bytes()[address % WORD])
     }
 
     /// How many of the words at these addresses are `word`, up to the first that is not.
@@ -62,14 +118,14 @@ impl KnownPages {
             // SAFETY: the page is mapped, or the run would have ended, and the word is aligned.
             address.is_multiple_of(WORD)
                 && (!is_new || self.has(address))
-                && unsafe { (address as *const usize).read_volatile() } == word
+                && unsafe { self.load(address) } == word
         };
         addresses.take_while(is_same).count()
     }
 
     /// The bytes of a C string, as far as they can be read.
     pub fn text(&self, start: usize) -> impl Iterator<Item = u8> {
-        (start..).map_while(|address| self.read::<u8>(address).filter(|&byte| byte != 0))
+        (start..).map_while(|address| self.byte(address).filter(|&byte| byte != 0))
     }
 }
 

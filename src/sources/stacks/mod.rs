@@ -8,18 +8,21 @@ mod green_thread;
 mod images;
 mod memo;
 mod native;
+mod recent;
 mod rule;
 mod steps;
 mod symbol_table;
 
-use std::ops::Range;
+use std::cell::OnceCell;
+use std::ops::{Deref, DerefMut, Range};
 use std::time::Duration;
 
 use gimli::UnwindContext;
-use portable_atomic::AtomicBool;
+use portable_atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::model::stack_text::Shortfall;
 use crate::model::{TextId, limits};
+use crate::os::cancellation::Uncancellable;
 use crate::os::lock::{Guard, Lock};
 use crate::os::memory::has_headroom;
 use checked::{KnownPages, KnownStack};
@@ -28,6 +31,7 @@ pub use images::loader_code;
 use memo::Memo;
 pub use memo::lasting_words;
 pub use native::Registers;
+use recent::{Recent, RecentByThread};
 use rule::Rule;
 use steps::{Steps, UnwindStep};
 
@@ -68,6 +72,7 @@ pub struct ThreadMemory {
     stack: KnownStack,
     pages: KnownPages,
     ghc: green_thread::KnownRuntime,
+    recent: OnceCell<Option<&'static Recent>>,
 }
 
 impl ThreadMemory {
@@ -76,6 +81,7 @@ impl ThreadMemory {
             stack: KnownStack::new(),
             pages: KnownPages::new(),
             ghc: green_thread::KnownRuntime::new(),
+            recent: OnceCell::new(),
         }
     }
 }
@@ -85,7 +91,25 @@ pub struct Learning {
     images: Images,
     context: UnwindContext<usize>,
     text: String,
-    loader_counts: (u64, u64),
+    loads: u64,
+    recent: RecentByThread,
+}
+
+/// Learning may read files, which is where a thread can be cancelled. Nothing else in a walk is.
+struct Lesson<'a>(Guard<'a, Learning>, #[expect(dead_code)] Uncancellable);
+
+impl Deref for Lesson<'_> {
+    type Target = Learning;
+
+    fn deref(&self) -> &Learning {
+        &self.0
+    }
+}
+
+impl DerefMut for Lesson<'_> {
+    fn deref_mut(&mut self) -> &mut Learning {
+        &mut self.0
+    }
 }
 
 pub struct Walker {
@@ -93,6 +117,8 @@ pub struct Walker {
     info_tables: Memo<{ 1 << 15 }>,
     ids: StackIds,
     loader: Range<usize>,
+    /// How many libraries have been unloaded.
+    unloads: AtomicU64,
     gc_lock: green_thread::GcLock,
     /// Set by the first walk of a Haskell stack that succeeds.
     is_recognised: AtomicBool,
@@ -111,18 +137,21 @@ impl Walker {
         has_room().then_some(())?;
         let mut text = String::new();
         text.try_reserve(2 * limits::NAME_BYTES).ok()?;
+        let (loads, unloads) = images::loader_counts();
         Some(Self {
             rules: Memo::new()?,
             info_tables: Memo::new()?,
             ids: Memo::new()?,
             loader: loader_code(),
+            unloads: AtomicU64::new(unloads),
             gc_lock: green_thread::GcLock::new(),
             is_recognised: AtomicBool::new(false),
             learning: Lock::new(Learning {
                 images: Images::default(),
                 context: UnwindContext::new(),
                 text,
-                loader_counts: images::loader_counts(),
+                loads,
+                recent: RecentByThread::default(),
             }),
         })
     }
@@ -132,20 +161,24 @@ impl Walker {
         self.learning.lock_within(PATIENCE)
     }
 
+    fn learn(&self) -> Option<Lesson<'_>> {
+        Some(Lesson(self.lock()?, Uncancellable::begin()))
+    }
+
     /// Forgets every address if a library has been unloaded. True if one has been loaded.
     pub fn check_loader(&self) -> bool {
-        let Some(mut learning) = self.lock() else {
+        let Some(mut learning) = self.learn() else {
             return false;
         };
         let (loads, unloads) = images::loader_counts();
-        let before = std::mem::replace(&mut learning.loader_counts, (loads, unloads));
-        if unloads != before.1 {
+        if unloads != self.unloads.load(Ordering::Relaxed) {
             learning.images = Images::default();
             self.rules.clear();
             self.info_tables.clear();
             self.ids.clear();
+            self.unloads.store(unloads, Ordering::Release);
         }
-        loads != before.0
+        std::mem::replace(&mut learning.loads, loads) != loads
     }
 
     #[inline(always)]
@@ -155,7 +188,7 @@ impl Walker {
 
     #[cold]
     fn learn_rule(&self, address: usize) -> Option<Rule> {
-        let learning = &mut *self.lock()?;
+        let learning = &mut *self.learn()?;
         let rule = match learning.images.at(address) {
             Some(image) if image.has_code_at(address) => {
                 Rule::at(image, address, &mut learning.context)
@@ -176,7 +209,8 @@ impl Walker {
         intern: impl FnOnce(&str) -> TextId,
     ) -> Captured {
         let mut steps = Steps::new();
-        if let Some(caller) = self.walk_native(start, &thread.stack, &mut steps)
+        let recent = self.recent(thread);
+        if let Some(caller) = self.walk_native(start, &thread.stack, recent, &mut steps)
             && self.walk_haskell(&caller, thread, &mut steps).is_none()
         {
             steps.push(UnwindStep::Native(caller.ip - 1));
@@ -213,7 +247,7 @@ impl Walker {
         let short = (purpose.most_frames(self.ids.len())).map(|most| steps.abbreviated(most));
         let steps = short.as_ref().unwrap_or(steps);
         self.known_id(steps).or_else(|| {
-            let Learning { images, text, .. } = &mut *self.lock()?;
+            let Learning { images, text, .. } = &mut *self.learn()?;
             text.clear();
             steps.write(text, images, &thread.pages);
             let id = intern(text);

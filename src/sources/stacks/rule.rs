@@ -18,6 +18,17 @@ pub enum Preserved {
     R15,
 }
 
+impl Preserved {
+    pub const ALL: [Self; 6] = [
+        Self::Rbp,
+        Self::Rbx,
+        Self::R12,
+        Self::R13,
+        Self::R14,
+        Self::R15,
+    ];
+}
+
 const PRESERVED: [Register; 6] = [
     X86_64::RBP,
     X86_64::RBX,
@@ -44,11 +55,15 @@ impl Rule {
 
     /// `None` if the walk ends here.
     #[inline(always)]
-    pub fn callers_stack_pointer(self, rsp: usize, rbp: usize) -> Option<usize> {
+    pub fn callers_stack_pointer(
+        self,
+        rsp: usize,
+        rbp: impl FnOnce() -> Option<usize>,
+    ) -> Option<usize> {
         let size = (self.0 & 0x0fff_fff8) as usize;
         match self.0 & 7 {
             Self::FROM_RSP => Some(rsp.wrapping_add(size)),
-            Self::FROM_RBP => Some(rbp.wrapping_add(size)),
+            Self::FROM_RBP => Some(rbp()?.wrapping_add(size)),
             _ => None,
         }
     }

@@ -1,8 +1,11 @@
 //! The addresses of one stack, and its text.
 
 use std::fmt::Write;
+use std::hash::BuildHasher;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
 
 use super::checked::KnownPages;
 use super::green_thread;
@@ -81,6 +84,18 @@ impl Steps {
         self.len = self.len.min(len);
     }
 
+    pub fn clear(&mut self) {
+        (self.len, self.task) = (0, 0);
+    }
+
+    /// Also takes its task.
+    #[inline(always)]
+    pub fn append(&mut self, outer: &Self) {
+        let count = outer.len.min(CAPACITY - self.len);
+        self.steps[self.len..][..count].copy_from_slice(&outer.steps[..count]);
+        (self.len, self.task) = (self.len + count, outer.task);
+    }
+
     #[inline(always)]
     pub fn push(&mut self, step: UnwindStep) {
         if let Some(slot) = self.steps.get_mut(self.len) {
@@ -134,11 +149,7 @@ impl Steps {
     /// Never 0. Among all the stacks that a process may keep, two share one with a chance of 10^-10.
     #[inline(always)]
     pub fn fingerprint(&self) -> u64 {
-        let mix = |hash: u64, &word: &u64| {
-            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
-            product as u64 ^ (product >> 64) as u64
-        };
-        (self.words().iter().fold(0x243f_6a88_85a3_08d3, mix)).max(1)
+        FxBuildHasher.hash_one(self.words()).max(1)
     }
 
     /// Appends whole entries, as far as the limit on a name allows.

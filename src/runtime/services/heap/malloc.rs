@@ -9,8 +9,12 @@ use crate::model::Anomaly;
 use crate::runtime::boundary::caught;
 use crate::runtime::monitor::hooks;
 use crate::runtime::note_unseen;
+use crate::runtime::services::resident;
 use crate::sources::heap::byte_sampler::ByteSampler;
 use crate::sources::stacks::{Purpose, Registers};
+
+/// A smaller block is not worth a look at the clock, to see whether resident memory is due.
+const NOTABLE_BYTES: usize = 16 << 10;
 
 thread_local! {
     pub(super) static SAMPLER: ByteSampler = const { ByteSampler::new() };
@@ -117,6 +121,9 @@ fn follow(registers: &Registers, block: *mut c_void, bytes: usize) {
         hooks::expect_alloc(heap.pool, block);
         let from = work.capture(registers, Purpose::Heap);
         heap.report_alloc(&work, block.addr(), bytes, from);
+        if bytes >= NOTABLE_BYTES || count.is_multiple_of(16) {
+            resident::poll();
+        }
         Some(())
     });
 }
@@ -133,7 +140,14 @@ fn about_to_free(block: *mut c_void) -> bool {
 fn forget(heap: &FollowedHeap, address: usize) {
     caught(|| {
         let work = OwnWork::begin()?;
-        (heap.blocks.remove(address)).then(|| heap.report_free(&work, address))
+        heap.blocks.remove(address).then_some(())?;
+        // SAFETY: a block that is followed begins at this address, and is still live.
+        let length = || unsafe { libc::malloc_usable_size(address as _) };
+        if heap.mode == HeapMode::Sampled || length() >= NOTABLE_BYTES {
+            resident::poll();
+        }
+        heap.report_free(&work, address);
+        Some(())
     });
 }
 

@@ -15,6 +15,7 @@ use crate::os::lock::{Guard, Lock};
 use crate::os::memory::page_size;
 use crate::runtime::boundary::guarded;
 use crate::runtime::note_unseen;
+use crate::runtime::services::resident;
 use crate::sources::heap::mappings::{Mappings, is_in_haskell_heap, remains};
 use crate::sources::stacks::{Captured, Purpose, Registers, has_room};
 
@@ -126,12 +127,14 @@ impl MappingChange {
         }
         (self.heap).report_alloc(&self.work, range.start, range.len(), holder);
         self.mappings.insert(range, holder);
+        resident::poll();
     }
 
     /// Gives the holder of a mapping that was there.
     fn remove(&mut self, hole: Range<usize>) -> Option<Captured> {
         let mut found = None;
         while let Some((whole, holder)) = self.mappings.take_overlapping(&hole) {
+            resident::poll();
             self.heap.report_free(&self.work, whole.start);
             remains(&whole, &hole).for_each(|part| self.add(part, holder));
             found = Some(holder);

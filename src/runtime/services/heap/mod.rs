@@ -11,7 +11,6 @@ use std::sync::OnceLock;
 
 use portable_atomic::{AtomicBool, Ordering};
 
-use super::resident;
 use super::stacks::OwnWork;
 use crate::config::{HeapMode, Setting};
 use crate::ledger::Origin;
@@ -112,7 +111,6 @@ impl FollowedHeap {
             key: 0,
         };
         hooks::alloc(self.pool, address as _, bytes as i64, None, from);
-        resident::poll();
     }
 
     #[inline(always)]
@@ -120,7 +118,6 @@ impl FollowedHeap {
         if HAS_STOPPED.load(Ordering::Relaxed) {
             return;
         }
-        resident::poll();
         hooks::free(self.pool, address as _);
     }
 }

@@ -94,7 +94,7 @@ impl Walker {
 
     #[cold]
     fn learn_info_table(&self, code: usize) -> Option<u64> {
-        let mut learning = self.lock()?;
+        let mut learning = self.learn()?;
         let table = (learning.images.at(code)).and_then(|image| InfoTable::read(image, code));
         let table = table.unwrap_or_default();
         let packed = 1 << 63 | u64::from(table.words) << 8 | u64::from(table.kind);
@@ -107,7 +107,7 @@ impl Walker {
         let start = object + header + 2 * WORD;
         Some(Chunk {
             start,
-            end: start + WORD * pages.read::<u32>(object + header)? as usize,
+            end: start + WORD * pages.word(object, header)? as u32 as usize,
             saved_pointer: pages.word(object + header, WORD)?,
             header,
         })

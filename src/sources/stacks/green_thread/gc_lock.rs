@@ -39,7 +39,7 @@ impl Walker {
     pub(super) fn pause_collector(&self, base: usize, pages: &KnownPages) -> Option<Paused> {
         if self.gc_lock.0.load(Ordering::Relaxed) == UNSOUGHT {
             let code = pages.word(base - FUNCTION_TABLE, 0)?;
-            let found = self.lock()?.images.at(code).and_then(find_mutex);
+            let found = self.learn()?.images.at(code).and_then(find_mutex);
             (self.gc_lock.0).store(found.unwrap_or(NOT_FOUND), Ordering::Relaxed);
         }
         let mutex = self.gc_lock.0.load(Ordering::Relaxed);

@@ -12,6 +12,7 @@ use std::cell::Cell;
 use portable_atomic::Ordering;
 
 use super::checked::{KnownPages, is_readable};
+use super::recent::Premises;
 use super::rule::Preserved;
 use super::steps::{Steps, UnwindStep};
 use super::{Registers, ThreadMemory, Walker};
@@ -75,7 +76,7 @@ impl GreenThread {
     fn id(&self, capability: usize, pages: &KnownPages) -> Option<u64> {
         let fits =
             |at: &usize| pages.word(self.fields, at + CAPABILITY_AFTER_ID) == Some(capability);
-        pages.read(self.fields + THREAD_IDS.into_iter().find(fits)?)
+        Some(pages.word(self.fields, THREAD_IDS.into_iter().find(fits)?)? as u64)
     }
 }
 
@@ -122,8 +123,8 @@ impl Walker {
         let running = own_in_call(memory.pages.word(base, RUNNING_TASK)?, base, memory);
         let call = running.or_else(|| suspended_in_call(caller, base, memory))?;
         match memory.pages.word(call.address, SUSPENDED_THREAD)? {
-            0 => running.and_then(|_| self.walk_unsafe_call(caller, &memory.pages, steps)),
-            _ => self.walk_safe_call(call, base, &memory.pages, steps),
+            0 => running.and_then(|_| self.walk_unsafe_call(caller, memory, steps)),
+            _ => self.walk_safe_call(call, base, memory, steps),
         }
     }
 
@@ -131,19 +132,24 @@ impl Walker {
     fn walk_unsafe_call(
         &self,
         caller: &Registers,
-        pages: &KnownPages,
+        memory: &ThreadMemory,
         steps: &mut Steps,
     ) -> Option<()> {
-        let base = caller.get(Preserved::R13);
-        (pages.read::<u8>(base + IN_HASKELL)? == 1).then_some(())?;
-        let thread = self.green_thread(pages.word(base, CURRENT_THREAD)?, pages)?;
-        (thread.chunk.limit() == caller.get(Preserved::R15)).then_some(())?;
-        steps.task = thread.id(base - FUNCTION_TABLE, pages).unwrap_or(0);
-        self.walk_from_near(caller.get(Preserved::Rbp), thread.chunk, pages, steps)?;
-        if thread.header == PROFILED_HEADER {
-            centres::walk(pages.word(base, CURRENT_CENTRES)?, pages, steps);
-        }
-        Some(())
+        use Preserved::{R13, R15, Rbp};
+        let (pages, [base, pointer, limit]) =
+            (&memory.pages, [R13, Rbp, R15].map(|it| caller.get(it)));
+        (pages.byte(base + IN_HASKELL)? == 1).then_some(())?;
+        let address = pages.word(base, CURRENT_THREAD)?;
+        self.walk_or_repeat((address, base, pointer, limit), memory, steps, |steps| {
+            let thread = self.green_thread(address, pages)?;
+            (thread.chunk.limit() == limit).then_some(())?;
+            steps.task = thread.id(base - FUNCTION_TABLE, pages).unwrap_or(0);
+            self.walk_from_near(pointer, thread.chunk, pages, steps)?;
+            if thread.header == PROFILED_HEADER {
+                centres::walk(pages.word(base, CURRENT_CENTRES)?, pages, steps);
+            }
+            Some(())
+        })
     }
 
     /// The registers are stale if there has been a collection, and one may be under way.
@@ -151,9 +157,10 @@ impl Walker {
         &self,
         call: InCall,
         base: usize,
-        pages: &KnownPages,
+        memory: &ThreadMemory,
         steps: &mut Steps,
     ) -> Option<()> {
+        let pages = &memory.pages;
         let paused = (call.is_threaded).then(|| self.pause_collector(base, pages));
         let capability = pages.word(call.address, SUSPENDED_CAPABILITY)?;
         let address = || pages.word(call.address, SUSPENDED_THREAD);
@@ -169,14 +176,32 @@ impl Walker {
             steps.push(UnwindStep::Missing(Shortfall::MovingStack));
             return Some(());
         }
-        let thread = self.green_thread(address()?, pages)?;
-        steps.task = thread.id(capability, pages).unwrap_or(0);
-        self.walk_suspended(thread.chunk, pages, steps)?;
-        if thread.header == PROFILED_HEADER {
-            let mut saved = (SAVED_CENTRES.iter()).filter_map(|&at| pages.word(thread.fields, at));
-            saved.find_map(|centres| centres::walk(centres, pages, steps));
+        let address = address()?;
+        self.walk_or_repeat((address, capability, 0, 0), memory, steps, |steps| {
+            let thread = self.green_thread(address, pages)?;
+            steps.task = thread.id(capability, pages).unwrap_or(0);
+            self.walk_suspended(thread.chunk, pages, steps)?;
+            if thread.header == PROFILED_HEADER {
+                let mut saved =
+                    (SAVED_CENTRES.iter()).filter_map(|&at| pages.word(thread.fields, at));
+                saved.find_map(|centres| centres::walk(centres, pages, steps));
+            }
+            Some(())
+        })
+    }
+
+    #[inline(always)]
+    fn walk_or_repeat(
+        &self,
+        premises: Premises,
+        memory: &ThreadMemory,
+        steps: &mut Steps,
+        walk: impl FnOnce(&mut Steps) -> Option<()>,
+    ) -> Option<()> {
+        match self.recent(memory) {
+            Some(recent) => recent.walk_or_repeat(premises, &memory.pages, steps, walk),
+            None => walk(steps),
         }
-        Some(())
     }
 
     fn green_thread(&self, address: usize, pages: &KnownPages) -> Option<GreenThread> {
