@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use serde_json::Value;
 use support::tracy::free_port;
@@ -347,8 +348,15 @@ fn a_daemon_takes_over_the_endpoint() {
     let port = free_port();
     let mut program = spawn(&mut case("becomes_a_daemon", port));
     let expected = "accmon_pool_live_bytes{pool=\"local\"} 1001\n";
+    // The parent may accept a scrape and then end without answering it.
+    let impatient_scrape = || {
+        let mut stream = connect(port)?;
+        stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+        stream.write_all(SCRAPE)?;
+        io::read_to_string(stream)
+    };
     wait_for("the daemon's page", || {
-        exchange(port, SCRAPE).is_ok_and(|page| page.contains(expected))
+        impatient_scrape().is_ok_and(|page| page.contains(expected))
     });
     program.resume();
     wait_for("the daemon to exit", || connect(port).is_err());
