@@ -108,6 +108,29 @@ fn run_gathers_every_image_of_a_process_without_a_word() {
 }
 
 #[test]
+fn a_process_that_calls_exec_has_not_died_and_is_judged_only_whole() {
+    let folder = Folder::new();
+    let program = support::program(SOURCE);
+    let run = |name| {
+        folder
+            .accmon(&["run", "-o", name, program.to_str().unwrap(), "execs", "60"])
+            .ok()
+    };
+    let said = run("run.rec").stderr;
+    assert!(!said.contains("incomplete"), "{said}");
+    let names = files(&folder);
+    assert_eq!(names.len(), 61);
+    let check = ["check", "--max-peak", "gpu0=1"].into_iter();
+    let all: Vec<_> = check.chain(names.iter().map(String::as_str)).collect();
+    assert_eq!(folder.accmon(&all).ok().stderr, "");
+    let alone = folder.accmon(&["check", "--max-peak", "gpu0=1", "run.rec"]);
+    assert_eq!(alone.status.code(), Some(2));
+    assert_has(&alone.stderr, "the process called exec");
+    let said = run("run.rec").stderr;
+    assert!(!said.contains("died"), "{said}");
+}
+
+#[test]
 fn run_refuses_to_write_over_the_program_or_its_script() {
     let (folder, script) = (Folder::new(), b"#!/bin/sh\n");
     folder.write("train", script);

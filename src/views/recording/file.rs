@@ -10,7 +10,7 @@ use std::path::Path;
 
 use portable_atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::header::Header;
+use super::header::{CALLED_EXEC_AT, Header};
 use super::predecessors;
 use crate::os::clock;
 use crate::os::memory::{Pages, page_size};
@@ -65,7 +65,11 @@ impl RecordingFile {
         if is_locked(&file) || has_moved() {
             return Ok(Err(Occupant::RunningProcess));
         }
-        if Header::of_file(&file).is_some_and(|header| is_from_before_exec(&header)) {
+        if let Some(earlier) = Header::of_file(&file).filter(is_from_before_exec) {
+            // In version 1, that byte is a record's.
+            if earlier.layout.is_some() {
+                _ = without_write_signals(|| file.write_all_at(&[1], CALLED_EXEC_AT as u64));
+            }
             return Ok(Err(Occupant::EarlierImage));
         }
         if predecessors::is_worth_keeping(&file) {

@@ -39,6 +39,8 @@ pub struct Header {
     pub daemons: [u32; MOST_DAEMONS],
     /// When the process was seen to have died, on the clock of the events.
     pub died: Option<u64>,
+    /// The process went on in another program, which began a recording of its own.
+    pub has_called_exec: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +66,7 @@ pub(super) const DROPPED_AT: usize = 48;
 pub(super) const NEWEST_AT: usize = 56;
 const LAYOUT_AT: usize = 64;
 pub const DIED_AT: usize = 80;
+pub(super) const CALLED_EXEC_AT: usize = 88;
 pub(super) const DAEMONS_AT: usize = 96;
 
 pub(super) fn field<const N: usize>(header: &[u8], at: usize) -> Option<[u8; N]> {
@@ -103,6 +106,7 @@ impl Header {
             let numbers = [layout.slot_bytes, layout.slots, layout.kept];
             put(LAYOUT_AT, numbers.map(u32::to_le_bytes).as_flattened());
         }
+        put(CALLED_EXEC_AT, &[self.has_called_exec.into()]);
         put(DIED_AT, &self.died.unwrap_or(0).to_le_bytes());
         put(
             DAEMONS_AT,
@@ -160,6 +164,7 @@ impl Header {
             has_unrecorded_child: flag(UNRECORDED_CHILD_AT)?,
             daemons: std::array::from_fn(|index| word(DAEMONS_AT + 4 * index).unwrap_or(0)),
             died: Some(long(DIED_AT)?).filter(|&time| time != 0),
+            has_called_exec: header[CALLED_EXEC_AT] == 1,
         })
     }
 

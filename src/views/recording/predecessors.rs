@@ -13,7 +13,7 @@ const MOST_KEPT: u32 = 3;
 /// Whether this is the recording of a process that died or ran out of memory.
 pub fn is_worth_keeping(file: &File) -> bool {
     Header::of_file(file).is_some_and(|header| match header.layout {
-        Some(_) => !header.has_exited || header.ran_out_of_memory,
+        Some(_) => !(header.has_exited || header.has_called_exec) || header.ran_out_of_memory,
         None => !ends_with_exit_record(file),
     })
 }

@@ -66,18 +66,34 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Why the process's work may go on outside the recordings of `processes`, if it may.
-    pub fn missing_child(&self, processes: impl IntoIterator<Item = u32>) -> Option<&'static str> {
-        let mut daemons = self.header.daemons.to_vec();
-        for process in processes.into_iter().chain([0]) {
-            daemons.retain(|&daemon| daemon != process);
-        }
+    /// Why the process's work may go on outside the `given` recordings, if it may.
+    pub fn missing_sequel<'a>(
+        &self,
+        given: impl Iterator<Item = &'a Header> + Clone,
+    ) -> Option<&'static str> {
+        let is_given = |process, after| {
+            (given.clone()).any(|it| it.process == process && it.unix_start >= after)
+        };
+        let mut daemons = self
+            .header
+            .daemons
+            .into_iter()
+            .filter(|&daemon| daemon != 0);
         if self.header.has_unrecorded_child {
             Some("a forked child made calls that were not recorded (put %p in ACCMON_RECORD)")
-        } else if !daemons.is_empty() {
+        } else if daemons.any(|daemon| !is_given(daemon, 0)) {
             Some("a forked child went on as a daemon, and its recording (FILE.PID) was not given")
         } else if self.running == Running::ForkedChild {
             Some("a forked child is still running")
+        } else if self.header.has_called_exec
+            && !is_given(
+                self.header.process,
+                self.header.unix_start.saturating_add(1),
+            )
+        {
+            Some(
+                "the process called exec, and the next program's recording (FILE.PID) was not given",
+            )
         } else {
             None
         }

@@ -116,14 +116,14 @@ fn record_to(wanted: &Path, name: &FileName, limit: u64, parent: u32) -> bool {
     }
 }
 
-/// Takes `PATH`, or if that is occupied `PATH.PID`, `PATH.PID.PID` and so on.
+/// Takes `PATH`, or if that is occupied `PATH.PID`, `PATH.PID.2` and so on.
 fn create(
     wanted: &Path,
     name: &FileName,
     limit: u64,
     parent: u32,
 ) -> io::Result<(Recorder, PathBuf)> {
-    let (mut path, mut cause) = (wanted.to_owned(), None);
+    let (mut path, mut cause, mut occupied) = (wanted.to_owned(), None, 0);
     loop {
         match Recorder::create(&path, limit, parent)? {
             Ok(recorder) => {
@@ -141,7 +141,11 @@ fn create(
             }
             Err(_) => cause = Some("is in use"),
         }
-        path = with_process_id(&path);
+        occupied += 1;
+        path = with_process_id(wanted);
+        if occupied > 1 {
+            path.as_mut_os_string().push(format!(".{occupied}"));
+        }
     }
 }
 

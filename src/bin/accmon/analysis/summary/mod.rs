@@ -40,8 +40,11 @@ pub struct FileSummary<'a> {
     pub dropped_events: u64,
     /// The middle that the size limit left out.
     pub gap: Option<Gap>,
-    /// Why a process that this one forked is not among the recordings.
-    pub missing_child: Option<&'static str>,
+    /// Why a process that this one forked, or the program that it became, is not among the recordings.
+    #[serde(rename = "missing_child")]
+    pub missing_sequel: Option<&'static str>,
+    #[serde(skip)]
+    pub has_called_exec: bool,
     /// Whether a limit of the monitor's kept a block out of the ledger.
     pub passed_a_limit: bool,
     pub pools: Vec<OwnPool<'a>>,
@@ -119,14 +122,16 @@ fn name_stop<S: serde::Serializer>(stop: &Option<Stop>, to: S) -> Result<S::Ok, 
 
 impl FileSummary<'_> {
     pub fn is_complete(&self) -> bool {
-        self.ending == Ending::Exited && self.stopped.is_none()
+        let goes_on =
+            self.ending == Ending::Died && self.has_called_exec && self.missing_sequel.is_none();
+        (self.ending == Ending::Exited || goes_on) && self.stopped.is_none()
     }
 
     /// Whether the process did things before its end that the file does not show.
     pub fn lacks_events(&self) -> bool {
         self.stopped.is_some()
             || self.passed_a_limit
-            || self.missing_child.is_some()
+            || self.missing_sequel.is_some()
             || matches!(self.ending, Ending::CutOff | Ending::StillRunning)
     }
 }
@@ -210,10 +215,7 @@ impl Analysis {
             is_estimated: pool.is_estimated,
         });
         let pools: Vec<_> = pools.collect();
-        let processes = self
-            .recordings
-            .iter()
-            .map(|other| other.outcome.header.process);
+        let headers = self.recordings.iter().map(|other| &other.outcome.header);
         // Passing another limit only costs a name.
         let may_lack_blocks = process.has_unplaced_allocations
             || pools.len() >= limits::POOLS
@@ -231,7 +233,8 @@ impl Analysis {
             stopped: header.stop,
             dropped_events: header.dropped,
             gap: outcome.gap,
-            missing_child: outcome.missing_child(processes),
+            missing_sequel: outcome.missing_sequel(headers),
+            has_called_exec: header.has_called_exec,
             passed_a_limit: may_lack_blocks && process.replay.anomalies[Anomaly::OverLimit] > 0,
             pools,
         }
