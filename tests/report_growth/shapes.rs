@@ -11,6 +11,14 @@ pub const LEAKS: &[Shape] = &[
         it.maybe_load();
         it.run(|it, _| _ = it.keep());
     }),
+    ("with rare frees, as in a sampled heap", |it| {
+        let frees = it.pick(5..=30) as f64 / 100.0;
+        for _ in 0..it.steps {
+            let block = it.keep();
+            let is_freed = it.chance(frees);
+            it.put(is_freed.then_some(block));
+        }
+    }),
     ("starts late", |it| {
         it.maybe_load();
         let start = it.part(50..=85);

@@ -81,7 +81,9 @@ fn time_of_death(outcome: &Outcome, all: &[Header]) -> Option<u64> {
     let succeeded = later
         .map(|other| other.unix_start - header.unix_start)
         .min();
-    Some(outcome.died_ns.or(succeeded)?.max(outcome.duration_ns))
+    // Each later program looks into the file, so `accmon run` may have seen it closed too late.
+    let earliest = [outcome.died_ns, succeeded].into_iter().flatten().min()?;
+    Some(earliest.max(outcome.duration_ns))
 }
 
 impl Analysis {

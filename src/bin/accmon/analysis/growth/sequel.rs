@@ -112,6 +112,9 @@ impl Sequel<'_> {
         }
         let share =
             (later.bytes / all.bytes.max(1.0)).max(later.large_blocks() / all.blocks.max(1.0));
+        // A coarse reading ends early, and what raised the level after that was no work on a level.
+        let highest = (self.after.iter()).fold(self.top.high, |most, it| most.max(it.high));
+        let share = share * (1.0 - highest.saturating_sub(self.top.high) as f64 / later.bytes);
         // A holder that goes on allocating and gets no larger is replacing what it has.
         let own = |stretches: &[Stretch]| stretches.iter().map(|it| it.bytes as f64).sum::<f64>();
         let is_alike = size < 4.0 * lately.typical_bytes() && size > lately.typical_bytes() / 4.0;
