@@ -78,7 +78,7 @@ enum Edge {
     Highs,
 }
 
-/// The finest reading that climbs amid other work, and any unbroken climb at the end.
+/// The finest reading that climbs amid other work, and then any climb with few frees or none.
 pub fn climbs(start: &WorkStamp, stretches: &[Stretch]) -> impl Iterator<Item = Climb> + use<> {
     let frees = stretches
         .last()
@@ -102,7 +102,9 @@ pub fn climbs(start: &WorkStamp, stretches: &[Stretch]) -> impl Iterator<Item = 
             .or_else(|| steady(Edge::Highs, &highs))
             .or_else(|| doubling_climb(&highs, stretches, scope))
     });
-    amid_work.into_iter().chain(unbroken_climb(stretches))
+    (amid_work.into_iter())
+        .chain(thinly_freed_climb(stretches))
+        .chain(unbroken_climb(stretches))
 }
 
 /// Whether the series rose in nearly every one of a handful of steps.
@@ -245,12 +247,43 @@ fn paced_foot(span: &[Stretch]) -> Option<usize> {
     })
 }
 
+fn first_at_top(stretches: &[Stretch]) -> Option<usize> {
+    let top = stretches.iter().map(|stretch| stretch.high).max()?;
+    stretches.iter().position(|it| it.high >= top - top / 1000)
+}
+
+/// A rise that kept most of the pool's blocks, as in a sampled heap. There are frees all along it,
+/// but too few and too uneven to be its clock.
+fn thinly_freed_climb(stretches: &[Stretch]) -> Option<Climb> {
+    let last = first_at_top(stretches)?;
+    let first = paced_foot(&stretches[..=last])?;
+    let span = &stretches[first..=last];
+    let (foot, middle, top) = (&span[0], &span[span.len() / 2], &stretches[last]);
+    let (gained_bytes, gained_blocks) =
+        (top.high - foot.low, top.blocks_at_high - foot.blocks_at_low);
+    let [early, all] = [middle, top].map(|it| it.end.pool.freed.since(&foot.end.pool.freed));
+    let is_climb = gained_blocks >= 2 * FEWEST_UNBROKEN as i64
+        && early.blocks > all.blocks / 8.0
+        && all.blocks <= 0.6 * gained_blocks as f64
+        && all.bytes <= 0.6 * gained_bytes as f64
+        && gained_bytes as f64 > CLEARANCE * deepest_fall(span.iter().map(|it| it.low as f64))
+        && keeps_pace(
+            &highs(span, |stamp| stamp.pool.allocated.blocks),
+            gained_blocks,
+        );
+    is_climb.then_some(Climb {
+        first,
+        last,
+        scope: None,
+        longest_wait: 0.0,
+        gained_bytes,
+        gained_blocks,
+    })
+}
+
 /// A last run of allocations with next to no frees in the pool: a load, or a leak in its purest form.
 fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
-    let top = stretches.iter().map(|stretch| stretch.high).max()?;
-    let last = stretches
-        .iter()
-        .position(|it| it.high >= top - top / 1000)?;
+    let last = first_at_top(stretches)?;
     let freed = |index: usize| stretches[index].end.pool.freed;
     let is_unbroken = |&first: &usize| {
         let gain = (stretches[last].high - stretches[first].low) as f64;
