@@ -48,7 +48,12 @@ fn connect(port: u16) -> io::Result<TcpStream> {
 }
 
 fn exchange(port: u16, request: &[u8]) -> io::Result<String> {
+    exchange_within(DEADLINE, port, request)
+}
+
+fn exchange_within(patience: Duration, port: u16, request: &[u8]) -> io::Result<String> {
     let mut stream = connect(port)?;
+    stream.set_read_timeout(Some(patience))?;
     stream.write_all(request)?;
     io::read_to_string(stream)
 }
@@ -349,14 +354,9 @@ fn a_daemon_takes_over_the_endpoint() {
     let mut program = spawn(&mut case("becomes_a_daemon", port));
     let expected = "accmon_pool_live_bytes{pool=\"local\"} 1001\n";
     // The parent may accept a scrape and then end without answering it.
-    let impatient_scrape = || {
-        let mut stream = connect(port)?;
-        stream.set_read_timeout(Some(Duration::from_secs(2)))?;
-        stream.write_all(SCRAPE)?;
-        io::read_to_string(stream)
-    };
     wait_for("the daemon's page", || {
-        impatient_scrape().is_ok_and(|page| page.contains(expected))
+        exchange_within(Duration::from_secs(2), port, SCRAPE)
+            .is_ok_and(|page| page.contains(expected))
     });
     program.resume();
     wait_for("the daemon to exit", || connect(port).is_err());

@@ -13,9 +13,11 @@ use crate::os::thread;
 const MOST_THREADS: usize = 256;
 /// One for each 16 bytes of 8 KiB of stack.
 const RULES: usize = 512;
+/// No call is at 0.
+const VACANT: (usize, Rule) = (0, Rule::NO_IMAGE);
 
 /// Whatever a walk of a green thread depends on, besides the words that it reads.
-pub type Premises = (usize, usize, usize, usize);
+type Premises = (usize, usize, usize, usize);
 
 pub struct Recent {
     /// All of it is void once a library has been unloaded.
@@ -31,7 +33,7 @@ impl Recent {
     fn new() -> Self {
         Self {
             unloads: Cell::new(0),
-            rules: [const { Cell::new((0, Rule::NO_IMAGE)) }; RULES],
+            rules: [const { Cell::new(VACANT) }; RULES],
             premises: Cell::new(None),
             reads: ReadLog::new(),
             haskell_steps: RefCell::new(Steps::new()),
@@ -40,7 +42,7 @@ impl Recent {
 
     #[cold]
     fn clear(&self) {
-        (self.rules.iter()).for_each(|it| it.set((0, Rule::NO_IMAGE)));
+        (self.rules.iter()).for_each(|it| it.set(VACANT));
         self.premises.set(None);
     }
 
@@ -62,7 +64,7 @@ impl Recent {
     /// Adds what `walk` would. It reads only through `pages`, so it need not be run while every
     /// word that it read last time is unchanged.
     #[inline(always)]
-    pub fn walk_or_repeat(
+    fn walk_or_repeat(
         &'static self,
         premises: Premises,
         pages: &KnownPages,
@@ -113,6 +115,22 @@ impl Walker {
             recent.clear();
         }
         Some(recent)
+    }
+}
+
+impl ThreadMemory {
+    /// [`Walker::recent`] has been called for this capture.
+    #[inline(always)]
+    pub(super) fn walk_or_repeat(
+        &self,
+        premises: Premises,
+        steps: &mut Steps,
+        walk: impl FnOnce(&mut Steps) -> Option<()>,
+    ) -> Option<()> {
+        match self.recent.get() {
+            Some(Some(recent)) => recent.walk_or_repeat(premises, &self.pages, steps, walk),
+            _ => walk(steps),
+        }
     }
 }
 

@@ -168,6 +168,11 @@ impl Header {
         })
     }
 
+    /// After an exec or a restart, a later recording has the same process id.
+    pub fn is_succeeded_by(&self, other: &Self) -> bool {
+        other.process == self.process && other.unix_start > self.unix_start
+    }
+
     /// `None` unless the file is a recording.
     pub fn of_file(file: &std::fs::File) -> Option<Self> {
         let mut start = [0; SIZE];

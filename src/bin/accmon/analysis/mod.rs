@@ -74,10 +74,7 @@ fn parent_of(child: &Header, all: &[Header]) -> Option<usize> {
 /// When a process that did not exit was gone, on its own clock, if anything says so.
 fn time_of_death(outcome: &Outcome, all: &[Header]) -> Option<u64> {
     let header = &outcome.header;
-    // After an exec or a restart, another recording has its id.
-    let later = all
-        .iter()
-        .filter(|other| other.process == header.process && other.unix_start > header.unix_start);
+    let later = all.iter().filter(|other| header.is_succeeded_by(other));
     let succeeded = later
         .map(|other| other.unix_start - header.unix_start)
         .min();

@@ -71,26 +71,15 @@ impl Outcome {
         &self,
         given: impl Iterator<Item = &'a Header> + Clone,
     ) -> Option<&'static str> {
-        let is_given = |process, after| {
-            (given.clone()).any(|it| it.process == process && it.unix_start >= after)
-        };
-        let mut daemons = self
-            .header
-            .daemons
-            .into_iter()
-            .filter(|&daemon| daemon != 0);
+        let is_missing = |daemon| daemon != 0 && !given.clone().any(|it| it.process == daemon);
+        let is_succeeded = || given.clone().any(|it| self.header.is_succeeded_by(it));
         if self.header.has_unrecorded_child {
             Some("a forked child made calls that were not recorded (put %p in ACCMON_RECORD)")
-        } else if daemons.any(|daemon| !is_given(daemon, 0)) {
+        } else if self.header.daemons.into_iter().any(is_missing) {
             Some("a forked child went on as a daemon, and its recording (FILE.PID) was not given")
         } else if self.running == Running::ForkedChild {
             Some("a forked child is still running")
-        } else if self.header.has_called_exec
-            && !is_given(
-                self.header.process,
-                self.header.unix_start.saturating_add(1),
-            )
-        {
+        } else if self.header.has_called_exec && !is_succeeded() {
             Some(
                 "the process called exec, and the next program's recording (FILE.PID) was not given",
             )

@@ -12,7 +12,6 @@ use std::cell::Cell;
 use portable_atomic::Ordering;
 
 use super::checked::{KnownPages, is_readable};
-use super::recent::Premises;
 use super::rule::Preserved;
 use super::steps::{Steps, UnwindStep};
 use super::{Registers, ThreadMemory, Walker};
@@ -140,7 +139,7 @@ impl Walker {
             (&memory.pages, [R13, Rbp, R15].map(|it| caller.get(it)));
         (pages.byte(base + IN_HASKELL)? == 1).then_some(())?;
         let address = pages.word(base, CURRENT_THREAD)?;
-        self.walk_or_repeat((address, base, pointer, limit), memory, steps, |steps| {
+        memory.walk_or_repeat((address, base, pointer, limit), steps, |steps| {
             let thread = self.green_thread(address, pages)?;
             (thread.chunk.limit() == limit).then_some(())?;
             steps.task = thread.id(base - FUNCTION_TABLE, pages).unwrap_or(0);
@@ -177,7 +176,7 @@ impl Walker {
             return Some(());
         }
         let address = address()?;
-        self.walk_or_repeat((address, capability, 0, 0), memory, steps, |steps| {
+        memory.walk_or_repeat((address, capability, 0, 0), steps, |steps| {
             let thread = self.green_thread(address, pages)?;
             steps.task = thread.id(capability, pages).unwrap_or(0);
             self.walk_suspended(thread.chunk, pages, steps)?;
@@ -188,20 +187,6 @@ impl Walker {
             }
             Some(())
         })
-    }
-
-    #[inline(always)]
-    fn walk_or_repeat(
-        &self,
-        premises: Premises,
-        memory: &ThreadMemory,
-        steps: &mut Steps,
-        walk: impl FnOnce(&mut Steps) -> Option<()>,
-    ) -> Option<()> {
-        match self.recent(memory) {
-            Some(recent) => recent.walk_or_repeat(premises, &memory.pages, steps, walk),
-            None => walk(steps),
-        }
     }
 
     fn green_thread(&self, address: usize, pages: &KnownPages) -> Option<GreenThread> {

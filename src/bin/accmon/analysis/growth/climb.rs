@@ -25,7 +25,7 @@ const LONG_NS: u64 = 200_000_000;
 pub struct Climb {
     pub first: usize,
     pub last: usize,
-    /// `None` if nothing was freed along the way.
+    /// `None` if little or nothing was freed along the way.
     pub scope: Option<Scope>,
     /// The longest pause in it, as a share of its length.
     pub longest_wait: f64,
@@ -45,6 +45,19 @@ impl Climb {
             longest_wait: waits.fold(0.0, f64::max) / (top.clock - foot.clock),
             gained_bytes: (top.bytes - foot.bytes) as i64,
             gained_blocks: top.blocks - foot.blocks,
+        }
+    }
+
+    /// One that no clock of frees measures: from the first stretch's low to the last one's high.
+    fn across(stretches: &[Stretch], first: usize, last: usize) -> Self {
+        let (foot, top) = (&stretches[first], &stretches[last]);
+        Self {
+            first,
+            last,
+            scope: None,
+            longest_wait: 0.0,
+            gained_bytes: top.high - foot.low,
+            gained_blocks: top.blocks_at_high - foot.blocks_at_low,
         }
     }
 
@@ -259,8 +272,8 @@ fn thinly_freed_climb(stretches: &[Stretch]) -> Option<Climb> {
     let first = paced_foot(&stretches[..=last])?;
     let span = &stretches[first..=last];
     let (foot, middle, top) = (&span[0], &span[span.len() / 2], &stretches[last]);
-    let (gained_bytes, gained_blocks) =
-        (top.high - foot.low, top.blocks_at_high - foot.blocks_at_low);
+    let climb = Climb::across(stretches, first, last);
+    let (gained_bytes, gained_blocks) = (climb.gained_bytes, climb.gained_blocks);
     let [early, all] = [middle, top].map(|it| it.end.pool.freed.since(&foot.end.pool.freed));
     let is_climb = gained_blocks >= 2 * FEWEST_UNBROKEN as i64
         && early.blocks > all.blocks / 8.0
@@ -271,14 +284,7 @@ fn thinly_freed_climb(stretches: &[Stretch]) -> Option<Climb> {
             &highs(span, |stamp| stamp.pool.allocated.blocks),
             gained_blocks,
         );
-    is_climb.then_some(Climb {
-        first,
-        last,
-        scope: None,
-        longest_wait: 0.0,
-        gained_bytes,
-        gained_blocks,
-    })
+    is_climb.then_some(climb)
 }
 
 /// A last run of allocations with next to no frees in the pool: a load, or a leak in its purest form.
@@ -293,7 +299,8 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
     let first = (0..last).rev().take_while(is_unbroken).last()?;
     let first = paced_foot(&stretches[first..=last])? + first;
     let span = &stretches[first..=last];
-    let gained_bytes = stretches[last].high - stretches[first].low;
+    let climb = Climb::across(stretches, first, last);
+    let gained_bytes = climb.gained_bytes;
     let is_part = |stretch: &&Stretch| {
         let step = (stretch.high - stretch.low) / stretch.allocations as i64;
         step >= gained_bytes / 1000 / span.len() as i64 / stretch.allocations as i64
@@ -313,12 +320,5 @@ fn unbroken_climb(stretches: &[Stretch]) -> Option<Climb> {
         && !is_one_block
         && (frees.blocks < (steps as f64 / 2.0).min(8.0) || are_crumbs)
         && gained_bytes as f64 > CLEARANCE * deepest_fall(earlier);
-    is_climb.then_some(Climb {
-        first,
-        last,
-        scope: None,
-        longest_wait: 0.0,
-        gained_bytes,
-        gained_blocks: stretches[last].blocks_at_high - stretches[first].blocks_at_low,
-    })
+    is_climb.then_some(climb)
 }

@@ -149,25 +149,15 @@ struct AgedBlock {
     born: Option<NonZeroU32>,
 }
 
-/// One pool's. Blocks that come or go together are mostly neighbours, so neighbours share a map,
-/// which then stays in the processor's cache.
-#[derive(Default)]
-struct AgedBlocks(Vec<FxHashMap<Address, AgedBlock>>);
-
-impl AgedBlocks {
-    #[inline(always)]
-    fn near(&mut self, address: Address) -> &mut FxHashMap<Address, AgedBlock> {
-        slot(&mut self.0, (address.0 >> 19) as usize % 128)
-    }
-}
+type AgedBlocks = FxHashMap<Address, AgedBlock>;
 
 #[derive(Default)]
 pub struct Survival {
     is_haskell: bool,
     is_exiting: bool,
     clock: Clock,
-    /// By pool.
-    blocks: Vec<AgedBlocks>,
+    /// By pool, and then by neighbourhood.
+    blocks: Vec<Vec<AgedBlocks>>,
     holders: Histories,
     pools: Histories,
 }
@@ -232,10 +222,7 @@ impl Survival {
                 ..
             } if holder != HolderId::NONE => {
                 let pool = names.holder(holder).pool;
-                match slot(&mut self.blocks, pool.index())
-                    .near(address)
-                    .remove(&address)
-                {
+                match self.blocks_near(pool, address).remove(&address) {
                     Some(block) => self.release(pool, block),
                     // From a gap, or from before a fork: its age is unknown.
                     None if self.clock.phase == Phase::Finalizing => {
@@ -282,15 +269,21 @@ impl Survival {
         ]
     }
 
+    /// Blocks that come or go together are mostly neighbours, so neighbours share a map, which then
+    /// stays in the processor's cache.
+    #[inline(always)]
+    fn blocks_near(&mut self, pool: PoolId, address: Address) -> &mut AgedBlocks {
+        let maps = slot(&mut self.blocks, pool.index());
+        slot(maps, (address.0 >> 19) as usize % 128)
+    }
+
     fn admit(&mut self, pool: PoolId, address: Address, holder: HolderId, bytes: i64) {
         let block = AgedBlock {
             holder,
             bytes,
             born: Some(self.clock.generation()),
         };
-        slot(&mut self.blocks, pool.index())
-            .near(address)
-            .insert(address, block);
+        self.blocks_near(pool, address).insert(address, block);
         for history in self.histories(pool, holder) {
             add(&mut history.young, Amount { bytes, blocks: 1 }, 1);
         }
@@ -319,8 +312,8 @@ impl Survival {
 
     /// The block is judged now, and is still live until its Haskell finalizer frees it.
     fn condemn(&mut self, pool: PoolId, address: Address) {
-        let Some(known) = slot(&mut self.blocks, pool.index())
-            .near(address)
+        let Some(known) = self
+            .blocks_near(pool, address)
             .get_mut(&address)
             .filter(|it| it.born.is_some())
         else {
@@ -347,7 +340,7 @@ impl Survival {
             .map(PoolId::at)
             .filter(|&it| is_affected(it))
         {
-            let maps = std::mem::take(&mut self.blocks[pool.index()]).0;
+            let maps = std::mem::take(&mut self.blocks[pool.index()]);
             for block in maps.into_iter().flat_map(FxHashMap::into_values) {
                 for history in self.histories(pool, block.holder) {
                     (history.old, history.young, history.at_exit.still_live) = Default::default();
