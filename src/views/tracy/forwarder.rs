@@ -207,7 +207,7 @@ impl<S: FeedSource> Forwarder<'_, S> {
             };
             // A plot ends at its last point, so every one gets a point at the exit.
             plotted = Some(self.plot_counters(plotted.filter(|_| !is_last), &mut session.queue));
-            self.send_app_info();
+            self.send_app_info(&session.queue);
             if is_last {
                 session.finish(batch.complete_until);
                 return Some(());
@@ -274,7 +274,15 @@ impl<S: FeedSource> Forwarder<'_, S> {
         counters
     }
 
-    fn send_app_info(&mut self) {
+    /// Tracy greets a viewer with what it has kept, so a line that comes during the greeting would
+    /// show twice. The greeting is over once Tracy has taken the counters' first points.
+    fn send_app_info(&mut self, queue: &Queue) {
+        if self.source.app_info(self.app_infos_sent).is_none() {
+            return;
+        }
+        while !self.profiler.has_taken_everything() && !queue.viewer_has_gone() {
+            sleep(TICK / 4);
+        }
         while let Some(text) = self.source.app_info(self.app_infos_sent) {
             self.profiler.add_app_info(text);
             self.app_infos_sent += 1;
