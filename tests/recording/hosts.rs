@@ -126,6 +126,15 @@ fn a_process_that_calls_exec_has_not_died_and_is_judged_only_whole() {
     let alone = folder.accmon(&["check", "--max-peak", "gpu0=1", "run.rec"]);
     assert_eq!(alone.status.code(), Some(2));
     assert_has(&alone.stderr, "the process called exec");
+    let export = || {
+        folder
+            .accmon(&["export", "--format", "folded", "run.rec"])
+            .ok()
+            .stderr
+    };
+    assert_eq!(export(), "");
+    folder.write("run.rec", &folder.read("run.rec")[..140]);
+    assert_has(&export(), "incomplete");
     let said = run("run.rec").stderr;
     assert!(!said.contains("died"), "{said}");
 }

@@ -135,7 +135,7 @@ impl<'a> StackExport<'a> {
     }
 
     fn add(&mut self, outcome: &'a Outcome, replay: &Replay, moment: Option<Moment>, sign: i64) {
-        self.is_incomplete |= outcome.ending != Ending::Exited && !outcome.header.has_called_exec;
+        self.is_incomplete |= outcome.ending != Ending::Exited && !outcome.ends_at_exec();
         for (id, pool) in replay.defined_pools() {
             let name = outcome.names.pool(id);
             self.pools.push(name);

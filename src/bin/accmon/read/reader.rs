@@ -66,6 +66,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether the file has every event up to an `exec`, after which the next program recorded.
+    pub fn ends_at_exec(&self) -> bool {
+        self.ending == Ending::Died && self.header.has_called_exec
+    }
+
     /// Why the process's work may go on outside the `given` recordings, if it may.
     pub fn missing_sequel<'a>(
         &self,

@@ -26,7 +26,7 @@ pub fn shortcoming(file: &FileSummary) -> Option<String> {
         }
         (None, Ending::CutOff) => "the file is cut off, so later events are missing".into(),
         (None, Ending::StillRunning) => "the process is still running".into(),
-        (None, Ending::Died) if file.missing_sequel.is_none() && !file.has_called_exec => {
+        (None, Ending::Died) if file.missing_sequel.is_none() && !file.ends_at_exec => {
             "the process did not exit normally (a signal, abort, _exit or exec)".into()
         }
         (None, Ending::Exited | Ending::Died) => file.missing_sequel?.into(),

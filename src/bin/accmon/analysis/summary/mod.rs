@@ -44,7 +44,7 @@ pub struct FileSummary<'a> {
     #[serde(rename = "missing_child")]
     pub missing_sequel: Option<&'static str>,
     #[serde(skip)]
-    pub has_called_exec: bool,
+    pub ends_at_exec: bool,
     /// Whether a limit of the monitor's kept a block out of the ledger.
     pub passed_a_limit: bool,
     pub pools: Vec<OwnPool<'a>>,
@@ -122,8 +122,7 @@ fn name_stop<S: serde::Serializer>(stop: &Option<Stop>, to: S) -> Result<S::Ok, 
 
 impl FileSummary<'_> {
     pub fn is_complete(&self) -> bool {
-        let goes_on =
-            self.ending == Ending::Died && self.has_called_exec && self.missing_sequel.is_none();
+        let goes_on = self.ends_at_exec && self.missing_sequel.is_none();
         (self.ending == Ending::Exited || goes_on) && self.stopped.is_none()
     }
 
@@ -234,7 +233,7 @@ impl Analysis {
             dropped_events: header.dropped,
             gap: outcome.gap,
             missing_sequel: outcome.missing_sequel(headers),
-            has_called_exec: header.has_called_exec,
+            ends_at_exec: outcome.ends_at_exec(),
             passed_a_limit: may_lack_blocks && process.replay.anomalies[Anomaly::OverLimit] > 0,
             pools,
         }
