@@ -73,6 +73,8 @@ pub struct Blocks {
     /// Table 0 is inline: most pools never need another.
     first: LockedShard,
     others: Vec<LockedShard>,
+    /// Covers the highest table number.
+    mask: usize,
     pub(super) len: usize,
     /// From this many blocks up a split is owed, and below the next, a merge.
     split_from: usize,
@@ -87,6 +89,7 @@ impl Blocks {
         Self {
             first: LockedShard::new(BlockTable::new()),
             others: Vec::new(),
+            mask: 0,
             len: 0,
             split_from: 2 * SPLIT_AT,
             merge_below: 0,
@@ -114,19 +117,18 @@ impl Blocks {
 
     fn set_thresholds(&mut self) {
         let tables = self.others.len() + 1;
+        self.mask = Self::mask(tables - 1);
         self.split_from = usize::from(tables >= self.fewest_tables) * (tables + 1) * SPLIT_AT;
         self.merge_below = usize::from(tables > self.fewest_tables) * (tables - 1) * MERGE_AT;
     }
 
-    /// Covers the highest table number.
-    #[inline(always)]
     fn mask(last: usize) -> usize {
         usize::MAX.unbounded_shr(last.leading_zeros())
     }
 
     #[inline(always)]
     fn table_number(&self, region: u32) -> usize {
-        let (last, mask) = (self.others.len(), Self::mask(self.others.len()));
+        let (last, mask) = (self.others.len(), self.mask);
         let number = region as usize & mask;
         std::hint::select_unpredictable(number > last, number & mask >> 1, number)
     }
@@ -333,7 +335,7 @@ impl Blocks {
     #[cold]
     fn merge(&mut self) -> Option<()> {
         let last = self.others.len();
-        let into = last & Self::mask(last) >> 1;
+        let into = last & self.mask >> 1;
         let merged = {
             let (kept, leaving) = (self.shard(into).try_lock()?, self.shard(last).try_lock()?);
             let blocks = kept.table.iter().chain(leaving.table.iter());
@@ -390,7 +392,7 @@ impl Blocks {
                 visit(address, block);
             }
         });
-        let mask = Self::mask(self.others.len());
+        let mask = self.mask;
         let is_split = number | (mask ^ mask >> 1) <= self.others.len();
         let significant = if is_split { mask } else { mask >> 1 } as u32;
         cursor.0 = u64::from((position | !significant).reverse_bits()) + 1;

@@ -66,8 +66,11 @@ impl Shard {
         accepts: impl FnOnce(HolderId) -> bool,
     ) -> Option<Block> {
         let shrinks = self.table.is_about_to_be_wasteful();
-        let accepts = |value| is_plain(value) && accepts(holder_in(value));
-        let value = self.table.remove(address, accepts)?;
+        let value = self.table.remove(
+            address,
+            #[inline(always)]
+            |value| is_plain(value) && accepts(holder_in(value)),
+        )?;
         if shrinks {
             self.table.refit(Fit::Snug);
         }

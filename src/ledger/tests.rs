@@ -105,16 +105,14 @@ fn holdings_in(mut census: Census) -> Vec<Holdings> {
     census.take_pools().unwrap().iter().map(holdings).collect()
 }
 
-struct Unheard;
+enum Unheard {}
 
 impl Announce for Unheard {
-    fn time_after(&mut self, _: u64) -> Option<u64> {
-        None
+    fn time_after(&mut self, _: u64) -> u64 {
+        match *self {}
     }
 
-    fn announce(self, _: u64, _: Block) {
-        panic!("nothing is listening");
-    }
+    fn announce(self, _: u64, _: Block) {}
 }
 
 fn add_pool(ledger: &mut Ledger, name: &str) -> Result<(PoolId, bool), Refusal> {
@@ -206,9 +204,12 @@ impl Harness {
         }
         let holder = known.unwrap_or_else(|| holder(&mut self.ledger, pool, LABELS[label]));
         let block = Block { holder, bytes };
+        let mut is_counted = false;
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.admit_in_parallel(ledger.aim(place, pool, at)?, block, Unheard)
+            let count = || is_counted = true;
+            ledger.admit_in_parallel(ledger.aim(place, pool, at)?, block, count, None::<Unheard>)
         });
+        assert_eq!(is_counted, shared.is_some());
         let (model, mut replaced) = (&mut self.model[index], None);
         if shared.is_none()
             && !(matches!(way, Way::Quickly) && self.ledger.admit_quickly(pool, at, block))
@@ -255,7 +256,7 @@ impl Harness {
     fn free(&mut self, index: usize, way: Way, address: u64) {
         let (pool, at) = (PoolId::at(index), Address(address));
         let shared = self.in_parallel(way, pool, |ledger, place| {
-            ledger.release_in_parallel(ledger.aim(place, pool, at)?, Unheard)
+            ledger.release_in_parallel(ledger.aim(place, pool, at)?, None::<Unheard>)
         });
         let quick = match way {
             Way::Quickly => self.ledger.release_quickly(pool, at),
@@ -507,4 +508,36 @@ fn a_pool_below_its_peak_is_counted_with_credit_that_cores_lend_each_other() {
     (0..4).for_each(|n| harness.alloc(0, Way::OnCore(0), n, 100 - n / 3 * 99, 0));
     assert_eq!(harness.model[0].peak, 301);
     harness.check_blocks();
+}
+
+#[test]
+fn holders_that_take_each_others_place_on_a_core_keep_their_blocks() {
+    const HOLDERS: u64 = 3 * parallel::HOLDERS as u64;
+    let (mut harness, pool) = (Harness::new(), PoolId::at(0));
+    let holders =
+        Vec::from_iter((0..HOLDERS).map(|n| holder(&mut harness.ledger, pool, &n.to_string())));
+    let holder_of = |address: u64| holders[(address % HOLDERS) as usize];
+    for address in 0..3 * HOLDERS {
+        let (holder, bytes) = (holder_of(address), address);
+        let admitted = harness.in_parallel(Way::OnCore(0), pool, |ledger, place| {
+            let target = ledger.aim(place, pool, Address(address))?;
+            ledger.admit_in_parallel(target, Block { holder, bytes }, || (), None::<Unheard>)
+        });
+        assert!(admitted.is_some());
+    }
+    for address in 0..HOLDERS {
+        let released = harness.in_parallel(Way::OnCore(1), pool, |ledger, place| {
+            ledger.release_in_parallel(ledger.aim(place, pool, Address(address))?, None::<Unheard>)
+        });
+        assert_eq!(released.map(|block| block.holder), Some(holder_of(address)));
+    }
+    harness.end_phase();
+    for n in 0..HOLDERS {
+        let balance = &mut harness.ledger.holders.used(holder_of(n).0).unwrap().value;
+        let held = (
+            *balance.live_bytes.get_mut(),
+            *balance.live_blocks.get_mut(),
+        );
+        assert_eq!(held, (2 * n + 3 * HOLDERS, 2));
+    }
 }

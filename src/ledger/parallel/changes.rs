@@ -1,8 +1,9 @@
 //! What one core has done to totals during a phase.
 
 use super::credit::Borrowing;
-use super::{HOLDERS, POOLS};
+use super::{CALM, HOLDERS, LONGEST_PHASE, POOLS};
 use crate::ledger::blocks::Stride;
+use crate::model::{HolderId, PoolId};
 
 /// Sums wrap, so that they can be negative.
 #[derive(Clone, Copy)]
@@ -27,8 +28,7 @@ impl Delta {
     };
 
     #[inline(always)]
-    pub fn add(&mut self, id: u32, bytes: u64, blocks: u64) {
-        self.id = id.into();
+    pub fn add(&mut self, bytes: u64, blocks: u64) {
         self.bytes = self.bytes.wrapping_add(bytes);
         self.blocks = self.blocks.wrapping_add(blocks);
     }
@@ -67,5 +67,50 @@ impl Changes {
             hooks_at_peak: 0,
             ends_phase: false,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn begin_pool(&mut self, place: usize, id: PoolId) {
+        if self.pools[place].id == 0 {
+            self.pools[place].id = id.0.into();
+            self.pools_used |= 1 << place;
+        }
+    }
+
+    /// Gives the change that it displaces.
+    pub(super) fn begin_holder(&mut self, id: HolderId) -> Delta {
+        self.holders_used |= 1 << (id.0 as usize % HOLDERS);
+        let id_alone = Delta {
+            id: id.0.into(),
+            ..Delta::NONE
+        };
+        std::mem::replace(self.of_holder(id), id_alone)
+    }
+
+    /// Another holder's, until this one has begun.
+    #[inline(always)]
+    pub(super) fn of_holder(&mut self, id: HolderId) -> &mut Delta {
+        &mut self.holders[id.0 as usize % HOLDERS]
+    }
+
+    /// The pool and the holder have begun.
+    #[inline(always)]
+    pub(super) fn note(&mut self, place: usize, holder: HolderId, bytes: u64, blocks: u64) {
+        self.of_holder(holder).add(bytes, blocks);
+        self.pools[place].add(bytes, blocks);
+        self.hooks += 1;
+        if self.hooks >= LONGEST_PHASE {
+            self.ends_phase = true;
+        }
+    }
+
+    pub fn has_lacked_credit(&self) -> bool {
+        self.pools_dry != 0
+    }
+
+    /// Whether it has seen no peak for so long that credit would pay.
+    #[inline(always)]
+    pub(super) fn is_calm(&self) -> bool {
+        self.hooks - self.hooks_at_peak >= 2 * CALM
     }
 }

@@ -4,31 +4,26 @@
 //! account. A free pays in and an allocation draws out, from other accounts if need be. So while
 //! credit can be found, no allocation makes a new peak.
 //!
-//! A pool that stays within a few blocks of its peak has too little to go round. Then neighbouring
-//! cores share an account, which costs less than looking for a lender.
+//! If some threads allocate and others free, and the pool stays within a few blocks of its peak, most
+//! allocations borrow. Then neighbouring cores share an account, which costs less than finding a lender.
 
 use portable_atomic::Ordering::*;
 
 use crate::os::lock::{Padded, Word, members};
 use crate::os::memory::prefetch_to_write;
 
-/// Searches of every account. Credit is often missing only while another hook is half done.
-const SEARCHES: u32 = 4;
-
-/// Which account each core has.
+/// Which account each core has, as a mask for its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
 pub(super) enum Grouping {
-    OneEach,
-    InFours,
+    OneEach = !0,
+    InFours = !3,
 }
 
 impl Grouping {
     #[inline(always)]
     pub fn account_of(self, core: usize) -> usize {
-        match self {
-            Self::OneEach => core,
-            Self::InFours => core & !3,
-        }
+        core & self as usize
     }
 
     /// Both are sets of bits.
@@ -87,29 +82,21 @@ impl<W: Word> Account<W> {
             }
         }
     }
-}
 
-/// Draws `bytes` from the account `own`, and gives a time that the allocation must come after.
-/// `None` if they cannot be found: what was gathered is then lost, and the accounts must be reset.
-#[inline(always)]
-pub(super) fn draw<W: Word>(
-    accounts: &[Padded<Account<W>>],
-    own: usize,
-    others: u64,
-    borrowing: &mut Borrowing,
-    bytes: u64,
-) -> Option<u64> {
-    let account = &accounts.get(own)?.0;
-    let time = match bytes - account.take(|there| there.min(bytes)) {
-        0 => 0,
-        missing => borrow(accounts, own, others, borrowing, missing)?,
-    };
-    Some(time.max(account.time.load(Relaxed)))
+    /// Gives a time that the allocation must come after. `None` if what is missing cannot be
+    /// borrowed: what was gathered is then lost, and the accounts must be reset.
+    #[inline(always)]
+    pub fn draw(&self, bytes: u64, borrow: impl FnOnce(u64) -> Option<u64>) -> Option<u64> {
+        let time = match bytes - self.take(|there| there.min(bytes)) {
+            0 => 0,
+            missing => borrow(missing)?,
+        };
+        Some(time.max(self.time.load(Relaxed)))
+    }
 }
 
 /// Starts with the account that lent last time, which is the place to look if another thread frees.
-#[inline(never)]
-fn borrow<W: Word>(
+pub(super) fn borrow<W: Word>(
     accounts: &[Padded<Account<W>>],
     own: usize,
     others: u64,
@@ -119,28 +106,25 @@ fn borrow<W: Word>(
     let (mut gathered, mut time) = (0, 0);
     let (others, first) = (others & !(1 << own), u32::from(borrowing.lender));
     borrowing.count += 1;
-    for search in 0..SEARCHES {
-        for other in members(others.rotate_right(first)).map(|n| (n + first as usize) % 64) {
-            let (account, missing) = (&accounts.get(other)?.0, wanted - gathered);
-            // Also half of the rest, in whole blocks of this size, to need it less often.
-            let taken = account.take(|there| match there.checked_sub(missing) {
-                Some(rest) => missing + rest / 2 / wanted * wanted,
-                None => there,
-            });
-            if taken > 0 {
-                time = time.max(account.time.load(Relaxed));
-                gathered += taken;
-            }
-            if gathered >= wanted {
-                // An account that we have emptied is the least likely to have more.
-                borrowing.lender = ((other + usize::from(gathered == wanted)) % 64) as u8;
-                if gathered > wanted {
-                    accounts.get(own)?.0.pay_in(gathered - wanted, time);
-                }
-                return Some(time);
-            }
+    for other in members(others.rotate_right(first)).map(|n| (n + first as usize) % 64) {
+        let (account, missing) = (&accounts.get(other)?.0, wanted - gathered);
+        // Also half of the rest, in whole blocks of this size, to need it less often.
+        let taken = account.take(|there| match there.checked_sub(missing) {
+            Some(rest) => missing + rest / 2 / wanted * wanted,
+            None => there,
+        });
+        if taken > 0 {
+            time = time.max(account.time.load(Relaxed));
+            gathered += taken;
         }
-        W::pause(search);
+        if gathered >= wanted {
+            // An account that we have emptied is the least likely to have more.
+            borrowing.lender = ((other + usize::from(gathered == wanted)) % 64) as u8;
+            if gathered > wanted {
+                accounts.get(own)?.0.pay_in(gathered - wanted, time);
+            }
+            return Some(time);
+        }
     }
     None
 }
@@ -169,7 +153,9 @@ mod tests {
             let allocators = [0, 1].map(|core| {
                 let accounts = accounts.clone();
                 loom::thread::spawn(move || {
-                    draw(&*accounts, core, 0b100, &mut { Borrowing::NONE }, 10)
+                    accounts[core].0.draw(10, |missing| {
+                        borrow(&*accounts, core, 0b100, &mut { Borrowing::NONE }, missing)
+                    })
                 })
             });
             accounts[2].0.pay_in(10, FREED_AT);

@@ -162,10 +162,10 @@ impl Ledger {
                 let change = std::mem::replace(&mut changes.holders[index], Delta::NONE);
                 self.adjust(HolderId(change.id as u32), change.bytes, change.blocks);
             }
-            for place in members(changes.pools_used | changes.pools_dry) {
+            for place in members(changes.pools_used) {
                 let change = std::mem::replace(&mut changes.pools[place], Delta::NONE);
                 let sum = &mut sums[place];
-                sum.add(0, change.bytes, change.blocks);
+                sum.add(change.bytes, change.blocks);
                 sum.total_bytes = sum.total_bytes.saturating_add(change.total_bytes);
                 sum.highest = sum.highest.max(change.highest);
                 let shared = &mut self.sharing.pools[place];
@@ -182,17 +182,15 @@ impl Ledger {
             (changes.hooks_at_peak, changes.ends_phase) = (0, false);
         }
         let mut made_a_peak = false;
-        for place in members(used | dry) {
+        for place in members(used) {
             let (shared, sum) = (&mut self.sharing.pools[place], sums[place]);
-            if most_hooks >= CALM && borrowings > hooks / 32 {
+            if most_hooks >= CALM && borrowings > hooks / 4 {
                 shared.grouping = Grouping::InFours;
             }
             shared.calm_for = shared.calm_for.saturating_add(most_hooks);
             if dry & 1 << place != 0 || sum.highest > shared.ceiling {
-                if std::mem::take(&mut shared.calm_for) < CALM {
-                    (shared.counting, shared.grouping) =
-                        (Counting::WithOneTotal, Grouping::OneEach);
-                }
+                (shared.counting, shared.grouping) = (Counting::WithOneTotal, Grouping::OneEach);
+                shared.calm_for = 0;
             } else if shared.calm_for >= CALM {
                 shared.counting = Counting::WithCredit;
             }

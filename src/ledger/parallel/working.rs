@@ -1,10 +1,10 @@
 //! Allocating and freeing during a phase.
 
-use portable_atomic::Ordering::Relaxed;
+use portable_atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::changes::{Changes, Delta};
-use super::credit::draw;
-use super::{CALM, Counting, FIRST_ACCOUNT, HOLDERS, LONGEST_PHASE, POOLS, SharedPool};
+use super::changes::Changes;
+use super::credit::{Account, Borrowing, borrow};
+use super::{Counting, FIRST_ACCOUNT, POOLS, SharedPool};
 use crate::ledger::blocks::Blocks;
 use crate::ledger::shard::{HUGE, Shard};
 use crate::ledger::{Block, Ledger};
@@ -14,8 +14,8 @@ use crate::os::memory::prefetch_to_write;
 
 /// Tells the views of one change.
 pub trait Announce {
-    /// The present time, made later than `after`; `None` if no view is listening.
-    fn time_after(&mut self, after: u64) -> Option<u64>;
+    /// The present time, made later than `after`.
+    fn time_after(&mut self, after: u64) -> u64;
     /// `time` is no earlier than that.
     fn announce(self, time: u64, block: Block);
 }
@@ -37,163 +37,169 @@ pub struct Target<'a> {
     shared: &'a SharedPool,
     blocks: &'a Blocks,
     shard: &'a SpinLock<Shard>,
-    account: usize,
+    account: &'a Account<AtomicU64>,
+}
+
+impl SharedPool {
+    #[cold]
+    fn borrow(&self, core: usize, cores: u64, memo: &mut Borrowing, bytes: u64) -> Option<u64> {
+        let others = self.grouping.accounts_of(cores) | 1 << FIRST_ACCOUNT;
+        borrow(
+            &self.accounts,
+            self.grouping.account_of(core),
+            others,
+            memo,
+            bytes,
+        )
+    }
 }
 
 impl Ledger {
-    /// Also starts to fetch the lines that other cores may have. `None` if the pool is not shared.
+    /// Also starts to fetch the pool's credit, which other cores may have. `None` if it is not shared.
     #[inline(always)]
-    pub fn aim<'a>(&'a self, at: OnCore<'a>, pool: PoolId, address: Address) -> Option<Target<'a>> {
-        let pool = &self.pools.get(pool.0)?.value;
+    pub fn aim<'a>(&'a self, at: OnCore<'a>, id: PoolId, address: Address) -> Option<Target<'a>> {
+        let pool = &self.pools.get(id.0)?.value;
         let place = usize::from(pool.shared_as?) % POOLS;
         let shared = self.sharing.pools.get(place)?;
-        let account = shared.grouping.account_of(at.core);
+        let account = &shared.accounts.get(shared.grouping.account_of(at.core))?.0;
         match shared.counting {
-            Counting::WithCredit => prefetch_to_write(shared.accounts.get(account)?),
+            Counting::WithCredit => prefetch_to_write(account),
             Counting::WithOneTotal => {}
             Counting::NotAtAll => return None,
         }
-        let shard = pool.blocks.shard_for(address);
-        prefetch_to_write(shard);
+        at.changes.begin_pool(place, id);
         Some(Target {
             at,
             address,
             place,
             shared,
             blocks: &pool.blocks,
-            shard,
+            shard: pool.blocks.shard_for(address),
             account,
         })
     }
 
-    /// False if a census must list the holder before it changes.
+    /// Gives the holder its place in `changes`. False if a census must list it before it changes.
     #[inline(always)]
-    fn may_change(&self, id: HolderId) -> bool {
-        self.holders.get(id.0).is_some_and(|holder| {
-            let is_first_in_era = holder.used_in.load(Relaxed) != self.era;
-            if is_first_in_era && self.census.is_none() {
-                holder.used_in.store(self.era, Relaxed);
-            }
-            !is_first_in_era || self.census.is_none()
-        })
+    fn may_change(&self, changes: &mut Changes, id: HolderId) -> bool {
+        changes.of_holder(id).id == u64::from(id.0) || self.begin_holder(changes, id)
     }
 
-    #[inline(always)]
-    fn note(&self, target: Target, id: HolderId, bytes: u64, blocks: u64) {
-        let Target {
-            at, place, shared, ..
-        } = target;
-        let (changes, index) = (at.changes, id.0 as usize % HOLDERS);
-        let change = &mut changes.holders[index];
-        if change.id != u64::from(id.0)
-            && let Some(displaced) = self.holders.get(change.id as u32)
-        {
+    #[inline(never)]
+    fn begin_holder(&self, changes: &mut Changes, id: HolderId) -> bool {
+        let Some(holder) = self.holders.get(id.0) else {
+            return false;
+        };
+        if holder.used_in.load(Relaxed) != self.era {
+            if self.census.is_some() {
+                return false;
+            }
+            holder.used_in.store(self.era, Relaxed);
+        }
+        let change = changes.begin_holder(id);
+        if let Some(displaced) = self.holders.get(change.id as u32) {
             displaced.value.live_bytes.add(change.bytes, Relaxed);
             displaced.value.live_blocks.add(change.blocks, Relaxed);
-            *change = Delta::NONE;
         }
-        change.add(id.0, bytes, blocks);
-        changes.holders_used |= 1 << index;
-        changes.pools[place].add(shared.id.0, bytes, blocks);
-        changes.hooks += 1;
-        changes.ends_phase |= changes.hooks >= LONGEST_PHASE
-            || shared.counting == Counting::WithOneTotal
-                && changes.hooks - changes.hooks_at_peak >= 2 * CALM;
+        true
     }
 
-    /// `None` if it is declined.
+    /// `None` if it is declined. It calls `count` once it cannot be.
     #[inline(always)]
     pub fn admit_in_parallel(
         &self,
         target: Target,
         block: Block,
-        mut views: impl Announce,
+        count: impl FnOnce(),
+        mut views: Option<impl Announce>,
     ) -> Option<()> {
         let Target {
+            at,
             address,
             place,
             shared,
-            blocks,
             ..
         } = target;
-        let changes = &mut *target.at.changes;
-        if block.bytes >= HUGE || !self.may_change(block.holder) {
+        let changes = at.changes;
+        if block.bytes >= HUGE || !self.may_change(changes, block.holder) {
             return None;
         }
-        changes.pools_used |= 1 << place;
         let mut shard = target.shard.lock_soon()?;
         shard.insert(address, block).then_some(())?;
-        blocks.fetch_next(&mut changes.strides[0], address, &shard);
+        (target.blocks).fetch_next(&mut changes.strides[0], address, &shard);
         // Shared lines come last here and first in a free, which may then find them still on this core.
         let mut after = 0;
         if shared.counting == Counting::WithCredit {
-            let others = shared.grouping.accounts_of(target.at.cores_in_use) | 1 << FIRST_ACCOUNT;
-            let drawn = draw(
-                &shared.accounts,
-                target.account,
-                others,
-                &mut changes.borrowing,
-                block.bytes,
-            );
+            let (core, cores, borrowing) = (at.core, at.cores_in_use, &mut changes.borrowing);
+            let drawn = target.account.draw(block.bytes, move |missing| {
+                shared.borrow(core, cores, borrowing, missing)
+            });
             if drawn.is_none() {
                 shard.remove(address, |_| true);
                 changes.pools_dry |= 1 << place;
             }
             after = drawn?;
         }
+        changes.note(place, block.holder, block.bytes, 1);
         let change = &mut changes.pools[place];
-        let mut time = views.time_after(after.max(shard.time));
+        change.total_bytes = change.total_bytes.saturating_add(block.bytes);
+        count();
+        let mut time = views
+            .as_mut()
+            .map(|views| views.time_after(after.max(shard.time)));
         if shared.counting == Counting::WithOneTotal {
             let (live, in_order) = shared.total.0.add(block.bytes, time);
             if live > change.highest.max(shared.ceiling) {
                 (change.highest, changes.hooks_at_peak) = (live, changes.hooks);
             }
-            changes.ends_phase |= live > shared.limit;
+            changes.ends_phase |= live > shared.limit || changes.is_calm();
             time = time.and(Some(in_order));
         }
         // With the table locked, so that no free of the block is written before this.
-        if let Some(time) = time {
+        if let Some((views, time)) = views.zip(time) {
             shard.time = time;
             views.announce(time, block);
         }
-        drop(shard);
-        change.total_bytes = change.total_bytes.saturating_add(block.bytes);
-        self.note(target, block.holder, block.bytes, 1);
         Some(())
     }
 
     /// `None` if it is declined.
     #[inline(always)]
-    pub fn release_in_parallel(&self, target: Target, mut views: impl Announce) -> Option<Block> {
+    pub fn release_in_parallel(
+        &self,
+        target: Target,
+        mut views: Option<impl Announce>,
+    ) -> Option<Block> {
         let Target {
             address,
             place,
             shared,
-            blocks,
             ..
         } = target;
-        let changes = &mut *target.at.changes;
+        let changes = target.at.changes;
         let mut shard = target.shard.lock_soon()?;
-        let block = shard.remove(address, |holder| self.may_change(holder))?;
-        let mut time = views.time_after(shard.time);
+        let block = shard.remove(
+            address,
+            #[inline(always)]
+            |holder| self.may_change(changes, holder),
+        )?;
+        let bytes = block.bytes.wrapping_neg();
+        let mut time = views.as_mut().map(|views| views.time_after(shard.time));
         if shared.counting == Counting::WithOneTotal {
-            time = time.and(Some(shared.total.0.add(block.bytes.wrapping_neg(), time).1));
+            time = time.and(Some(shared.total.0.add(bytes, time).1));
+            changes.ends_phase |= changes.is_calm();
         }
-        if let Some(time) = time {
+        if let Some((views, time)) = views.zip(time) {
             shard.time = time;
             views.announce(time, block);
         }
         // After the event is written, and before the address can be counted again.
         if shared.counting == Counting::WithCredit {
-            shared.accounts[target.account]
-                .0
-                .pay_in(block.bytes, time.unwrap_or(0));
+            target.account.pay_in(block.bytes, time.unwrap_or(0));
         }
-        blocks.fetch_next(&mut changes.strides[1], address, &shard);
+        (target.blocks).fetch_next(&mut changes.strides[1], address, &shard);
         drop(shard);
-        changes.pools_used |= 1 << place;
-        let bytes = block.bytes.wrapping_neg();
-        self.note(target, block.holder, bytes, u64::MAX);
+        changes.note(place, block.holder, bytes, u64::MAX);
         Some(block)
     }
 }

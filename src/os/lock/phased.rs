@@ -220,23 +220,30 @@ impl<T: Phased> PhasedLock<T> {
         if !self.is_open() {
             return None;
         }
-        // A core is taken if its thread lost the processor in the middle of a hook.
-        let own = (thread::processor() % CORES as u32) as usize;
-        let takes = |&core: &usize| {
-            let lock = &self.cores[core].lock;
-            lock.is_free() && lock.try_acquire(me())
+        let processor = thread::processor() as usize;
+        let core = match self.cores.get(processor) {
+            Some(own) if own.lock.try_acquire(me()) => processor,
+            _ => self.take_another_core(processor)?,
         };
-        let core = Some(own)
-            .filter(takes)
-            .or_else(|| (0..CORES).rev().find(takes))?;
         let mut share = Share {
             lock: self,
+            own: self.cores.get(core)?,
             core,
             cores_in_use: 0,
             marker: PhantomData,
         };
         share.cores_in_use = self.gate.0.join(core)?;
         Some(share)
+    }
+
+    /// A core is taken if its thread lost the processor in the middle of a hook.
+    #[inline(never)]
+    fn take_another_core(&self, processor: usize) -> Option<usize> {
+        let mut cores = std::iter::once(processor % CORES).chain((0..CORES).rev());
+        cores.find(|&core| {
+            let lock = &self.cores[core].lock;
+            lock.is_free() && lock.try_acquire(me())
+        })
     }
 
     pub fn has_a_free_core(&self) -> bool {
@@ -309,6 +316,7 @@ impl<T: Phased> Drop for Exclusive<'_, T> {
 
 pub struct Share<'a, T: Phased<PerCore: 'static>> {
     lock: &'a PhasedLock<T>,
+    own: &'a Core<T::PerCore>,
     pub core: usize,
     /// A bit for each.
     pub cores_in_use: u64,
@@ -318,7 +326,7 @@ pub struct Share<'a, T: Phased<PerCore: 'static>> {
 impl<T: Phased> Share<'_, T> {
     #[inline(always)]
     pub fn parts(&mut self) -> (&T, &mut T::PerCore) {
-        let state = self.lock.cores[self.core].state.get();
+        let state = self.own.state.get();
         // SAFETY: the gate cannot finish closing while we hold a core that has joined, and that
         // core's state is its holder's alone.
         unsafe { (&*self.lock.value.get(), &mut *state) }
@@ -328,7 +336,7 @@ impl<T: Phased> Share<'_, T> {
 impl<T: Phased> Drop for Share<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.lock.cores[self.core].lock.release();
+        self.own.lock.release();
     }
 }
 

@@ -91,15 +91,6 @@ pub fn add(counter: Counter, amount: u64) {
     cell(counter).add(amount as i64, Ordering::Relaxed);
 }
 
-/// What has been added for allocations that the ledger has yet to take.
-static AHEAD: [AtomicI64; Counter::ALL.len()] = [const { AtomicI64::new(0) }; Counter::ALL.len()];
-
-/// [`read`] leaves this much out, until the same is given as a negative amount.
-#[cold]
-pub fn hold_back(counter: Counter, amount: i64) {
-    AHEAD[counter as usize].add(amount, Ordering::Relaxed);
-}
-
 pub fn read() -> Counters {
     Counters(Counter::ALL.map(|counter| {
         let (in_use, linked) = (cell(counter), linked(counter));
@@ -109,8 +100,7 @@ pub fn read() -> Counters {
         } else {
             linked.load(Ordering::Relaxed)
         };
-        let ahead = AHEAD[counter as usize].load(Ordering::Relaxed);
-        (in_use.load(Ordering::Relaxed).wrapping_add(stray)).wrapping_sub(ahead)
+        in_use.load(Ordering::Relaxed).wrapping_add(stray)
     }))
 }
 

@@ -4,16 +4,12 @@
 //! for a parallel phase. If phases turn out too short to pay, ever more meetings are needed first.
 //! Threads that do nothing but call hooks get no more done in parallel, so they take long turns.
 
-use portable_atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use portable_atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::arguments::PoolArgument;
 use super::parallel::PerCore;
 use super::{Monitor, watermarks};
-use crate::model::Anomaly;
-use crate::os::lock::{CORES, Denial, Phased, Share, Waiting};
-use crate::os::{SavedErrno, clock, thread};
-use crate::runtime::boundary::{caught, guarded};
-use crate::runtime::{self, Entered, MONITOR, note_unseen};
+use crate::os::clock;
+use crate::os::lock::{CORES, Phased, Waiting};
 
 /// Meetings are counted over this long, and what is needed halves as often.
 const INTERVAL_NS: u64 = 10_000_000;
@@ -22,17 +18,19 @@ const MOST_NEEDED: u32 = 1 << 14;
 /// A phase pays if cores other than its busiest made this many hooks.
 const WORTHWHILE_HOOKS: u32 = 128;
 
+/// Long enough for a spinning waiter to see that a phase has begun.
+const ALLOCATIONS_FIRST_NS: u64 = 20_000;
+
 /// Until this time, a thread that finds the lock taken sleeps at once.
 static LONG_TURNS_UNTIL: AtomicU64 = AtomicU64::new(0);
 const LONG_TURNS_NS: u64 = 20 * INTERVAL_NS;
 
-/// The thread that is doing the views' chores while it shares the monitor, or 0.
-static AT_CHORES: AtomicUsize = AtomicUsize::new(0);
-
-/// Chores may allocate, and so come back through a hook of the host's allocator.
-#[inline(always)]
-pub(super) fn is_at_chores() -> bool {
-    AT_CHORES.load(Relaxed) == thread::token()
+/// How to begin waiting for the lock.
+pub(super) fn way_to_wait() -> Waiting {
+    match clock::now() < LONG_TURNS_UNTIL.load(Relaxed) {
+        true => Waiting::Sleeping,
+        false => Waiting::Spinning,
+    }
 }
 
 /// Samples how long a core's threads work between two hooks.
@@ -55,15 +53,20 @@ impl HookPace {
     const SHORT_GAPS_IN_A_ROW: u32 = 32;
 
     #[inline(always)]
-    fn enter(&mut self) {
+    pub fn enter(&mut self) {
         if self.left_at != 0 {
-            let gap = clock::now() - std::mem::take(&mut self.left_at);
-            self.short_gaps = u32::from(gap < Self::SHORT_GAP_NS) * (self.short_gaps + 1);
+            self.end_gap();
         }
     }
 
+    #[cold]
+    fn end_gap(&mut self) {
+        let gap = clock::now() - std::mem::take(&mut self.left_at);
+        self.short_gaps = u32::from(gap < Self::SHORT_GAP_NS) * (self.short_gaps + 1);
+    }
+
     #[inline(always)]
-    fn leave(&mut self) {
+    pub fn leave(&mut self) {
         self.hooks += 1;
         if self.hooks == Self::ONE_IN {
             (self.hooks, self.left_at) = (0, clock::now());
@@ -80,6 +83,9 @@ pub(super) struct Crowding {
     since: u64,
     meetings: u32,
     needed: u32,
+    has_lacked_credit: bool,
+    /// 0 once that time has passed.
+    frees_wait_until: AtomicU64,
 }
 
 impl Crowding {
@@ -88,11 +94,38 @@ impl Crowding {
             since: 0,
             meetings: 0,
             needed: USUALLY_NEEDED,
+            has_lacked_credit: false,
+            frees_wait_until: AtomicU64::new(0),
+        }
+    }
+
+    /// Allocations that waited for the last phase to end had all been made, so their blocks were
+    /// really live together. Counting them before any free puts that in the peak, which then has
+    /// credit enough for each of their threads.
+    #[inline(always)]
+    pub fn let_allocations_go_first(&self) {
+        if self.frees_wait_until.load(Relaxed) != 0 {
+            self.wait_for_allocations();
+        }
+    }
+
+    #[cold]
+    fn wait_for_allocations(&self) {
+        // Counted as well, since a tool such as faketime can stop the clock.
+        (0..ALLOCATIONS_FIRST_NS)
+            .take_while(|_| clock::now() < self.frees_wait_until.load(Relaxed))
+            .for_each(|_| std::hint::spin_loop());
+        self.frees_wait_until.store(0, Relaxed);
+    }
+
+    pub fn begin_phase(&mut self) {
+        if std::mem::take(&mut self.has_lacked_credit) {
+            *self.frees_wait_until.get_mut() = clock::now() + ALLOCATIONS_FIRST_NS;
         }
     }
 
     /// Says whether it is time for a phase.
-    fn note_meeting(&mut self, now: u64) -> bool {
+    pub fn note_meeting(&mut self, now: u64) -> bool {
         if now - self.since > INTERVAL_NS {
             (self.since, self.meetings) = (now, 0);
             if self.needed > USUALLY_NEEDED {
@@ -120,6 +153,7 @@ impl Phased for Monitor {
         let mut changes = [const { None }; CORES];
         for (index, core) in cores {
             hooks += core.changes.hooks;
+            self.crowding.has_lacked_credit |= core.changes.has_lacked_credit();
             most_hooks = most_hooks.max(core.changes.hooks);
             is_flat_out |= std::mem::replace(&mut core.pace, HookPace::UNKNOWN).is_flat_out();
             // SAFETY: the sections are closed only below.
@@ -138,77 +172,30 @@ impl Phased for Monitor {
     }
 }
 
-/// Runs a call that did not find the lock free: `in_parallel` if it can be, and else `alone`.
-/// `None`, and counted, if it could not get in. A phase that it begins is for `pool`.
-#[inline(always)]
-pub(super) fn run<T>(
-    pool: PoolArgument,
-    in_parallel: impl Fn(&mut Share<Monitor>) -> Option<T>,
-    alone: impl FnOnce(&mut Monitor) -> T,
-) -> Option<T> {
-    caught(|| {
-        runtime::ensure_started();
-        let monitor = loop {
-            if is_at_chores() {
-                break None;
-            }
-            if let Some(mut share) = MONITOR.share() {
-                share.parts().1.pace.enter();
-                let Some(result) = in_parallel(&mut share) else {
-                    drop(share);
-                    break MONITOR.lock();
-                };
-                let core = share.parts().1;
-                core.pace.leave();
-                let ends_phase = core.ends_phase();
-                drop(share);
-                if let Some(monitor) = ends_phase.then(|| MONITOR.lock()).flatten() {
-                    open_if_crowded(monitor, pool);
-                }
-                return Some(result);
-            }
-            let first = match clock::now() < LONG_TURNS_UNTIL.load(Relaxed) {
-                true => Waiting::Sleeping,
-                false => Waiting::Spinning,
-            };
-            match MONITOR.lock_unless_open(first) {
-                Ok(monitor) => break Some(monitor),
-                Err(Denial::IsOpen) if MONITOR.has_a_free_core() => {}
-                Err(Denial::IsOpen) => break MONITOR.lock(),
-                Err(Denial::Unavailable) => break None,
-            }
-        };
-        let Some(mut monitor) = monitor else {
-            note_unseen(Anomaly::DroppedEvent);
-            return None;
-        };
-        let result = alone(&mut monitor);
-        open_if_crowded(monitor, pool);
-        Some(result)
-    })
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-#[inline(never)]
-fn open_if_crowded(mut monitor: Entered, pool: PoolArgument) {
-    let is_ready = monitor.crowding.note_meeting(clock::now())
-        && guarded(|| {
-            let pool = monitor.lookup().pool(pool);
-            pool.is_some_and(|pool| monitor.ledger.share_pool(pool)) && monitor.views.begin_phase()
-        });
-    if is_ready {
-        monitor.ledger.begin_phase();
-        monitor.open();
-        do_chores();
+    #[test]
+    fn frees_wait_only_in_the_phase_after_credit_ran_out() {
+        let mut crowding = Crowding::new();
+        for has_lacked_credit in [false, true, false] {
+            crowding.has_lacked_credit |= has_lacked_credit;
+            let before = clock::now();
+            crowding.begin_phase();
+            let until = *crowding.frees_wait_until.get_mut();
+            assert_eq!(until > before, has_lacked_credit);
+            crowding.let_allocations_go_first();
+            assert!(clock::now() >= until);
+            assert_eq!(*crowding.frees_wait_until.get_mut(), 0);
+        }
     }
-}
 
-fn do_chores() {
-    if let Some(mut share) = MONITOR.share()
-        && share.parts().0.views.have_chores()
-        && (AT_CHORES.compare_exchange(0, thread::token(), Relaxed, Relaxed)).is_ok()
-    {
-        let _errno = SavedErrno::save();
-        guarded(|| share.parts().0.views.do_chores());
-        AT_CHORES.store(0, Relaxed);
+    #[test]
+    fn a_free_goes_on_though_its_time_never_comes() {
+        let mut crowding = Crowding::new();
+        *crowding.frees_wait_until.get_mut() = u64::MAX;
+        crowding.let_allocations_go_first();
+        assert_eq!(*crowding.frees_wait_until.get_mut(), 0);
     }
 }

@@ -1,19 +1,17 @@
 //! The bodies that the memory hooks share.
 //!
-//! A hook goes one of three ways. If the lock is free, it tries the usual case in line, with
-//! nothing that can panic. If threads are working in parallel, it joins them. Anything else is
-//! done in general, alone and behind the panic boundary.
+//! A hook goes one of three ways. If the lock is free it takes it, and if threads are working in
+//! parallel it joins them: either way it tries the usual case in line, with nothing that can panic.
+//! Anything else is done in general, alone and behind the panic boundary.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 
 use portable_atomic::Ordering;
 
 use super::arguments::{PoolArgument, Provenance};
-use super::{Allocation, Monitor, counters, crowding};
+use super::{Allocation, Monitor, counters, entering, parallel};
 use crate::ledger::{Block, Origin, Refusal};
 use crate::model::{Address, Counter, Event, HolderId, PoolId, TextId};
-use crate::os::lock::Share;
 use crate::runtime::boundary::{caught, guarded, with_monitor};
 use crate::runtime::services::heap;
 use crate::runtime::{self, MONITOR};
@@ -35,8 +33,6 @@ pub(super) struct AllocCall<'a> {
     pub address: Address,
     pub bytes: u64,
     pub counted: Option<Counter>,
-    /// The counter has the bytes already, and they are held back.
-    pub is_ahead: bool,
     pub from: Provenance<'a>,
 }
 
@@ -44,10 +40,8 @@ impl AllocCall<'_> {
     /// Counters move while the monitor is held, so that they agree with a recording.
     #[inline(always)]
     pub fn count(&self) {
-        match self.counted {
-            Some(counter) if self.is_ahead => counters::hold_back(counter, -(self.bytes as i64)),
-            Some(counter) => counters::add(counter, self.bytes),
-            None => {}
+        if let Some(counter) = self.counted {
+            counters::add(counter, self.bytes);
         }
     }
 
@@ -85,11 +79,10 @@ pub fn alloc<'a>(
         address,
         bytes,
         counted,
-        is_ahead: false,
         from,
     };
     let Some(mut monitor) = runtime::enter_quickly() else {
-        return alloc_in_a_crowd(call());
+        return alloc_in_a_crowd(call);
     };
     let origin = monitor.scopes.complete(from.known.task, from.known.origin);
     let mut lookup = monitor.lookup();
@@ -143,20 +136,17 @@ fn announce_alloc(
     );
 }
 
-#[inline(never)]
-fn alloc_in_a_crowd(call: AllocCall) {
-    let is_ahead = Cell::new(false);
-    let declined = || AllocCall {
-        is_ahead: is_ahead.get(),
-        ..call
-    };
-    let done = crowding::run(
-        call.pool,
-        |share| super::parallel::alloc(share, &call, &is_ahead),
-        |monitor| alloc_in_general(monitor, declined()),
+#[inline(always)]
+fn alloc_in_a_crowd<'a>(call: impl Fn() -> AllocCall<'a> + Copy) {
+    let done = entering::run(
+        || call().pool,
+        #[inline(always)]
+        |share| parallel::alloc(share, call),
+        #[inline(always)]
+        |monitor| alloc_in_general(monitor, call()),
     );
     if done.is_none() {
-        declined().count();
+        call().count();
     }
 }
 
@@ -184,19 +174,22 @@ fn alloc_in_general(monitor: &mut Monitor, call: AllocCall) {
 }
 
 #[inline(always)]
-pub fn free<'a>(pool: impl Into<PoolArgument<'a>>, ptr: *const c_void) {
-    let (pool, address) = (pool.into(), Address(ptr.addr() as u64));
-    if matches!(pool, PoolArgument::Missing) {
+pub fn free<'a>(pool: impl Into<PoolArgument<'a>> + Copy, ptr: *const c_void) {
+    let (pool, address) = (move || pool.into(), Address(ptr.addr() as u64));
+    if matches!(pool(), PoolArgument::Missing) {
         return reject(0);
     }
     let Some(mut monitor) = runtime::enter_quickly() else {
         return free_in_a_crowd(pool, address);
     };
-    let id = monitor.lookup().pool(pool);
-    match id.and_then(|id| monitor.ledger.release_quickly(id, address)) {
-        Some(block) if monitor.has_listeners() => announce_free(&mut monitor, address, block),
-        Some(_) => {}
-        None => free_in_general(&mut monitor, pool, address),
+    if let Some(id) = monitor.lookup().pool(pool())
+        && let Some(block) = monitor.ledger.release_quickly(id, address)
+    {
+        if monitor.has_listeners() {
+            announce_free(&mut monitor, address, block);
+        }
+    } else {
+        free_in_general(&mut monitor, pool(), address);
     }
 }
 
@@ -208,12 +201,13 @@ fn announce_free(monitor: &mut Monitor, address: Address, block: Block) {
     );
 }
 
-#[inline(never)]
-fn free_in_a_crowd(pool: PoolArgument, address: Address) {
-    crowding::run(
+#[inline(always)]
+fn free_in_a_crowd<'a>(pool: impl Fn() -> PoolArgument<'a> + Copy, address: Address) {
+    entering::run(
         pool,
-        |share| super::parallel::free(share, pool, address),
-        |monitor| free_in_general(monitor, pool, address),
+        #[inline(always)]
+        |share| parallel::free(share, pool, address),
+        |monitor| free_in_general(monitor, pool(), address),
     );
 }
 
@@ -277,8 +271,14 @@ fn sparing_the_phase<T: Default>(
     if let Some(mut monitor) = runtime::enter_quickly() {
         return caught(|| alone(&mut monitor));
     }
-    let in_parallel = |share: &mut Share<Monitor>| in_parallel(share.parts().0);
-    crowding::run(PoolArgument::Missing, in_parallel, alone).unwrap_or_default()
+    caught(|| {
+        entering::run(
+            || PoolArgument::Missing,
+            |share| in_parallel(share.parts().0),
+            alone,
+        )
+    })
+    .unwrap_or_default()
 }
 
 /// Handles to the label and site of a green thread's scope.
@@ -311,7 +311,7 @@ pub fn label_handle(text: &[u8]) -> TextId {
 /// Whether this thread is in a part of the monitor that may call an allocator.
 #[inline(always)]
 pub fn is_inside() -> bool {
-    MONITOR.is_owned() || crowding::is_at_chores()
+    MONITOR.is_owned() || entering::is_at_chores()
 }
 
 impl Monitor {

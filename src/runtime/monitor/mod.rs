@@ -5,6 +5,7 @@ pub mod arguments;
 pub mod counters;
 mod crowding;
 mod device_tables;
+mod entering;
 pub mod hooks;
 mod memory;
 mod naming;

@@ -177,9 +177,9 @@ pub(super) struct Announcer<'a, E> {
 
 impl<E: FnOnce(Block) -> Event<'static>> Announce for Announcer<'_, E> {
     #[inline(always)]
-    fn time_after(&mut self, after: u64) -> Option<u64> {
+    fn time_after(&mut self, after: u64) -> u64 {
         let after = after.max(self.views.clock.latest());
-        (self.views.listening).then(|| self.writer.clock.now_after(after))
+        self.writer.clock.now_after(after)
     }
 
     #[inline(always)]
@@ -238,7 +238,7 @@ impl Views {
         holder: Option<HolderId>,
         event: E,
     ) -> Option<Announcer<'a, E>> {
-        let thread = if self.listening { thread::id() } else { 0 };
+        let thread = thread::id();
         let holder = Id::Holder(holder.unwrap_or_default());
         if let Some((section, recorder)) = self.sections[0].as_ref().zip(self.recorder.as_ref()) {
             if writer.guard.1 != thread || writer.guard.0 <= writer.clock.latest() {

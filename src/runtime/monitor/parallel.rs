@@ -1,15 +1,15 @@
 //! What the memory hooks do during a parallel phase. `None` means that the ledger has not changed.
 
-use super::{Monitor, counters};
-use std::cell::Cell;
-
 use super::arguments::{Lookup, PoolArgument, Provenance};
 use super::crowding::HookPace;
 use super::hooks::AllocCall;
 use super::outputs::CoreWriter;
+use super::{Monitor, counters};
 use crate::ledger::{Block, Changes, Guesses, OnCore};
 use crate::model::Address;
 use crate::os::lock::Share;
+use crate::os::memory::prefetch_to_write;
+use crate::runtime::boundary::caught;
 
 /// All zeros at first, so that unused cores take no memory.
 pub struct PerCore {
@@ -37,67 +37,115 @@ impl PerCore {
     }
 }
 
-#[inline(always)]
-fn parts<'a>(
-    share: &'a mut Share<Monitor>,
-) -> (&'a Monitor, Lookup<'a>, OnCore<'a>, &'a mut CoreWriter) {
-    let (core, cores_in_use) = (share.core, share.cores_in_use);
-    let (monitor, own) = share.parts();
-    let lookup = Lookup {
-        ledger: &monitor.ledger,
-        local_pool: monitor.local_pool,
-        guesses: &mut own.guesses,
-    };
-    let place = OnCore {
-        core,
-        cores_in_use,
-        changes: &mut own.changes,
-    };
-    (monitor, lookup, place, &mut own.writer)
+/// What a thread has while it shares the monitor.
+struct Sharer<'a> {
+    monitor: &'a Monitor,
+    lookup: Lookup<'a>,
+    place: OnCore<'a>,
+    writer: &'a mut CoreWriter,
 }
 
-/// If it gives `None` after all, having added to the counter, it sets `is_ahead`.
+/// With no view listening, this is compiled into each hook, where most of `call` is constant.
 #[inline(always)]
-pub(super) fn alloc(
+pub(super) fn alloc<'a>(
     share: &mut Share<Monitor>,
-    call: &AllocCall,
-    is_ahead: &Cell<bool>,
+    call: impl Fn() -> AllocCall<'a>,
 ) -> Option<()> {
-    let (
-        Monitor {
+    match share.parts().0.has_listeners() {
+        true => Sharer::of(share).admit_and_announce(&call()),
+        false => Sharer::of(share).admit(&call(), false),
+    }
+}
+
+#[inline(always)]
+pub(super) fn free<'a>(
+    share: &mut Share<Monitor>,
+    pool: impl Fn() -> PoolArgument<'a>,
+    address: Address,
+) -> Option<()> {
+    share.parts().0.crowding.let_allocations_go_first();
+    match share.parts().0.has_listeners() {
+        true => Sharer::of(share).release_and_announce(pool(), address),
+        false => Sharer::of(share).release(pool(), address, false),
+    }
+}
+
+impl<'a> Sharer<'a> {
+    #[inline(always)]
+    fn of(share: &'a mut Share<Monitor>) -> Self {
+        let (core, cores_in_use) = (share.core, share.cores_in_use);
+        let (monitor, own) = share.parts();
+        Self {
+            monitor,
+            lookup: Lookup {
+                ledger: &monitor.ledger,
+                local_pool: monitor.local_pool,
+                guesses: &mut own.guesses,
+            },
+            place: OnCore {
+                core,
+                cores_in_use,
+                changes: &mut own.changes,
+            },
+            writer: &mut own.writer,
+        }
+    }
+
+    #[inline(never)]
+    fn admit_and_announce(self, call: &AllocCall) -> Option<()> {
+        caught(
+            #[inline(always)]
+            || self.admit(call, true),
+        )
+    }
+
+    #[inline(never)]
+    fn release_and_announce(self, pool: PoolArgument, address: Address) -> Option<()> {
+        caught(
+            #[inline(always)]
+            || self.release(pool, address, true),
+        )
+    }
+
+    #[inline(always)]
+    fn admit(mut self, call: &AllocCall, is_heard: bool) -> Option<()> {
+        let Monitor {
             ledger,
             views,
             scopes,
             ..
-        },
-        mut lookup,
-        place,
-        writer,
-    ) = parts(share);
-    let Provenance { label, known } = call.from;
-    let pool = lookup.pool(call.pool)?;
-    let holder = lookup.holder(
-        pool,
-        label,
-        scopes.complete_in_parallel(known.task, known.origin)?,
-    )?;
-    let announcer = views.prepare(writer, Some(holder), |_| call.event(holder))?;
-    let (address, bytes) = (call.address, call.bytes);
-    let target = ledger.aim(place, pool, address)?;
-    // Every core adds to the counter, and the wait for it hides the wait for the target's lines.
-    call.count();
-    let admitted = ledger.admit_in_parallel(target, Block { holder, bytes }, announcer);
-    if let (None, Some(counter)) = (admitted, call.counted) {
-        counters::hold_back(counter, bytes as i64);
-        is_ahead.set(true);
+        } = self.monitor;
+        let Provenance { label, known } = call.from;
+        let pool = self.lookup.pool(call.pool)?;
+        let origin = scopes.complete_in_parallel(known.task, known.origin)?;
+        let holder = self.lookup.holder(pool, label, origin)?;
+        let announcer = match is_heard {
+            true => Some(views.prepare(self.writer, Some(holder), |_| call.event(holder))?),
+            false => None,
+        };
+        let target = ledger.aim(self.place, pool, call.address)?;
+        // Every core adds to the counter. Its line is on its way while the block is entered.
+        if let Some(counter) = call.counted {
+            prefetch_to_write(counters::cell(counter));
+        }
+        let bytes = call.bytes;
+        ledger.admit_in_parallel(
+            target,
+            Block { holder, bytes },
+            #[inline(always)]
+            || call.count(),
+            announcer,
+        )
     }
-    admitted
-}
 
-#[inline(always)]
-pub(super) fn free(share: &mut Share<Monitor>, pool: PoolArgument, address: Address) -> Option<()> {
-    let (Monitor { ledger, views, .. }, mut lookup, place, writer) = parts(share);
-    let pool = lookup.pool(pool)?;
-    let announcer = views.prepare(writer, None, |block: Block| block.freed(address))?;
-    (ledger.release_in_parallel(ledger.aim(place, pool, address)?, announcer)).map(drop)
+    #[inline(always)]
+    fn release(mut self, pool: PoolArgument, address: Address, is_heard: bool) -> Option<()> {
+        let Monitor { ledger, views, .. } = self.monitor;
+        let pool = self.lookup.pool(pool)?;
+        let announcer = match is_heard {
+            true => Some(views.prepare(self.writer, None, |block: Block| block.freed(address))?),
+            false => None,
+        };
+        (ledger.release_in_parallel(ledger.aim(self.place, pool, address)?, announcer)).map(drop)
+    }
 }
