@@ -35,9 +35,28 @@ static int64_t __total_bytes_allocated_remote;
 #endif
 
 enum { LIVE = 1000, MOST_ROUNDS = 99, MOST_THREADS = 256, WORK_NS = 1400, BETWEEN_HOOKS_NS = 100 };
-enum way { COUNTER, TOTAL, NAME, ROOMY, LABEL, SCOPED, SIZES, SCATTERED, CROSSED, GROWING, FLAT, MUTEX, WAYS };
-static const char *const way_names[WAYS] = {"counter", "total",     "name",    "roomy",   "labelled", "scoped",
-                                            "sizes",   "scattered", "crossed", "growing", "flat",     "mutex"};
+enum { PIPE_DEPTH = 2, BATCH = 8, LEAK_ONE_IN = 1000 };
+enum way {
+  COUNTER,
+  TOTAL,
+  NAME,
+  ROOMY,
+  LABEL,
+  SCOPED,
+  SIZES,
+  SCATTERED,
+  CROSSED,
+  PIPED,
+  BATCHED,
+  LEAKING,
+  GROWING,
+  FLAT,
+  MUTEX,
+  WAYS
+};
+static const char *const way_names[WAYS] = {"counter", "total",   "name",      "roomy",   "labelled",
+                                            "scoped",  "sizes",   "scattered", "crossed", "piped",
+                                            "batched", "leaking", "growing",   "flat",    "mutex"};
 
 static enum way way;
 static uint64_t threads, pairs, rounds, live, work_steps;
@@ -91,7 +110,11 @@ static inline void pair(uint64_t thread, uint64_t block) {
   if (way <= TOTAL) return without_a_ledger();
   if (way == MUTEX) pthread_mutex_lock(&mutex);
   allocate(thread, block);
-  FREE(address(way == CROSSED ? (thread + 1) % threads : thread, block - live));
+  if (way == BATCHED) {
+    for (uint64_t n = 0; n < BATCH && block % BATCH == BATCH - 1; n++) FREE(address(thread, block - live - n));
+  } else if (way != LEAKING || (block + 61 * thread) % LEAK_ONE_IN != 0) {
+    FREE(address(way == CROSSED ? (thread + 1) % threads : thread, block - live));
+  }
   if (way == MUTEX) pthread_mutex_unlock(&mutex);
 }
 
@@ -100,6 +123,16 @@ static void finish_lap(void) {
   static uint64_t arrivals;
   uint64_t all = (__atomic_fetch_add(&arrivals, 1, __ATOMIC_ACQ_REL) / threads + 1) * threads;
   while (__atomic_load_n(&arrivals, __ATOMIC_ACQUIRE) < all) compute(8);
+}
+
+/* An even thread allocates, and hands the block through a short queue to the next, which frees it. */
+static void pass_on(uint64_t thread, uint64_t *block) {
+  static _Alignas(128) uint64_t steps[MOST_THREADS][16];
+  uint64_t own = *steps[thread], lead = thread % 2 ? 0 : PIPE_DEPTH;
+  while (own >= __atomic_load_n(steps[thread ^ 1], __ATOMIC_ACQUIRE) + lead) compute(8);
+  if (block && thread % 2) FREE(address(thread - 1, (*block)++));
+  if (block && thread % 2 == 0) allocate(thread, (*block)++);
+  __atomic_store_n(steps[thread], own + 1, __ATOMIC_RELEASE);
 }
 
 /* Without `block` there are no hooks. With `times`, each pair is timed. */
@@ -112,7 +145,8 @@ static double round_of(uint64_t thread, uint64_t *block, double *times) {
     if (way == CROSSED && i % LIVE == 0) finish_lap();
     compute(work_steps);
     if (times) times[i] = now(CLOCK_MONOTONIC);
-    if (block) pair(thread, (*block)++);
+    if (way == PIPED) pass_on(thread, block);
+    if (way != PIPED && block) pair(thread, (*block)++);
     if (times) times[i] = now(CLOCK_MONOTONIC) - times[i];
   }
   pthread_barrier_wait(&barrier);
@@ -150,8 +184,9 @@ int main(int argc, char **argv) {
   while (argc > 2 && way < WAYS && strcmp(argv[1], way_names[way]) != 0) way++;
   threads = argc > 2 && way < WAYS ? strtoul(argv[2], NULL, 10) : 0;
   pairs = (argc > 3 ? strtoull(argv[3], NULL, 10) : 100000) / LIVE * LIVE;
-  rounds = argc > 4 ? strtoul(argv[4], NULL, 10) : 21;
-  if (threads < 1 || threads > MOST_THREADS || !pairs || rounds < 1 || rounds > MOST_ROUNDS)
+  rounds = argc > 4 ? strtoul(argv[4], NULL, 10) : 11;
+  if (threads < 1 || threads > MOST_THREADS || (way == PIPED && threads % 2) || !pairs || rounds < 1 ||
+      rounds > MOST_ROUNDS)
     return fputs("usage: WAY THREADS [PAIRS [ROUNDS]]\n", stderr), 2;
   live = way >= FLAT ? LIVE / threads : LIVE;
   work_steps = way >= FLAT ? 0 : steps_of_work();

@@ -6,12 +6,20 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 most=$(($(nproc) > 16 ? 15 : $(nproc) - 1))
 
-# row NAME COMMAND...: also shows any anomaly, since a dropped event would flatter the figure.
-row() {
+# checked COMMAND...: also shows any anomaly, since a dropped event would flatter the figure.
+checked() {
     rm -f "$work"/*
-    printf '%-52s %s' "$1" "$(ACCMON_JSON=$work/json "${@:2}")"
-    [[ ! -f $work/json ]] || sed -n '/"anomalies"/,/}/ s/ *\(".*": [1-9][0-9]*\).*/  \1/p' "$work/json" | tr -d '\n'
-    echo
+    ACCMON_JSON=$work/json "$@"
+    [[ ! -f $work/json ]] || sed -n '/"anomalies"/,/}/ { /": [1-9]/p }' "$work/json" >&2
+}
+
+# row NAME COMMAND...
+row() { printf '%-52s %s\n' "$1" "$(checked "${@:2}")"; }
+
+# thrice COMMAND...: the median and the range, since each process's cache lines lie differently.
+thrice() {
+    for _ in 1 2 3; do checked "$@"; done | sort -n |
+        awk '{ line[NR] = $0; slowdown[NR] = $1 } END { print line[2], "(" slowdown[1], "to", slowdown[3] ")" }'
 }
 
 recorded() { ACCMON_RECORD=$work/recording "$@"; }
@@ -40,15 +48,17 @@ row "name, recording" beside_adds recorded ./pairs name
 
 echo "The slowdown, and a pair's p99.9 in microseconds:"
 for threads in 1 4 8; do
-    ((threads >= most)) || row "$threads threads" ./crowd name $threads 15000
+    ((threads >= most)) || row "$threads threads" thrice ./crowd name $threads 15000
 done
-for way in counter total name roomy labelled scoped sizes scattered crossed growing; do
-    row "$most threads, $way" ./crowd $way $most 15000
+for way in counter total name roomy labelled scoped sizes scattered crossed batched leaking growing; do
+    row "$most threads, $way" thrice ./crowd $way $most 15000
 done
+paired=$((most / 2 * 2))
+((paired == 0)) || row "$paired threads, piped" thrice ./crowd piped $paired 15000
 for way in name crossed growing; do
-    row "$most threads, $way, recording" recorded ./crowd $way $most 15000
+    row "$most threads, $way, recording" thrice recorded ./crowd $way $most 15000
 done
-ACCMON_RECORD_LIMIT=64MiB row "$most threads, name, recording at its limit" recorded ./crowd name $most 30000
+ACCMON_RECORD_LIMIT=64MiB row "$most threads, name, recording at its limit" thrice recorded ./crowd name $most 60000
 watchers=$((most > 2 ? most - 2 : most))
 row "$watchers threads, a viewer" watched ./crowd name $watchers 20000 5
 row "$watchers threads, a viewer, raw Tracy" watched ./raw-tracy name $watchers 10000 5
