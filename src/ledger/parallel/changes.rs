@@ -1,6 +1,5 @@
 //! What one core has done to totals during a phase.
 
-use super::credit::Borrowing;
 use super::{CALM, HOLDERS, LONGEST_PHASE, POOLS};
 use crate::ledger::blocks::Stride;
 use crate::model::{HolderId, PoolId};
@@ -43,7 +42,8 @@ pub struct Changes {
     pub(super) pools_used: u64,
     pub(super) holders_used: u64,
     pub(super) pools_dry: u64,
-    pub(super) borrowing: Borrowing,
+    /// The account to borrow credit from first.
+    pub(super) lender: u8,
     /// Of allocations, and of frees.
     pub(super) strides: [Stride; 2],
     pub hooks: u32,
@@ -61,7 +61,7 @@ impl Changes {
             pools_used: 0,
             holders_used: 0,
             pools_dry: 0,
-            borrowing: Borrowing::NONE,
+            lender: 0,
             strides: [Stride::NONE; 2],
             hooks: 0,
             hooks_at_peak: 0,

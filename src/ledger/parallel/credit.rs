@@ -3,52 +3,11 @@
 //! The room between a pool's live bytes and its peak is *credit*, of which each core has an
 //! account. A free pays in and an allocation draws out, from other accounts if need be. So while
 //! credit can be found, no allocation makes a new peak.
-//!
-//! If some threads allocate and others free, and the pool stays within a few blocks of its peak, most
-//! allocations borrow. Then neighbouring cores share an account, which costs less than finding a lender.
 
 use portable_atomic::Ordering::*;
 
 use crate::os::lock::{Padded, Word, members};
 use crate::os::memory::prefetch_to_write;
-
-/// Which account each core has, as a mask for its number.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
-pub(super) enum Grouping {
-    OneEach = !0,
-    InFours = !3,
-}
-
-impl Grouping {
-    #[inline(always)]
-    pub fn account_of(self, core: usize) -> usize {
-        core & self as usize
-    }
-
-    /// Both are sets of bits.
-    #[inline(always)]
-    pub fn accounts_of(self, cores: u64) -> u64 {
-        match self {
-            Self::OneEach => cores,
-            Self::InFours => (cores | cores >> 1 | cores >> 2 | cores >> 3) & (u64::MAX / 0xf),
-        }
-    }
-}
-
-/// What a core remembers of drawing on other accounts.
-pub(super) struct Borrowing {
-    /// Where to look first.
-    lender: u8,
-    pub count: u32,
-}
-
-impl Borrowing {
-    pub const NONE: Self = Self {
-        lender: 0,
-        count: 0,
-    };
-}
 
 pub(super) struct Account<W> {
     pub bytes: W,
@@ -95,17 +54,18 @@ impl<W: Word> Account<W> {
     }
 }
 
-/// Starts with the account that lent last time, which is the place to look if another thread frees.
+/// Starts with `lender`, which lent last time: the place to look if another thread frees.
+#[cold]
+#[inline(never)]
 pub(super) fn borrow<W: Word>(
     accounts: &[Padded<Account<W>>],
     own: usize,
     others: u64,
-    borrowing: &mut Borrowing,
+    lender: &mut u8,
     wanted: u64,
 ) -> Option<u64> {
     let (mut gathered, mut time) = (0, 0);
-    let (others, first) = (others & !(1 << own), u32::from(borrowing.lender));
-    borrowing.count += 1;
+    let (others, first) = (others & !(1 << own), u32::from(*lender));
     for other in members(others.rotate_right(first)).map(|n| (n + first as usize) % 64) {
         let (account, missing) = (&accounts.get(other)?.0, wanted - gathered);
         // Also half of the rest, in whole blocks of this size, to need it less often.
@@ -118,8 +78,7 @@ pub(super) fn borrow<W: Word>(
             gathered += taken;
         }
         if gathered >= wanted {
-            // An account that we have emptied is the least likely to have more.
-            borrowing.lender = ((other + usize::from(gathered == wanted)) % 64) as u8;
+            *lender = other as u8;
             if gathered > wanted {
                 accounts.get(own)?.0.pay_in(gathered - wanted, time);
             }
@@ -154,7 +113,7 @@ mod tests {
                 let accounts = accounts.clone();
                 loom::thread::spawn(move || {
                     accounts[core].0.draw(10, |missing| {
-                        borrow(&*accounts, core, 0b100, &mut { Borrowing::NONE }, missing)
+                        borrow(&*accounts, core, 0b100, &mut 0, missing)
                     })
                 })
             });

@@ -17,7 +17,7 @@ use crate::os::lock::{CORES, Padded, members};
 use crate::os::memory::try_push;
 pub use changes::Changes;
 pub(super) use changes::Delta;
-use credit::{Account, Grouping};
+use credit::Account;
 use total::SharedTotal;
 pub use working::{Announce, OnCore};
 
@@ -30,10 +30,8 @@ const FIRST_ACCOUNT: usize = CORES;
 const MOST_SHARED_BYTES: u64 = 1 << 62;
 /// Hooks that a core makes before the phase ends, so that its tables can be split.
 const LONGEST_PHASE: u32 = 1 << 16;
-/// Credit pays if a core makes this many hooks between two peaks, each of which ends a phase.
+/// Credit pays once a core has made this many hooks with no new peak.
 const CALM: u32 = 1 << 10;
-/// Blocks' worth of credit that is enough for every core to have its own.
-const PLENTY: u64 = CORES as u64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Counting {
@@ -47,7 +45,6 @@ enum Counting {
 struct SharedPool {
     id: PoolId,
     counting: Counting,
-    grouping: Grouping,
     /// Above this is a new peak, of the pool or of a scope, or a watermark.
     ceiling: u64,
     /// Above this, the phase must end.
@@ -108,7 +105,6 @@ impl Ledger {
         let shared = SharedPool {
             id,
             counting: Counting::WithOneTotal,
-            grouping: Grouping::OneEach,
             ceiling: 0,
             limit: 0,
             calm_for: 0,
@@ -137,10 +133,6 @@ impl Ledger {
                 Counting::WithCredit if credit.is_some() => Counting::WithCredit,
                 _ => Counting::WithOneTotal,
             };
-            let usual_block = pool.live_bytes / pool.blocks.len().max(1) as u64;
-            if credit.is_some_and(|credit| credit / PLENTY > usual_block) {
-                shared.grouping = Grouping::OneEach;
-            }
             *shared.total.0.live_bytes.get_mut() = pool.live_bytes;
             *shared.total.0.timed.get_mut() = pool.live_bytes.into();
             *shared.accounts[FIRST_ACCOUNT].0.bytes.get_mut() = credit.unwrap_or(0);
@@ -156,7 +148,6 @@ impl Ledger {
     ) -> bool {
         let mut sums = [Delta::NONE; POOLS];
         let (mut used, mut dry, mut most_hooks) = (0, 0, 0);
-        let (mut hooks, mut borrowings) = (0, 0);
         for (core, changes) in cores {
             for index in members(std::mem::take(&mut changes.holders_used)) {
                 let change = std::mem::replace(&mut changes.holders[index], Delta::NONE);
@@ -169,28 +160,19 @@ impl Ledger {
                 sum.total_bytes = sum.total_bytes.saturating_add(change.total_bytes);
                 sum.highest = sum.highest.max(change.highest);
                 let shared = &mut self.sharing.pools[place];
-                *shared.accounts[shared.grouping.account_of(core)]
-                    .0
-                    .bytes
-                    .get_mut() = 0;
+                *shared.accounts[core].0.bytes.get_mut() = 0;
             }
             used |= std::mem::take(&mut changes.pools_used);
             dry |= std::mem::take(&mut changes.pools_dry);
-            hooks += changes.hooks;
-            borrowings += std::mem::take(&mut changes.borrowing.count);
             most_hooks = most_hooks.max(std::mem::take(&mut changes.hooks));
             (changes.hooks_at_peak, changes.ends_phase) = (0, false);
         }
         let mut made_a_peak = false;
         for place in members(used) {
             let (shared, sum) = (&mut self.sharing.pools[place], sums[place]);
-            if most_hooks >= CALM && borrowings > hooks / 4 {
-                shared.grouping = Grouping::InFours;
-            }
             shared.calm_for = shared.calm_for.saturating_add(most_hooks);
             if dry & 1 << place != 0 || sum.highest > shared.ceiling {
-                (shared.counting, shared.grouping) = (Counting::WithOneTotal, Grouping::OneEach);
-                shared.calm_for = 0;
+                (shared.counting, shared.calm_for) = (Counting::WithOneTotal, 0);
             } else if shared.calm_for >= CALM {
                 shared.counting = Counting::WithCredit;
             }

@@ -3,7 +3,7 @@
 use portable_atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::changes::Changes;
-use super::credit::{Account, Borrowing, borrow};
+use super::credit::{Account, borrow};
 use super::{Counting, FIRST_ACCOUNT, POOLS, SharedPool};
 use crate::ledger::blocks::Blocks;
 use crate::ledger::shard::{HUGE, Shard};
@@ -40,20 +40,6 @@ pub struct Target<'a> {
     account: &'a Account<AtomicU64>,
 }
 
-impl SharedPool {
-    #[cold]
-    fn borrow(&self, core: usize, cores: u64, memo: &mut Borrowing, bytes: u64) -> Option<u64> {
-        let others = self.grouping.accounts_of(cores) | 1 << FIRST_ACCOUNT;
-        borrow(
-            &self.accounts,
-            self.grouping.account_of(core),
-            others,
-            memo,
-            bytes,
-        )
-    }
-}
-
 impl Ledger {
     /// Also starts to fetch the pool's credit, which other cores may have. `None` if it is not shared.
     #[inline(always)]
@@ -61,7 +47,7 @@ impl Ledger {
         let pool = &self.pools.get(id.0)?.value;
         let place = usize::from(pool.shared_as?) % POOLS;
         let shared = self.sharing.pools.get(place)?;
-        let account = &shared.accounts.get(shared.grouping.account_of(at.core))?.0;
+        let account = &shared.accounts.get(at.core)?.0;
         match shared.counting {
             Counting::WithCredit => prefetch_to_write(account),
             Counting::WithOneTotal => {}
@@ -130,20 +116,19 @@ impl Ledger {
         // Shared lines come last here and first in a free, which may then find them still on this core.
         let mut after = 0;
         if shared.counting == Counting::WithCredit {
-            let (core, cores, borrowing) = (at.core, at.cores_in_use, &mut changes.borrowing);
-            let drawn = target.account.draw(block.bytes, move |missing| {
-                shared.borrow(core, cores, borrowing, missing)
-            });
+            let (others, lender) = (at.cores_in_use | 1 << FIRST_ACCOUNT, &mut changes.lender);
+            let borrow = move |missing| borrow(&shared.accounts, at.core, others, lender, missing);
+            let drawn = target.account.draw(block.bytes, borrow);
             if drawn.is_none() {
                 shard.remove(address, |_| true);
                 changes.pools_dry |= 1 << place;
             }
             after = drawn?;
         }
+        count();
         changes.note(place, block.holder, block.bytes, 1);
         let change = &mut changes.pools[place];
         change.total_bytes = change.total_bytes.saturating_add(block.bytes);
-        count();
         let mut time = views
             .as_mut()
             .map(|views| views.time_after(after.max(shard.time)));
